@@ -1,0 +1,134 @@
+"""The command line. Jobs are imported on use, so that each command starts quickly."""
+
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from walproof import paths, progress
+from walproof.errors import BadInput, NoVerdict
+from walproof.report import formats, store
+from walproof.results import Result, exit_code
+
+app = typer.Typer(
+    help="Checks PostgreSQL's storage and streaming designs, and real builds, for crash safety.",
+    epilog="Exit: 0 as expected, 1 violated or unexpected, 2 bad input, 3 no verdict.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+class Format(StrEnum):
+    text = "text"
+    json = "json"
+    tap = "tap"
+
+
+class Tier(StrEnum):
+    quick = "quick"
+    deep = "deep"
+
+
+DEFAULT_OUT = Path("walproof-out")
+Out = Annotated[Path, typer.Option(metavar="DIR", help="Where results and failures are saved.")]
+Style = Annotated[Format, typer.Option("--format", help="How results are printed.")]
+Seed = Annotated[int, typer.Option(metavar="N", min=0, help="Seeds the random choices.")]
+TlcJar = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A TLC to use in place of the pinned one.")
+]
+
+
+@app.command()
+def check(
+    names: Annotated[list[str] | None, typer.Argument(help="Model names or globs.")] = None,
+    tier: Annotated[Tier | None, typer.Option(help="The default is quick.")] = None,
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Run one of N shares.")] = None,
+    tlc_jar: TlcJar = None,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", min=0.001, help="The limit for each model.")
+    ] = None,
+    out: Out = DEFAULT_OUT,
+    style: Style = Format.text,
+) -> None:
+    """Model-check the specs with TLC. Named models print their timelines."""
+    from walproof.models import job
+
+    chosen = tier.value if tier else None
+    results = _run(
+        "check", out, lambda: job.run(paths.MODELS, names or (), chosen, shard, tlc_jar, timeout)
+    )
+    _finish(results, style, full=bool(names))
+
+
+@app.command()
+def pg(
+    bin_dir: Annotated[
+        Path | None, typer.Option("--bin", metavar="DIR", help="The folder with initdb.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("-c", metavar="NAME=VALUE", help="A server setting.")
+    ] = None,
+    scenarios: Annotated[
+        list[str] | None, typer.Option("--scenario", metavar="GLOB", help="The default is all.")
+    ] = None,
+    seed: Seed = 0,
+    out: Out = DEFAULT_OUT,
+    style: Style = Format.text,
+) -> None:
+    """Crash-test a PostgreSQL build in a throw-away cluster."""
+    from walproof.pg import job
+
+    results = _run("pg", out, lambda: job.run(out, bin_dir, settings or (), scenarios or (), seed))
+    _finish(results, style)
+
+
+@app.command()
+def report(out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
+    """Sum up the latest results in --out."""
+    _finish(store.load(out), style, full=False)
+
+
+def _run(name: str, out: Path, job: Callable[[], list[Result]]) -> list[Result]:
+    store.begin(out, name)
+    try:
+        results = job()
+    except NoVerdict as error:
+        results = [Result(name=name, outcome="not-run", seconds=0, cause=str(error))]
+    store.save(out, name, results)
+    return results
+
+
+def _finish(results: Sequence[Result], style: Format, full: bool = True) -> NoReturn:
+    if style is Format.json:
+        print(formats.as_json(results))
+    elif style is Format.tap:
+        print(formats.as_tap(results))
+    else:
+        print(formats.as_text(results, full))
+    raise typer.Exit(exit_code(results))
+
+
+def main() -> None:
+    # Unwind on these signals too, so that servers are stopped and scratch files removed.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    try:
+        app()
+    except BadInput as error:
+        progress.say(f"walproof: {error}")
+        sys.exit(2)
+    except (NoVerdict, OSError) as error:
+        progress.say(f"walproof: no verdict: {error}")
+        sys.exit(3)
+    except Exception:
+        # Python's own status would be 1, which claims a violation.
+        traceback.print_exc()
+        progress.say("walproof: no verdict: internal error")
+        sys.exit(3)

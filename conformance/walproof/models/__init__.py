@@ -1,0 +1,1 @@
+"""The `check` job: runs TLC on the models and compares outcomes with the manifests."""

@@ -1,0 +1,29 @@
+"""What a TLC config asks to have checked."""
+
+import re
+from pathlib import Path
+
+_KEYWORD = re.compile(
+    r"SPECIFICATION|INIT|NEXT|VIEW|SYMMETRY|ALIAS|POSTCONDITION|CHECK_DEADLOCK"
+    r"|CONSTANTS?|INVARIANTS?|PROPERTY|PROPERTIES|(ACTION_)?CONSTRAINTS?"
+)
+
+
+def section(config: Path, *keywords: str) -> list[str]:
+    """The words that follow any of the keywords."""
+    text = re.sub(r"\(\*.*?\*\)|\\\*[^\n]*", " ", config.read_text("utf-8-sig"), flags=re.S)
+    words, inside = [], False
+    for word in text.split():
+        if _KEYWORD.fullmatch(word):
+            inside = word in keywords
+        elif inside:
+            words.append(word)
+    return words
+
+
+def properties(config: Path) -> list[str]:
+    return section(config, "PROPERTY", "PROPERTIES")
+
+
+def invariants(config: Path) -> list[str]:
+    return section(config, "INVARIANT", "INVARIANTS")

@@ -1,0 +1,116 @@
+"""Checks models and holds each to what its manifest expects."""
+
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from walproof import progress
+from walproof.errors import BadInput
+from walproof.models import config, manifest
+from walproof.models.manifest import Model, Tier
+from walproof.results import Result
+from walproof.timeline import narrate
+from walproof.tools import parallel, tlc
+from walproof.tools.tlc_output import Run
+
+_SECONDS = {"quick": 600.0, "deep": 6 * 3600.0}
+_HEAP_MB = {"quick": 2048, "deep": 8192}
+_BRIEF_STATES = 20_000
+
+
+def run(
+    folder: Path,
+    names: Sequence[str] = (),
+    tier: Tier | None = None,
+    shard: str | None = None,
+    tlc_jar: Path | None = None,
+    timeout: float | None = None,
+) -> list[Result]:
+    models = _shard(manifest.select(manifest.load(folder), names, tier), shard)
+    jar = tlc.jar(tlc_jar)
+    results: dict[str, Result] = {}
+
+    def check_one(model: Model) -> None:
+        name = model.entry.name
+        workers = parallel.cores() if len(models) == 1 else 1
+        result = _check(model, jar, workers, timeout or _SECONDS[model.entry.tier])
+        results[name] = result
+        count = f"[{len(results)}/{len(models)}]"
+        progress.say(f"check {count} {name}: {result.outcome}, {result.seconds:.1f} s")
+
+    parallel.side_by_side(check_one, _largest_first(models))
+    return [results[model.entry.name] for model in models]
+
+
+def _largest_first(models: list[Model]) -> list[Model]:
+    return sorted(models, key=lambda model: -(model.entry.distinct_states or 0))
+
+
+def _shard(models: list[Model], shard: str | None) -> list[Model]:
+    if shard is None:
+        return models
+    parts = re.fullmatch(r"([0-9]+)/([0-9]+)", shard)
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise BadInput(f"--shard takes I/N with I from 1 to N, not {shard!r}")
+    share = _largest_first(models)[int(parts[1]) - 1 :: int(parts[2])]
+    return [model for model in models if model in share]
+
+
+def _check(model: Model, jar: Path, workers: int, seconds: float) -> Result:
+    entry = model.entry
+    must_hold = entry.expected == "holds"
+    properties = config.properties(model.config)
+    job = tlc.Job(
+        model.module,
+        model.config,
+        # More workers can give a longer counterexample, and can miss a liveness violation
+        # (tlaplus issue 971). Liveness needs fairness, which no spec named Spec has.
+        workers=workers if must_hold and _without_fairness(model) else 1,
+        heap_mb=_HEAP_MB[entry.tier],
+        brief=entry.tier == "quick" and (entry.distinct_states or 0) < _BRIEF_STATES,
+        options=("-coverage", "10000") if must_hold else (),
+    )
+    started = time.monotonic()
+
+    def show_progress(text: str) -> None:
+        found = re.search(r"([\d,]+) distinct states found.* ([\d,]+) states left", text)
+        if found and found[2] != "0" and time.monotonic() - started > 30:
+            progress.say(f"check {entry.name}: {found[1]} states, {found[2]} in the queue")
+
+    run = tlc.check(jar, job, seconds, show_progress)
+    if run.outcome == "holds" and not properties and not config.invariants(model.config):
+        run = Run(cause=f"{model.config.name} names no invariant or property to check")
+    violated = (run.violated or " or ".join(properties)) if run.outcome == "violated" else None
+    timeline = narrate.timeline(model.narrator, run.behaviour, run.loops_to) if violated else ()
+    return Result(
+        name=entry.name,
+        outcome=run.outcome,
+        expected=entry.expected,
+        property=violated,
+        seconds=round(time.monotonic() - started, 2),
+        distinct_states=run.distinct_states,
+        steps=len(run.behaviour) - 1 if violated else None,
+        cause=run.cause,
+        surprise=_surprise(model, run, violated) if run.outcome == entry.expected else None,
+        timeline=timeline,
+        repeat=f"walproof check {entry.name}",
+    )
+
+
+def _without_fairness(model: Model) -> bool:
+    return config.section(model.config, "SPECIFICATION") == ["Spec"]
+
+
+def _surprise(model: Model, run: Run, violated: str | None) -> str | None:
+    entry = model.entry
+    if violated:
+        return None if violated == entry.property else f"it had to violate {entry.property}"
+    surprises = []
+    if entry.distinct_states not in (None, run.distinct_states):
+        surprises.append(f"the manifest expects {entry.distinct_states} distinct states")
+    taken = {action for action, times in run.times_taken.items() if times}
+    expected_actions = run.times_taken.keys() - model.may_be_idle | set(entry.uses)
+    if dead := expected_actions - taken:
+        surprises.append(f"never taken: {', '.join(sorted(dead))}")
+    return "; ".join(surprises) or None

@@ -1,0 +1,116 @@
+"""Reads the manifests: each folder under models/ lists its models in manifest.toml."""
+
+import fnmatch
+import re
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from walproof.errors import BadInput
+
+MANIFEST_VERSION = 1
+
+Tier = Literal["quick", "deep"]
+Name = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][\w.-]*\Z")]
+
+
+class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    name: Name
+    purpose: str
+    tier: Tier = "quick"
+    expected: Literal["holds", "violated"]
+    property: str | None = None
+    distinct_states: int | None = None
+    module: Name | None = None
+    # Which of the manifest's optional actions this model must take.
+    uses: tuple[str, ...] = ()
+
+
+class _Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    version: int
+    module: Name
+    model: tuple[Entry, ...]
+    narrator: str | None = None
+    optional_actions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Model:
+    entry: Entry
+    module: Path
+    config: Path
+    narrator: str | None
+    may_be_idle: frozenset[str]
+
+
+def load(folder: Path) -> list[Model]:
+    models: dict[str, Model] = {}
+    for file in sorted(folder.rglob("manifest.toml")):
+        for model in _load_one(file):
+            if models.setdefault(model.entry.name, model) is not model:
+                raise BadInput(f"{file}: there are two models named {model.entry.name}")
+    return list(models.values())
+
+
+def select(models: list[Model], globs: Sequence[str], tier: Tier | None) -> list[Model]:
+    """A model named in full runs whatever its tier. Otherwise the default tier is quick."""
+    chosen = set()
+    for glob in globs or ["*"]:
+        named = [model for model in models if fnmatch.fnmatchcase(model.entry.name, glob)]
+        in_tier = {
+            model.entry.name
+            for model in named
+            if model.entry.tier == (tier or "quick") or model.entry.name == glob
+        }
+        if not in_tier:
+            where = f" in the {tier or 'quick'} tier" if named else ""
+            raise BadInput(f"no model{where} matches {glob!r}")
+        chosen |= in_tier
+    return [model for model in models if model.entry.name in chosen]
+
+
+def _load_one(file: Path) -> list[Model]:
+    try:
+        text = file.read_text("utf-8-sig")
+        fields = tomllib.loads(text)
+        if fields.get("version") != MANIFEST_VERSION:
+            raise BadInput(f"{file}: this walproof reads manifests with version = 1")
+        manifest = msgspec.convert(fields, _Manifest)
+    except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
+        raise BadInput(f"{file}: {error}") from error
+    except msgspec.ValidationError as error:
+        index = re.search(r"\$\.model\[(\d+)\]", str(error))
+        raise BadInput(f"{file}:{_line(text, int(index[1])) if index else 1}: {error}") from error
+    models = []
+    for position, entry in enumerate(manifest.model):
+        model = Model(
+            entry,
+            file.parent / f"{entry.module or manifest.module}.tla",
+            file.parent / f"{entry.name}.cfg",
+            manifest.narrator,
+            frozenset(manifest.optional_actions) - frozenset(entry.uses),
+        )
+        if fault := _fault(model, manifest):
+            raise BadInput(f"{file}:{_line(text, position)}: {entry.name}: {fault}")
+        models.append(model)
+    return models
+
+
+def _fault(model: Model, manifest: _Manifest) -> str | None:
+    if (model.entry.expected == "violated") != (model.entry.property is not None):
+        return "give a property if, and only if, the model must be violated"
+    if unknown := set(model.entry.uses) - set(manifest.optional_actions):
+        return f"uses {', '.join(sorted(unknown))}, which optional_actions does not list"
+    missing = [file for file in (model.module, model.config) if not file.is_file()]
+    return f"{missing[0].name} is missing" if missing else None
+
+
+def _line(text: str, position: int) -> int:
+    """The line on which a model's table starts."""
+    lines = enumerate(text.splitlines(), 1)
+    starts = [number for number, line in lines if re.match(r"\s*\[\[\s*model", line)]
+    return starts[position] if position < len(starts) else 1

@@ -1,0 +1,19 @@
+"""Where the project's sources and the user's cache are."""
+
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+SPECS = ROOT / "specs"
+MODELS = ROOT / "models"
+TRACES = ROOT / "traces"
+IMPL = ROOT / "impl"
+CONFORMANCE = ROOT / "conformance"
+
+
+def cache(name: str) -> Path:
+    """A folder for things that can be fetched or built again."""
+    base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folder = base / "walproof" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder

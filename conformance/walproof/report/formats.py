@@ -1,0 +1,86 @@
+"""The three output formats."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import msgspec
+
+from walproof.results import RESULTS_VERSION, Event, Result, as_expected, has_verdict
+
+
+def as_json(results: Sequence[Result]) -> str:
+    encoded = msgspec.json.encode({"version": RESULTS_VERSION, "results": results})
+    return msgspec.json.format(encoded.decode())
+
+
+def as_tap(results: Sequence[Result]) -> str:
+    lines = [f"1..{len(results)}"]
+    for number, result in enumerate(results, 1):
+        status = "ok" if as_expected(result) else "not ok"
+        name = " ".join(result.name.split()).replace("\\", "\\\\").replace("#", "\\#")
+        lines.append(f"{status} {number} - {name}")
+        lines += [f"# {line}" for line in _story(result, full=False).splitlines()]
+    return "\n".join(lines)
+
+
+def as_text(results: Sequence[Result], full: bool = True) -> str:
+    """Unless `full`, an expected result takes one line."""
+    stories = [_story(result, full) for result in results]
+    spaced = [f"{story}\n" if "\n" in story else story for story in stories]
+    return "\n".join([*spaced, _summary(results)])
+
+
+def timeline_lines(timeline: Sequence[Event]) -> list[str]:
+    actors = max((len(event.actor) for event in timeline), default=0)
+    noted = max((len(event.does) for event in timeline if event.note), default=0)
+    return [
+        f"{event.step:4}  {event.actor:{actors}}  {event.does:{noted}}  {event.note}".rstrip()
+        for event in timeline
+    ]
+
+
+def _story(result: Result, full: bool) -> str:
+    lines = [_headline(result)]
+    if full or not as_expected(result):
+        lines += timeline_lines(result.timeline)
+        for text in (result.cause, result.surprise and f"unexpected: {result.surprise}"):
+            lines += [f"      {line}" for line in (text or "").splitlines()]
+        if result.saved:
+            lines.append(f"      saved in {result.saved}")
+        if result.repeat and len(lines) > 1:
+            lines.append(f"      repeat with: {result.repeat}")
+    return "\n".join(lines)
+
+
+def _headline(result: Result) -> str:
+    counts = {
+        "steps": result.steps,
+        "states": result.distinct_states if result.outcome == "holds" else None,
+        "crash images": result.crash_images,
+    }
+    figures = [f"{count:,} {what}" for what, count in counts.items() if count is not None]
+    figures.append(f"{result.seconds:.1f} s")
+    if result.property:
+        subject = f"{result.property}  ({', '.join([result.name, *figures])})"
+    else:
+        subject = f"{result.name}  ({', '.join(figures)})"
+    if result.expected == "violated" and as_expected(result):
+        subject += "  as expected"
+    elif result.expected not in (None, result.outcome):
+        subject += f"  expected: {result.expected}"
+    return f"{result.outcome.upper():8}  {subject}"
+
+
+def _summary(results: Sequence[Result]) -> str:
+    if not results:
+        return "Nothing was checked."
+    counts = Counter(map(_kind, results))
+    return ", ".join(f"{count} {kind}" for kind, count in counts.most_common()) + "."
+
+
+def _kind(result: Result) -> str:
+    if not has_verdict(result):
+        return "without a verdict"
+    if as_expected(result):
+        return "held" if result.outcome == "holds" else "violated as expected"
+    return "VIOLATED" if result.outcome == "violated" else "NOT AS EXPECTED"

@@ -1,0 +1,51 @@
+"""What every job returns, and the exit code that follows from it."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import msgspec
+
+Outcome = Literal["holds", "violated", "inconclusive", "not-run"]
+
+RESULTS_VERSION = 1
+
+
+class Event(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One line of a timeline."""
+
+    step: int
+    actor: str
+    does: str
+    note: str = ""
+
+
+class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    name: str
+    outcome: Outcome
+    seconds: float
+    expected: Outcome | None = None
+    property: str | None = None
+    distinct_states: int | None = None
+    steps: int | None = None
+    crash_images: int | None = None
+    # What went wrong, or why there is no verdict.
+    cause: str | None = None
+    # Set when the outcome is the expected one but its details are not.
+    surprise: str | None = None
+    timeline: tuple[Event, ...] = ()
+    saved: str | None = None
+    repeat: str | None = None
+
+
+def has_verdict(result: Result) -> bool:
+    return result.outcome in ("holds", "violated")
+
+
+def as_expected(result: Result) -> bool:
+    return result.outcome == (result.expected or "holds") and result.surprise is None
+
+
+def exit_code(results: Sequence[Result]) -> int:
+    if any(has_verdict(result) and not as_expected(result) for result in results):
+        return 1
+    return 0 if results and all(map(has_verdict, results)) else 3

@@ -1,0 +1,1 @@
+"""Tells a behaviour in PostgreSQL's words. Narrators describe steps; they judge nothing."""

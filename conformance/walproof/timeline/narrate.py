@@ -1,0 +1,63 @@
+"""Builds a timeline with the narrator of a spec.
+
+A narrator is a module of this package with a function
+
+    describe(action: str, before: State, after: State) -> Line | None
+
+that returns None for an action it does not know. It may also have
+
+    conclude(state: State) -> str
+
+which sums up the last state.
+"""
+
+import importlib
+import importlib.util
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from walproof.errors import BadInput
+from walproof.results import Event
+from walproof.tools.tla_values import show
+from walproof.tools.tlc_output import Step
+
+State = dict[str, Any]
+
+
+class Line(NamedTuple):
+    actor: str
+    does: str
+    note: str = ""
+
+
+def timeline(
+    narrator: str | None, behaviour: Sequence[Step], loops_to: int | None = None
+) -> tuple[Event, ...]:
+    module = _narrator(narrator) if narrator else None
+    events = []
+    for number, (before, after) in enumerate(pairwise(behaviour), 1):
+        line = module.describe(after.action, before.state, after.state) if module else None
+        events.append(Event(number, *(line or _changes(after.action, before.state, after.state))))
+    last = len(events)
+    if loops_to == last:
+        events.append(Event(last + 1, "then", "nothing more happens, for ever"))
+    elif loops_to is not None:
+        events.append(Event(last + 1, "then", f"steps {loops_to + 1} to {last} repeat for ever"))
+    elif behaviour and (conclude := getattr(module, "conclude", None)):
+        events.append(Event(last, "result", conclude(behaviour[-1].state)))
+    return tuple(event for event in events if event.does)
+
+
+def _narrator(name: str) -> Any:
+    qualified = f"{__package__}.{name}"
+    if name.isidentifier() and importlib.util.find_spec(qualified):
+        module = importlib.import_module(qualified)
+        if hasattr(module, "describe"):
+            return module
+    raise BadInput(f"there is no narrator named {name!r}")
+
+
+def _changes(action: str, before: State, after: State) -> Line:
+    changed = [f"{name} = {show(value)}" for name, value in after.items() if before[name] != value]
+    return Line("", action, ", ".join(changed))

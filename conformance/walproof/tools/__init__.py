@@ -1,0 +1,1 @@
+"""Runners for the outside tools: Java, TLC and the C compiler."""

@@ -1,0 +1,49 @@
+-------------------------------- MODULE Disk --------------------------------
+(***************************************************************************)
+(* The fault model.  Every spec, the engine's simulated disk and the crash *)
+(* images built for a real server follow it.                               *)
+(*                                                                         *)
+(*  - A write is volatile until its file is synced.                        *)
+(*  - At power loss each sector of each unsynced write survives or not,    *)
+(*    independently of all others.                                         *)
+(*  - A rename, unlink or truncation is volatile too, but never partial.   *)
+(*  - A process crash loses no write: the OS cache outlives it.            *)
+(*  - An fsync may fail.  It then drops the writes as power loss would,    *)
+(*    and succeeds when it is retried.                                     *)
+(*                                                                         *)
+(* Not modelled: devices that lie about a flush, and checksum collisions.  *)
+(***************************************************************************)
+EXTENDS Naturals
+
+\* One place on disk: a page, a doublewrite slot, a name in a folder.
+\* `cached` is what a read returns.
+Block(v) == [cached |-> v, durable |-> v, unsynced |-> {}]
+
+Write(b, v) == [b EXCEPT !.cached = v, !.unsynced = @ \cup {v}]
+
+Sync(b) == Block(b.cached)
+
+\* The versions that power loss can leave whole.
+Versions(b) == {b.durable} \cup b.unsynced
+
+\* What a block can hold after power loss, if each version is a function from sectors to bytes.
+SectorOutcomes(b, sectors) ==
+    LET bytes == {v[s] : v \in Versions(b), s \in sectors}
+    IN  {mix \in [sectors -> bytes] : \A s \in sectors : \E v \in Versions(b) : mix[s] = v[s]}
+
+\* The same, with every mixture of versions folded into the one value `torn`.  The specs use this
+\* form, and the disk-sectors models check that the two agree.  Tears(u, v) says that u and v
+\* differ in more than one sector, which is never so where a block is one sector (atomic_writes).
+Outcomes(b, Tears(_, _), torn) ==
+    Versions(b) \cup
+        IF \E v \in b.unsynced, u \in Versions(b) : Tears(u, v) THEN {torn} ELSE {}
+
+\* Every way to pick one element of choices[i] for each i, as sequences: blocks fail independently.
+\* Folding keeps TLC from listing all functions into the union of the choices.
+Combinations(choices, n) ==
+    LET upTo[i \in 0..n] ==
+            IF i = 0 THEN {<<>>}
+            ELSE {[k \in 1..i |-> IF k = i THEN c ELSE front[k]] :
+                    front \in upTo[i - 1], c \in choices[i]}
+    IN  upTo[n]
+=============================================================================
