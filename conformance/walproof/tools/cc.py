@@ -1,0 +1,97 @@
+"""Compiles C into the cache. Entries are named by content, so a copied tree shares them."""
+
+import functools
+import hashlib
+import os
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from walproof import paths
+from walproof.errors import NoVerdict
+
+_SECONDS = 600
+
+
+class CompileError(NoVerdict):
+    """The compiler or linker refused. The message holds its own."""
+
+
+def build(
+    name: str,
+    sources: Sequence[Path],
+    *,
+    flags: Sequence[str] = (),
+    includes: Sequence[Path] = (),
+    link: Sequence[str] = (),
+) -> Path:
+    """The linked file, called `name`. `flags` go to both steps, `link` after the objects."""
+    compiler = os.environ.get("CC", "").strip() or "cc"
+    command = [*shlex.split(compiler), *flags]
+    toolchain = [_version(compiler), repr(command)]
+    included = [_headers(folder) for folder in includes]
+    search = [f"-I{folder}" for folder in includes]
+    objects = []
+    for source in sources:
+        key = _digest([*toolchain, *included, _headers(source.parent), _content(source)])
+        target = paths.cache("objects") / key / f"{source.stem}.o"
+        objects.append(_make(target, [*command, *search, "-c", str(source)]))
+    key = _digest([*toolchain, repr(list(link)), *(file.parent.name for file in objects)])
+    return _make(paths.cache("programs") / key / name, [*command, *map(str, objects), *link])
+
+
+def _make(target: Path, command: list[str]) -> Path:
+    if not target.is_file():
+        # Built aside and renamed, so that a second builder never sees half a file.
+        with tempfile.TemporaryDirectory(dir=target.parent.parent) as scratch:
+            partial = Path(scratch, target.name)
+            _run([*command, "-o", str(partial)])
+            target.parent.mkdir(exist_ok=True)
+            partial.replace(target)
+    return target
+
+
+def _run(command: list[str]) -> str:
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_SECONDS,
+        )
+    except OSError as error:
+        raise NoVerdict(
+            f"cannot run the C compiler {command[0]}: {error.strerror}; install one or set CC"
+        ) from error
+    except subprocess.TimeoutExpired as error:
+        raise NoVerdict(f"{command[0]} did not finish in {_SECONDS} s") from error
+    if done.returncode:
+        said = done.stdout.strip() or shlex.join(command)
+        raise CompileError(f"{command[0]} failed with status {done.returncode}:\n{said}")
+    return done.stdout
+
+
+@functools.cache
+def _version(compiler: str) -> str:
+    return _run([*shlex.split(compiler), "--version"])
+
+
+def _headers(folder: Path) -> str:
+    files = sorted(folder.rglob("*.h"))
+    return _digest(f"{file.relative_to(folder)} {_content(file)}" for file in files)
+
+
+def _content(file: Path) -> str:
+    try:
+        return hashlib.sha256(file.read_bytes()).hexdigest()
+    except OSError as error:
+        raise CompileError(f"cannot read {file}: {error.strerror}") from error
+
+
+def _digest(parts: Iterable[str]) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
