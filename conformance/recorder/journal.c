@@ -1,0 +1,214 @@
+/* Decides what is watched, and appends records. Raw system calls keep it out of the wrappers. */
+#include "recorder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Copies, since PostgreSQL overwrites its environment with the process title. */
+static char folder[PATH_MAX];
+static char journal_path[PATH_MAX];
+
+#define FD_LINK_SIZE 32
+#define EXIT_CANNOT_RECORD 70
+
+static _Noreturn void give_up(const char *doing)
+{
+    char message[256];
+
+    snprintf(message, sizeof message, "FATAL:  the walproof recorder cannot %s: %s\n", doing,
+             strerror(errno));
+    syscall(SYS_write, STDERR_FILENO, message, strlen(message));
+    _exit(EXIT_CANNOT_RECORD);
+}
+
+static int raw_open(int at, const char *path, int flags)
+{
+    return (int)syscall(SYS_openat, at, path, flags | O_CLOEXEC);
+}
+
+static void fd_link(int fd, char link[FD_LINK_SIZE])
+{
+    snprintf(link, FD_LINK_SIZE, "/proc/self/fd/%d", fd);
+}
+
+__attribute__((constructor)) static void configure(void)
+{
+    const char *watched = getenv("WALPROOF_FOLDER");
+    const char *journal = getenv("WALPROOF_JOURNAL");
+    char header[sizeof JOURNAL_HEADER] = "";
+
+    if (!watched || !journal)
+        return;
+    int fd = raw_open(AT_FDCWD, journal, O_RDONLY);
+    if (fd < 0 || read(fd, header, sizeof header - 1) < 0)
+        give_up("read its journal");
+    close(fd);
+    if (strcmp(header, JOURNAL_HEADER) != 0) {
+        errno = EINVAL;
+        give_up("append to a journal of another version");
+    }
+    snprintf(journal_path, sizeof journal_path, "%s", journal);
+    snprintf(folder, sizeof folder, "%s", watched);
+}
+
+bool recording(void)
+{
+    return folder[0] != '\0';
+}
+
+static bool lies_in_folder(int fd)
+{
+    char link[FD_LINK_SIZE];
+    char path[PATH_MAX];
+    size_t prefix = strlen(folder);
+
+    fd_link(fd, link);
+    ssize_t length = readlink(link, path, sizeof path - 1);
+    if (length < 0)
+        give_up("read /proc/self/fd");
+    path[length] = '\0';
+    return (size_t)length >= prefix && memcmp(path, folder, prefix) == 0 &&
+           (path[prefix] == '/' || path[prefix] == '\0');
+}
+
+uint64_t watched_fd(int fd)
+{
+    int saved = errno;
+    struct stat status;
+    bool watched = recording() && fstat(fd, &status) == 0 &&
+                   (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) && lies_in_folder(fd);
+
+    errno = saved;
+    return watched ? status.st_ino : 0;
+}
+
+uint64_t watched_path(int at, const char *path)
+{
+    int saved = errno;
+    uint64_t inode = 0;
+    int fd = raw_open(at, path, O_PATH);
+
+    if (fd >= 0) {
+        inode = watched_fd(fd);
+        close(fd);
+    } else if (recording() && (errno == EMFILE || errno == ENFILE)) {
+        give_up("look up a path");
+    }
+    errno = saved;
+    return inode;
+}
+
+struct entry watched_entry(int at, const char *path)
+{
+    struct entry entry = {0};
+    char parent[PATH_MAX] = ".";
+    size_t end = strlen(path);
+
+    while (end > 0 && path[end - 1] == '/')
+        end--;
+    size_t start = end;
+    while (start > 0 && path[start - 1] != '/')
+        start--;
+    if (start >= sizeof parent || end - start >= sizeof entry.name)
+        return entry; /* the call itself will fail */
+    if (start > 0) {
+        memcpy(parent, path, start);
+        parent[start] = '\0';
+    }
+    memcpy(entry.name, path + start, end - start);
+    entry.folder = watched_path(at, parent);
+    return entry;
+}
+
+/* Opening afresh gives each thread and process a lock of its own, which dies with it. */
+void journal_lock(struct journal *journal)
+{
+    int saved = errno;
+    sigset_t all;
+
+    /* A signal handler that wrote to a watched file would wait for its own thread. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &journal->signals);
+    journal->fd = raw_open(AT_FDCWD, journal_path, O_WRONLY);
+    if (journal->fd < 0 || flock(journal->fd, LOCK_EX) != 0)
+        give_up("lock its journal");
+    errno = saved;
+}
+
+void journal_unlock(struct journal *journal)
+{
+    int saved = errno;
+
+    /* Closing is not enough if another thread has forked meanwhile. */
+    flock(journal->fd, LOCK_UN);
+    close(journal->fd);
+    pthread_sigmask(SIG_SETMASK, &journal->signals, NULL);
+    errno = saved;
+}
+
+static void append_bytes(struct journal *journal, const void *bytes, size_t length)
+{
+    for (size_t done = 0; done < length;) {
+        long written = syscall(SYS_write, journal->fd, (const char *)bytes + done, length - done);
+        if (written <= 0)
+            give_up("append to its journal");
+        done += (size_t)written;
+    }
+}
+
+static uint64_t append_header(struct journal *journal, struct record record)
+{
+    off_t place = lseek(journal->fd, 0, SEEK_END);
+
+    if (place < 0)
+        give_up("seek in its journal");
+    record.pid = (uint32_t)getpid();
+    append_bytes(journal, &record, sizeof record);
+    return (uint64_t)place;
+}
+
+uint64_t journal_append(struct journal *journal, struct record record, const void *payload)
+{
+    uint64_t place = append_header(journal, record);
+
+    append_bytes(journal, payload, record.length);
+    return place;
+}
+
+/*
+ * The payload is read back from the file. The caller's buffer will not do: other backends insert
+ * into a WAL page, or set hints on a data page, while it is being written.
+ */
+uint64_t journal_append_write(struct journal *journal, int fd, struct record record)
+{
+    char link[FD_LINK_SIZE];
+    off_t from = (off_t)record.offset;
+    off_t end = from + (off_t)record.length;
+
+    fd_link(fd, link);
+    int reader = raw_open(AT_FDCWD, link, O_RDONLY);
+    if (reader < 0)
+        give_up("read a write back");
+    uint64_t place = append_header(journal, record);
+    while (from < end)
+        if (syscall(SYS_sendfile, journal->fd, reader, &from, end - from) <= 0)
+            give_up("append to its journal");
+    close(reader);
+    return place;
+}
+
+void journal_unseen(const char *what)
+{
+    struct journal journal;
+
+    journal_lock(&journal);
+    journal_append(&journal, (struct record){.kind = RECORD_UNSEEN, .length = strlen(what)}, what);
+    journal_unlock(&journal);
+}

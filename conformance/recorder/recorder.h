@@ -1,0 +1,95 @@
+/*
+ * An LD_PRELOAD library that journals every change to one folder, from every process.
+ *
+ *   WALPROOF_FOLDER    the folder, as an absolute path without symbolic links
+ *   WALPROOF_JOURNAL   the journal, which must exist and begin with JOURNAL_HEADER
+ *
+ * Invariants:
+ *  1. A change is made and journalled under one lock, so the journal's order is the real one.
+ *  2. A sync runs outside the lock, between two records. It covers only what precedes the first.
+ *  3. A call returns only after its last record is in the journal.
+ *  4. Nothing is remembered about descriptors. The kernel is asked on each call, so dup, fork,
+ *     exec and threads need no handling.
+ *  5. A process that cannot journal a change exits. I/O that cannot be followed is journalled
+ *     as RECORD_UNSEEN.
+ *
+ * walproof/crash/journal.py reads the format. Change the version in both.
+ */
+#ifndef WALPROOF_RECORDER_H
+#define WALPROOF_RECORDER_H
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define JOURNAL_HEADER "walproof journal 1\n"
+
+/* Files and folders are named by inode number. */
+enum record_kind {
+    RECORD_WRITE = 1,  /* file, offset; the payload is the bytes */
+    RECORD_RESIZE,     /* file; offset is the new size */
+    RECORD_CREATE,     /* file, folder; the payload is the name */
+    RECORD_MKDIR,      /* the same */
+    RECORD_LINK,       /* the same */
+    RECORD_REMOVE,     /* folder; the payload is the name */
+    RECORD_RENAME,     /* from folder into the folder `file`; the payload is old, NUL, new */
+    RECORD_SYNC_BEGIN, /* file, or 0 for every file */
+    RECORD_SYNC_END,   /* offset is where the journal has its SYNC_BEGIN, or its O_SYNC WRITE */
+    RECORD_UNSEEN      /* the payload says what */
+};
+
+/* In the machine's byte order, and followed by `length` bytes of payload. */
+struct record {
+    uint32_t kind;
+    uint32_t pid;
+    uint64_t file;
+    uint64_t folder;
+    uint64_t offset;
+    uint64_t length;
+};
+
+/* The journal's lock, while it is held. */
+struct journal {
+    int fd;
+    sigset_t signals;
+};
+
+/* None of these changes errno. The two that append return the record's place in the journal. */
+void journal_lock(struct journal *journal);
+void journal_unlock(struct journal *journal);
+uint64_t journal_append(struct journal *journal, struct record record, const void *payload);
+uint64_t journal_append_write(struct journal *journal, int fd, struct record record);
+void journal_unseen(const char *what);
+
+/* The inode behind a descriptor or path if it lies in the folder, or else 0. */
+uint64_t watched_fd(int fd);
+uint64_t watched_path(int at, const char *path);
+
+/* A path's last component, and the watched folder that holds it (0 if there is none). */
+struct entry {
+    uint64_t folder;
+    char name[NAME_MAX + 1];
+};
+struct entry watched_entry(int at, const char *path);
+
+bool recording(void);
+
+#define EXPORT __attribute__((visibility("default")))
+
+/* The function that this library's own of the same name hides. */
+#define REAL(name)                                                                                 \
+    ({                                                                                             \
+        static __typeof__(name) *_Atomic next;                                                     \
+        if (!next)                                                                                 \
+            next = (__typeof__(name) *)dlsym(RTLD_NEXT, #name);                                    \
+        next;                                                                                      \
+    })
+
+/* Where off_t has 64 bits, each large-file name is the same function as the plain one. */
+_Static_assert(sizeof(off_t) == 8 && sizeof(long) == 8, "the recorder needs a 64-bit system");
+#define ALIAS(other, name) EXPORT __typeof__(name)(other) __attribute__((alias(#name)))
+
+#endif

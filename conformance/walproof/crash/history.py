@@ -1,0 +1,169 @@
+"""A journal as numbered steps on known files.
+
+The kernel reuses inode numbers, so each file gets a number of its own here. Paths are relative to
+the recorded folder, are those that the file had at the time, and serve only to describe a step.
+"""
+
+import bisect
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from walproof.crash import journal
+from walproof.crash.journal import Kind, Record
+from walproof.errors import NoVerdict
+
+ROOT = 0
+
+# A folder and a name in it.
+Name = tuple[int, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    pid: int
+    file: int
+    path: str
+
+
+@dataclass(frozen=True, slots=True)
+class Write(Step):
+    offset: int
+    data: bytes | memoryview
+
+
+@dataclass(frozen=True, slots=True)
+class Resize(Step):
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class Create(Step):
+    name: Name
+    is_folder: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Move(Step):
+    """A rename. A link has no old name, and an unlink no new one."""
+
+    old: Name | None
+    new: Name | None
+
+
+@dataclass(frozen=True, slots=True)
+class Sync(Step):
+    """A sync returns. It covers the steps in `covers`, on its file or on `everything`."""
+
+    covers: range
+    everything: bool = False
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A folder before its recording. Files and folders are numbered by their place in `paths`."""
+
+    paths: list[str]
+    inodes: dict[int, int]
+    names: dict[Name, int]
+    contents: dict[int, bytes]
+
+
+@dataclass(frozen=True)
+class History:
+    start: Snapshot
+    steps: list[Step]
+    places: list[int]
+
+    def steps_before(self, place: int) -> int:
+        """How many steps had begun to be journalled when `journal.now` returned `place`."""
+        return bisect.bisect_left(self.places, place)
+
+
+def snapshot(folder: Path) -> Snapshot:
+    taken = Snapshot(["."], {folder.stat().st_ino: ROOT}, {}, {})
+    for path in sorted(folder.rglob("*")):
+        if path.is_symlink():
+            raise NoVerdict(f"the recorder cannot follow the symbolic link {path}")
+        file = taken.inodes.setdefault(path.stat().st_ino, len(taken.paths))
+        taken.paths.append(str(path.relative_to(folder)))
+        taken.names[taken.inodes[path.parent.stat().st_ino], path.name] = file
+        if path.is_file():
+            taken.contents[file] = path.read_bytes()
+    return taken
+
+
+def load(start: Snapshot, journal_file: Path) -> History:
+    history = History(start, [], [])
+    resolver = _Resolver(start)
+    for record in journal.read(journal_file):
+        try:
+            step = resolver.resolve(record, len(history.steps))
+        except KeyError as error:
+            raise NoVerdict(
+                f"the recorder missed some I/O: the {record.kind.name} at byte {record.place} "
+                "of its journal concerns a file that it did not see appear"
+            ) from error
+        if step:
+            history.steps.append(step)
+            history.places.append(record.place)
+    if not history.steps:
+        raise NoVerdict(
+            "the recorder saw no I/O. LD_PRELOAD has no effect on a static or setuid program, "
+            "or from a temporary folder that is mounted noexec"
+        )
+    return history
+
+
+class _Resolver:
+    def __init__(self, start: Snapshot) -> None:
+        self._paths = list(start.paths)
+        self._inodes = dict(start.inodes)
+        self._names = dict(start.names)
+        # By place in the journal: the file and the steps that a later SYNC_END would cover.
+        self._awaiting_sync: dict[int, tuple[int | None, range]] = {}
+
+    def resolve(self, record: Record, number: int) -> Step | None:
+        match record.kind:
+            case Kind.WRITE:
+                file = self._inodes[record.file]
+                self._awaiting_sync[record.place] = file, range(number, number + 1)
+                return Write(record.pid, file, self._paths[file], record.offset, record.payload)
+            case Kind.RESIZE:
+                file = self._inodes[record.file]
+                return Resize(record.pid, file, self._paths[file], record.offset)
+            case Kind.SYNC_BEGIN:
+                synced = self._inodes[record.file] if record.file else None
+                self._awaiting_sync[record.place] = synced, range(number)
+                return None
+            case Kind.SYNC_END:
+                synced, covers = self._awaiting_sync.pop(record.offset)
+                file = ROOT if synced is None else synced
+                return Sync(record.pid, file, self._paths[file], covers, synced is None)
+            case Kind.UNSEEN:
+                what = bytes(record.payload).decode()
+                raise NoVerdict(f"the program uses {what}, which the recorder cannot follow")
+            case _:
+                return self._resolve_names(record)
+
+    def _resolve_names(self, record: Record) -> Step:
+        first, _, second = os.fsdecode(bytes(record.payload)).partition("\0")
+        name = self._inodes[record.folder], first
+        if record.kind is Kind.REMOVE:
+            file = self._names.pop(name)
+            return Move(record.pid, file, self._path(name), name, None)
+        if record.kind is Kind.RENAME:
+            new = self._inodes[record.file], second
+            file = self._names[new] = self._names.pop(name)
+            self._paths[file] = self._path(new)
+            return Move(record.pid, file, self._path(new), name, new)
+        if record.kind is Kind.LINK:
+            file = self._names[name] = self._inodes[record.file]
+            self._paths[file] = self._path(name)
+            return Move(record.pid, file, self._path(name), None, name)
+        file = self._names[name] = self._inodes[record.file] = len(self._paths)
+        self._paths.append(self._path(name))
+        return Create(record.pid, file, self._path(name), name, record.kind is Kind.MKDIR)
+
+    def _path(self, name: Name) -> str:
+        return name[1] if name[0] == ROOT else f"{self._paths[name[0]]}/{name[1]}"

@@ -1,0 +1,66 @@
+"""Reads the recorder's journal. recorder/recorder.h defines the format."""
+
+import mmap
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+
+from walproof.errors import NoVerdict
+
+VERSION = 1
+_HEADER = f"walproof journal {VERSION}\n".encode()
+_RECORD = struct.Struct("=IIQQQQ")
+
+
+class Kind(IntEnum):
+    WRITE = 1
+    RESIZE = 2
+    CREATE = 3
+    MKDIR = 4
+    LINK = 5
+    REMOVE = 6
+    RENAME = 7
+    SYNC_BEGIN = 8
+    SYNC_END = 9
+    UNSEEN = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    place: int
+    kind: Kind
+    pid: int
+    file: int
+    folder: int
+    offset: int
+    payload: memoryview
+
+
+def create(journal: Path) -> None:
+    journal.write_bytes(_HEADER)
+
+
+def now(journal: Path) -> int:
+    """A place in the journal that follows every recorded call that has returned."""
+    return journal.stat().st_size
+
+
+def read(journal: Path) -> Iterator[Record]:
+    with journal.open("rb") as file:
+        if file.read(len(_HEADER)) != _HEADER:
+            raise NoVerdict(f"{journal} is not an I/O journal of version {VERSION}")
+        content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    place = len(_HEADER)
+    while place < len(content):
+        start = place + _RECORD.size
+        try:
+            number, pid, inode, folder, offset, length = _RECORD.unpack_from(content, place)
+            kind = Kind(number)
+        except (struct.error, ValueError) as error:
+            raise NoVerdict(f"the I/O journal is damaged at byte {place}") from error
+        if start + length > len(content):
+            raise NoVerdict(f"the I/O journal ends inside its record at byte {place}")
+        yield Record(place, kind, pid, inode, folder, offset, content[start : start + length])
+        place = start + length

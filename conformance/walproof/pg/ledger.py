@@ -1,0 +1,110 @@
+"""What the clients did, and whether a recovered database is explained by it.
+
+Each client changes only rows of its own, one transaction after another. So the table's content
+follows from how many commits of each client have survived, however the clients interleaved.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+Property = Literal[
+    "AckedCommitsSurvive", "NoTornPageServed", "RecoverySucceeds", "RecoveredIsPrefix"
+]
+
+# The rows that are there before any client starts carry this in place of a transaction's stamp.
+LOADED = 0
+
+
+@dataclass(frozen=True)
+class Commit:
+    client: int
+    # Names the transaction, and marks each row that it writes.
+    stamp: int
+    written: frozenset[int]
+    deleted: frozenset[int]
+    # Points in the recording: one not after COMMIT was sent, one not before its reply came.
+    sent: int
+    acknowledged: int
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The stamps in the table `commits`, and the key and stamp of each row in `items`."""
+
+    commits: Sequence[int]
+    items: Sequence[tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class Violation:
+    property: Property
+    cause: str
+    # The commit that was harmed, if one is known.
+    commit: Commit | None = None
+
+
+@dataclass(frozen=True)
+class Ledger:
+    loaded_keys: range
+    # Each client's commits are in its own order.
+    commits: Sequence[Commit]
+
+    def judge(self, point: int, found: Contents) -> Violation | None:
+        """Holds what was `found` after a power loss at `point` against the clients' record."""
+        present = set(found.commits)
+        acknowledged = [commit for commit in self.commits if commit.acknowledged <= point]
+        if lost := [commit for commit in acknowledged if commit.stamp not in present]:
+            first = min(lost, key=lambda commit: commit.acknowledged)
+            counts = f"{len(lost)} of {len(acknowledged)} acknowledged commits"
+            cause = f"{counts} missing; the first is transaction {first.stamp}"
+            return Violation("AckedCommitsSurvive", cause, first)
+        return self._judge_commits(point, found.commits) or self._judge_items(point, found)
+
+    def _judge_commits(self, point: int, stamps: Sequence[int]) -> Violation | None:
+        present = Counter(stamps)
+        possible = Counter(commit.stamp for commit in self.commits if commit.sent < point)
+        if unexplained := present - possible:
+            stamp = min(unexplained)
+            how = "twice" if stamp in possible else "though its COMMIT had not been sent"
+            return Violation("RecoveredIsPrefix", f"transaction {stamp} is there {how}")
+        gaps: dict[int, Commit] = {}
+        for commit in self.commits:
+            if commit.stamp not in present:
+                gaps.setdefault(commit.client, commit)
+            elif gap := gaps.get(commit.client):
+                cause = f"transaction {commit.stamp} is there without the earlier {gap.stamp}"
+                return Violation("RecoveredIsPrefix", cause, gap)
+        return None
+
+    def _judge_items(self, point: int, found: Contents) -> Violation | None:
+        present = set(found.commits)
+        expected = dict.fromkeys(self.loaded_keys, LOADED)
+        last_change: dict[int, Commit] = {}
+        for commit in self.commits:
+            if commit.stamp in present:
+                expected.update(dict.fromkeys(commit.written, commit.stamp))
+                for key in commit.deleted:
+                    expected.pop(key, None)
+                last_change.update(dict.fromkeys(commit.written | commit.deleted, commit))
+        wanted, rows = Counter(expected.items()), Counter(found.items)
+        if wanted == rows:
+            return None
+        keys = sorted({key for key, _ in (wanted - rows) + (rows - wanted)})
+        key, harmed = keys[0], last_change.get(keys[0])
+        stamps = [stamp for found_key, stamp in found.items if found_key == key]
+        cause = f"{len(keys)} wrong row(s): {_describe(key, stamps, expected)}"
+        # A client's stamps rise, so a row with only older ones has lost its last change.
+        if harmed and harmed.acknowledged <= point and max(stamps, default=0) < harmed.stamp:
+            return Violation("AckedCommitsSurvive", cause, harmed)
+        return Violation("RecoveredIsPrefix", cause, harmed)
+
+
+def _describe(key: int, stamps: Sequence[int], expected: Mapping[int, int]) -> str:
+    def version(stamp: int) -> str:
+        return "as loaded" if stamp == LOADED else f"as transaction {stamp} wrote it"
+
+    found = " and ".join(map(version, stamps)) or "missing"
+    wanted = version(expected[key]) if key in expected else "absent"
+    return f"row {key} is {found}, but should be {wanted}"

@@ -1,0 +1,192 @@
+"""A scratch folder, and processes that run in it without privileges and end with it."""
+
+import contextlib
+import os
+import pwd
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import TypeVar
+
+from walproof.errors import BadInput, NoVerdict
+from walproof.pg import wreckage
+
+Answer = TypeVar("Answer")
+
+# A process that lives longer than this is taken to hang.
+PATIENCE_SECONDS = 120.0
+# Longer than the five seconds after which a quitting postmaster kills its children itself.
+GRACE_SECONDS = 10.0
+
+_UNPRIVILEGED = "nobody"
+# Fits a socket's address with our additions, and needs no quoting in LD_PRELOAD or a setting.
+_PLAIN_PATH = re.compile(r"[\w./+-]{1,50}", re.ASCII)
+
+
+class Sandbox:
+    def __init__(self) -> None:
+        self.cancelled = threading.Event()
+        self.owner: tuple[int, int] | None = None
+        self.user = str(os.geteuid())
+        if os.geteuid() == 0:
+            try:
+                account = pwd.getpwnam(_UNPRIVILEGED)
+            except KeyError as error:
+                raise NoVerdict(
+                    f"PostgreSQL refuses to run as root, and there is no user {_UNPRIVILEGED}"
+                ) from error
+            self.owner, self.user = (account.pw_uid, account.pw_gid), _UNPRIVILEGED
+        # This makes a server quit even if walproof is killed outright.
+        self._tether = ["setpriv", "--pdeathsig", "QUIT"]
+        if not self._succeeds([*self._tether, "true"]):
+            self._tether = []
+        usual = Path(tempfile.gettempdir()).resolve()
+        usable = _PLAIN_PATH.fullmatch(str(usual)) and self.can_enter(usual)
+        self.root = Path(tempfile.mkdtemp(prefix="walproof-", dir=usual if usable else "/tmp"))
+        self.root.chmod(0o711)
+
+    def can_enter(self, folder: Path) -> bool:
+        return self._succeeds(["sh", "-c", 'cd "$0"', folder])
+
+    @contextlib.contextmanager
+    def folder(self) -> Iterator[Path]:
+        """A private folder of the unprivileged user's, for the length of the block."""
+        folder = Path(tempfile.mkdtemp(prefix="", dir=self.root))
+        try:
+            self.give(folder)
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def give(self, path: Path) -> None:
+        if self.owner:
+            os.chown(path, *self.owner, follow_symlinks=False)
+
+    def run(self, command: Sequence[str | Path]) -> tuple[int, str]:
+        """The exit status and output of a program that ends by itself."""
+        with self.folder() as folder:
+            output = folder / "output"
+            with self.spawn(command, output) as process:
+                status = process.wait()
+            return status, output.read_text("utf-8", "replace").strip()
+
+    @contextlib.contextmanager
+    def spawn(
+        self,
+        command: Sequence[str | Path],
+        output: Path,
+        environment: Mapping[str, str] | None = None,
+        quit_with: signal.Signals | None = None,
+    ) -> Iterator[subprocess.Popen[bytes]]:
+        """Ends the process when the block ends, the run is cancelled or patience runs out.
+
+        The last two raise NoVerdict in place of whatever the block made of the process's death.
+        """
+        self._refuse_if_cancelled()
+        home = {"HOME": str(output.parent), "TMPDIR": str(output.parent), "LC_ALL": "C"}
+        with output.open("ab") as file:
+            tethered = [*self._tether, *command] if quit_with else command
+            process = self._start(
+                tethered, output.parent, file.fileno(), {**home, **(environment or {})}
+            )
+        finished, hung = threading.Event(), threading.Event()
+
+        def supervise() -> None:
+            deadline = time.monotonic() + PATIENCE_SECONDS
+            while not finished.wait(0.05) and not self.cancelled.is_set():
+                if time.monotonic() > deadline:
+                    hung.set()
+                    break
+            _end(process, quit_with)
+
+        supervisor = threading.Thread(target=supervise)
+        supervisor.start()
+        try:
+            yield process
+        finally:
+            finished.set()
+            supervisor.join()
+            self._refuse_if_cancelled()
+            if hung.is_set():
+                name = Path(command[0]).name
+                raise NoVerdict(f"{name} hangs: it was stopped after {PATIENCE_SECONDS:g} s")
+
+    def _refuse_if_cancelled(self) -> None:
+        if self.cancelled.is_set():
+            raise NoVerdict("interrupted")
+
+    def _succeeds(self, command: Sequence[str | Path]) -> bool:
+        try:
+            return self._start(command, Path("/"), subprocess.DEVNULL, {}).wait() == 0
+        except BadInput:
+            return False
+
+    def _start(
+        self, command: Sequence[str | Path], cwd: Path, output: int, environment: Mapping[str, str]
+    ) -> subprocess.Popen[bytes]:
+        user, group = self.owner or (None, None)
+        try:
+            return subprocess.Popen(
+                command,
+                cwd=cwd,
+                env={**os.environ, **environment},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                user=user,
+                group=group,
+                extra_groups=[] if self.owner else None,
+                # A terminal's Ctrl-C is for walproof, which then ends its processes in order.
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise BadInput(f"cannot run {command[0]}: {error.strerror}") from error
+
+
+def _end(process: subprocess.Popen[bytes], quit_with: signal.Signals | None) -> None:
+    if quit_with:
+        process.send_signal(quit_with)
+        process.send_signal(signal.SIGCONT)
+    deadline = time.monotonic() + GRACE_SECONDS
+    while process.poll() is None:
+        if time.monotonic() > deadline:
+            wreckage.kill_family(process.pid)
+            process.wait()
+        time.sleep(0.002)
+
+
+def within(work: Callable[[Sandbox], Answer]) -> Answer:
+    """Runs `work` in a new sandbox, and leaves nothing of it behind.
+
+    The work has a thread of its own, where no KeyboardInterrupt can cut its cleaning-up short.
+    """
+    sandbox = Sandbox()
+    try:
+        with _without_pg_variables(), ThreadPoolExecutor(1) as pool:
+            outcome = pool.submit(work, sandbox)
+            try:
+                return outcome.result()
+            finally:
+                sandbox.cancelled.set()
+                while not outcome.done():
+                    with contextlib.suppress(KeyboardInterrupt):
+                        wait([outcome])
+    finally:
+        shutil.rmtree(sandbox.root, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _without_pg_variables() -> Iterator[None]:
+    """They would steer the server, and also libpq in this process, to another cluster."""
+    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("PG")}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)

@@ -1,0 +1,127 @@
+"""One cluster in a sandbox: creating it, starting it, connecting to it."""
+
+import contextlib
+import re
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import psycopg
+from psycopg.rows import TupleRow
+
+from walproof.errors import BadInput, NoVerdict
+from walproof.pg import wreckage
+from walproof.pg.installation import Installation
+from walproof.pg.sandbox import Sandbox
+from walproof.pg.settings import Settings, as_arguments
+
+Connection = psycopg.Connection[TupleRow]
+
+LOCK_FILE = "postmaster.pid"
+_SHARED_MEMORY_LINE = 7
+_STATUS_LINE = 8
+_USER = "walproof"
+_PORT = 5432
+_COMPLAINT = re.compile(r"\b(FATAL|PANIC|ERROR): |terminated by signal|^TRAP: ")
+_SHORTAGE = re.compile(
+    r"No space left on device|Disk quota exceeded|Too many open files|Cannot allocate memory"
+    r"|Resource temporarily unavailable|terminated by signal 9|walproof recorder cannot"
+)
+
+
+class StartFailed(Exception):
+    """The server exited before it accepted connections. The message is its own."""
+
+
+class Server:
+    """`folder` holds the data folder, the socket and the log."""
+
+    def __init__(self, sandbox: Sandbox, installation: Installation, folder: Path) -> None:
+        self.data = folder / "data"
+        self._sandbox = sandbox
+        self._bin = installation.bin
+        self._folder = folder
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def initdb(self) -> None:
+        # Checksums make a torn page an error. Small segments make a short run recycle WAL.
+        options = ["--data-checksums", "--wal-segsize=1", "--no-sync", "--auth=trust"]
+        options += ["--no-locale", "--encoding=UTF8", f"--username={_USER}"]
+        status, said = self._sandbox.run([self._bin / "initdb", *options, "-D", self.data])
+        if status:
+            last_lines = "\n".join(said.splitlines()[-8:])
+            blame = NoVerdict if "No space left on device" in said else BadInput
+            raise blame(f"{self._bin}/initdb failed with status {status}:\n{last_lines}")
+
+    @contextlib.contextmanager
+    def running(
+        self, settings: Settings, environment: Mapping[str, str] | None = None
+    ) -> Iterator[None]:
+        """Waits until the server is ready. An immediate shutdown follows the block."""
+        confined = {
+            "listen_addresses": "",
+            "port": str(_PORT),
+            "unix_socket_directories": str(self._folder),
+            "log_directory": str(self._folder / "log"),
+        }
+        arguments = as_arguments({"log_line_prefix": "%m %b[%p] ", **settings, **confined})
+        command = [str(self._bin / "postgres"), "-D", str(self.data), *arguments]
+        log = self._folder / "server.log"
+        shared_files: list[Path] = []
+        self._process = None
+        try:
+            with self._sandbox.spawn(command, log, environment, signal.SIGQUIT) as self._process:
+                while self._lock_file_line(_STATUS_LINE) != [b"ready"]:
+                    if (status := self._process.poll()) is not None:
+                        raise StartFailed(self.complaint() or f"it exited with status {status}")
+                    shared_files = shared_files or wreckage.shared_files(self._process.pid)
+                    time.sleep(0.005)
+                shared_files = wreckage.shared_files(self._process.pid)
+                yield
+        finally:
+            # A postmaster that exits removes its lock file, after its shared memory.
+            if self._process and (key_and_id := self._lock_file_line(_SHARED_MEMORY_LINE)):
+                wreckage.remove_system_v_memory(self._process.pid, int(key_and_id[-1]))
+                for file in shared_files:
+                    file.unlink(missing_ok=True)
+
+    def _lock_file_line(self, number: int) -> list[bytes]:
+        try:
+            lines = (self.data / LOCK_FILE).read_bytes().splitlines()
+        except FileNotFoundError:
+            return []
+        return lines[number - 1].split() if number <= len(lines) else []
+
+    def shut_down(self) -> None:
+        """A fast shutdown, which ends with a checkpoint."""
+        assert self._process
+        self._process.send_signal(signal.SIGINT)
+        if status := self._process.wait():
+            raise NoVerdict(f"the server shut down with status {status}:\n{self.complaint()}")
+
+    def connect(self) -> Connection:
+        return psycopg.connect(
+            host=str(self._folder), port=_PORT, user=_USER, dbname="postgres", autocommit=True
+        )
+
+    def log(self) -> str:
+        files = [self._folder / "server.log", *sorted(self._folder.glob("log/*"))]
+        return "".join(file.read_text("utf-8", "replace") for file in files)
+
+    def lacked_resources(self) -> bool:
+        """Whether the machine, and not the server, may be to blame for a failure."""
+        killed = self._process is not None and self._process.returncode == -signal.SIGKILL
+        return killed or bool(_SHORTAGE.search(self.log()))
+
+    def complaint(self) -> str:
+        """The first error in the log with its details or, if there is none, the last lines."""
+        lines = self.log().splitlines()
+        for number, line in enumerate(lines):
+            if _COMPLAINT.search(line):
+                details = re.findall(
+                    r"(?:DETAIL|HINT|CONTEXT): .*", "\n".join(lines[number + 1 : number + 3])
+                )
+                return "\n".join([re.sub(r"^.*?\[[0-9]+\] ", "", line), *details])
+        return "\n".join(lines[-5:])

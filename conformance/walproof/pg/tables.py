@@ -1,0 +1,104 @@
+"""The tables that every scenario works on: how they are made, changed and read back."""
+
+from collections.abc import Collection, Iterable
+
+from walproof.errors import NoVerdict
+from walproof.pg.ledger import LOADED, Contents
+from walproof.pg.server import Connection
+
+# A third of the keys start out unused, for inserts.
+KEYS = range(3000)
+LOADED_KEYS = range(2000)
+
+# A row's content follows from its key and stamp. The tag is indexed and changes in about half of
+# the updates, so the others can be HOT. Rows are wide enough to straddle sectors.
+_TAG = "CASE WHEN stamp % 3 = 1 THEN stamp ELSE -key END"
+_PAYLOAD = "rpad('', 200 + (key + stamp) % 400, key || ':' || stamp || ' ')"
+
+# Each index, with its table and column.
+_INDEXES = {
+    "commits_pkey": ("commits", "stamp"),
+    "items_pkey": ("items", "key"),
+    "items_tag": ("items", "tag"),
+}
+
+
+class Damaged(Exception):
+    """The server answered without an error, but its answers cannot be right."""
+
+
+def create(connection: Connection) -> None:
+    connection.execute(
+        """
+        CREATE TABLE commits (stamp int PRIMARY KEY);
+        CREATE TABLE items (key int PRIMARY KEY, stamp int, tag int, payload text);
+        CREATE INDEX items_tag ON items (tag);
+        """
+    )
+    connection.execute(f"INSERT INTO items {_rows(LOADED_KEYS, LOADED)}")
+
+
+def changes(stamp: int, written: Collection[int], deleted: Collection[int]) -> str:
+    """The statements of one transaction."""
+    return f"""
+        INSERT INTO items {_rows(written, stamp)} ON CONFLICT (key) DO UPDATE
+            SET stamp = excluded.stamp, tag = excluded.tag, payload = excluded.payload;
+        DELETE FROM items WHERE key = ANY ({_array(deleted)});
+        INSERT INTO commits VALUES ({stamp});
+        """
+
+
+def read(connection: Connection) -> Contents:
+    """Reads the tables without their indexes, and checks each row's content."""
+    _allow_only(connection, "seqscan")
+    commits = connection.execute("SELECT stamp FROM commits").fetchall()
+    intact = f"(tag = {_TAG} AND payload = {_PAYLOAD}) IS TRUE"
+    items = connection.execute(f"SELECT key, stamp, {intact} FROM items").fetchall()
+    if garbled := [key for key, _, is_intact in items if not is_intact]:
+        raise Damaged(f"row {garbled[0]} holds bytes that no transaction wrote")
+    return Contents([stamp for (stamp,) in commits], [(key, stamp) for key, stamp, _ in items])
+
+
+def check_indexes(connection: Connection) -> None:
+    """Each index must lead to its table's rows, along its leaves and down from its root."""
+    for index, (table, column) in _INDEXES.items():
+        _allow_only(connection, "seqscan")
+        rows = connection.execute(f"SELECT {column}, ctid::text FROM {table}").fetchall()
+        rows.sort()
+        values = [(value,) for value, _ in rows]
+        # OFFSET keeps the planner from turning the look-ups into one scan.
+        look_ups = f"""
+            SELECT found.* FROM unnest({_array(sorted({value for value, _ in rows}))}) wanted,
+                LATERAL (SELECT {column}, ctid::text FROM {table}
+                         WHERE {column} = wanted OFFSET 0) found
+            """
+        # An index-only scan also trusts the visibility map.
+        _allow_only(connection, "indexscan", "indexonlyscan")
+        for how, query, expected in (
+            ("a scan of", f"SELECT {column} FROM {table} ORDER BY {column}", values),
+            ("looking up each row in", look_ups, rows),
+        ):
+            if index not in str(connection.execute(f"EXPLAIN {query}").fetchall()):
+                raise NoVerdict(f"the planner will not use {index}, so it cannot be checked")
+            found = connection.execute(query).fetchall()
+            if (found if expected is values else sorted(found)) != expected:
+                raise Damaged(
+                    f"{how} the index {index} finds {len(found)} rows, "
+                    f"which are not the {len(expected)} rows of its table"
+                )
+
+
+def _allow_only(connection: Connection, *methods: str) -> None:
+    known = ("seqscan", "indexscan", "indexonlyscan", "bitmapscan", "sort")
+    connection.execute(";".join(f"SET enable_{name} = {name in methods}" for name in known))
+
+
+def _rows(keys: Iterable[int], stamp: int) -> str:
+    return (
+        f"SELECT key, stamp, {_TAG}, {_PAYLOAD} "
+        f"FROM unnest({_array(keys)}) key, int4({stamp}) stamp"
+    )
+
+
+def _array(numbers: Iterable[int]) -> str:
+    return f"'{{{','.join(map(str, numbers))}}}'::int[]"

@@ -1,0 +1,47 @@
+"""Clears up after a server that could not do so itself."""
+
+import contextlib
+import ctypes
+import os
+import re
+import signal
+from pathlib import Path
+
+_IPC_RMID = 0
+
+
+def kill_family(pid: int) -> None:
+    """Kills a process and its descendants. A postmaster's children each leave its process group."""
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGSTOP)
+        for child in _children(pid):
+            kill_family(child)
+        os.kill(pid, signal.SIGKILL)
+
+
+def _children(parent: int) -> list[int]:
+    children = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == parent:
+                children.append(int(stat.parent.name))
+    return children
+
+
+def shared_files(pid: int) -> list[Path]:
+    """The POSIX shared memory that a postmaster has mapped."""
+    try:
+        maps = Path(f"/proc/{pid}/maps").read_text("utf-8", "replace")
+    except OSError:
+        return []
+    return [Path(name) for name in re.findall(r"/dev/shm/PostgreSQL\.[0-9]+$", maps, re.MULTILINE)]
+
+
+def remove_system_v_memory(creator: int, shmid: int) -> None:
+    """Removes the segment, unless its id has passed to another process's."""
+    with contextlib.suppress(OSError):
+        header, *rows = map(str.split, Path("/proc/sysvipc/shm").read_text("ascii").splitlines())
+        for row in rows:
+            segment = dict(zip(header, row, strict=False))
+            if (int(segment["cpid"]), int(segment["shmid"])) == (creator, shmid):
+                ctypes.CDLL(None).shmctl(shmid, _IPC_RMID, None)
