@@ -9,7 +9,8 @@ EXTENDS StreamingProperties
 CONSTANTS
     MaxRecords,
     MaxInFlight,    \* messages, each way
-    AllWait         \* whether every record is a synchronous commit
+    AllWait,        \* whether every record is a synchronous commit
+    AlwaysEarly     \* whether the standby asks for early sending on every connection
 
 BoundedSocket(messages) == Len(messages) < MaxInFlight
 
@@ -26,10 +27,14 @@ BoundedWorkload ==
         /\ primary'.wal = Append(primary.wal, NextContent)
         /\ AllWait => Len(primary'.wal) \in primary'.waiting
 
+\* Leaves Connect one of its two choices whenever it is enabled.
+BoundedChoices == BoundedWorkload /\ (AlwaysEarly /\ link'.open => sender'.early)
+
 \* Each of these replaces one rule.
 SendEarlyUnasked == Len(primary.wal)
 AnyMessageFits(end) == TRUE
 NeverAnnounce == FALSE
+ReadRegardless(message) == TRUE
 WriteAllReceived == Received
 KeepBuffer == receiver.buffer
 ReportBufferAsWritten ==

@@ -109,7 +109,11 @@ def _sender_step(action: str, after: State) -> Line | None:
     sender = after["sender"]
     match action:
         case "SendWal":
-            return sending(after)
+            line = sending(after)
+            if buffer := after["receiver"]["buffer"]:
+                held = records(buffer, len(after["standby"]["wal"]))
+                return line._replace(note=f"{line.note}; the standby still buffers {held}")
+            return line
         case "AnnounceFlush":
             return Line("walsender", f"announces flush position {sender['announced']}")
         case "ReceiveReply":
