@@ -51,14 +51,22 @@ XLogInsert(p, change, version) ==
 NextChange == count["update"] + 1
 Updated(p) == Changed(Current(p), NextChange, NextLsn)
 
-ChangeBuffer(p) ==
+ChangeBuffer(p, version) ==
     /\ server.phase = "open" /\ Readable(p) /\ ~UnderIo(p) /\ Happens("update")
-    /\ buf' = [buf EXCEPT ![p] = DirtyBuffer(Updated(p))]
+    /\ buf' = [buf EXCEPT ![p] = DirtyBuffer(version)]
 
 \* heap_update, or any other logged change to one page.
 Update(p) ==
-    /\ ChangeBuffer(p)
+    /\ ChangeBuffer(p, Updated(p))
     /\ wal' = XLogInsert(p, NextChange, Updated(p))
+    /\ UNCHANGED <<server, data, dwb, io, ckpt, backup>>
+
+\* visibilitymap_clear, which leaves the map page's LSN alone: redo of the heap record clears the
+\* bit again regardless.  The commit follows at once, as a bit cleared ahead of its WAL is harmless.
+ClearMapBit(p) ==
+    /\ p \in MapPages /\ ChangeBuffer(p, Changed(Current(p), NextChange, Current(p).lsn))
+    /\ wal' = [XLogFlush(wal, NextLsn) EXCEPT
+                !.records = Append(@, [Record(p, NextChange, NoPage) EXCEPT !.setsLsn = FALSE])]
     /\ UNCHANGED <<server, data, dwb, io, ckpt, backup>>
 
 \* DECISION.  BufferSync's memcpy runs with no content lock.
@@ -66,7 +74,7 @@ CopyAdmitsUpdates == TRUE
 
 \* An update in the middle of that memcpy.  BufferGetLSN is called afterwards.
 UpdateDuringCopy(p) ==
-    /\ CopyAdmitsUpdates /\ ChangeBuffer(p)
+    /\ CopyAdmitsUpdates /\ ChangeBuffer(p, Updated(p))
     /\ CopyIntoBatch(p, Mixture(Current(p), Updated(p)), XLogInsert(p, NextChange, Updated(p)))
     /\ UNCHANGED <<server, backup>>
 
@@ -108,8 +116,9 @@ BackUpHalfPage ==
     LET p == (backup.halvesRead \div 2) + 1
         now == data[p].cached
     IN  /\ backup.stage = "reading" /\ p \in Pages
-        /\ backup' = [backup EXCEPT !.halvesRead = @ + 1,
-                                    !.pages[p] = IF @ \in {NoPage, now} THEN now ELSE Mixture(now, @)]
+        /\ backup' = [backup EXCEPT
+                        !.halvesRead = @ + 1,
+                        !.pages[p] = IF @ \in {NoPage, now} THEN now ELSE Mixture(now, @)]
         /\ UNCHANGED <<server, wal, buf, data, dwb, io, ckpt, count>>
 
 \* sendDir.  basebackup.c does not exclude pg_dwbuf.
@@ -134,9 +143,10 @@ Rest ==
     /\ UNCHANGED vars
 
 Next ==
-    \/ \E p \in Pages : Update(p) \/ SetHint(p) \/ ReceiveWal(p) \/ DropCleanBuffer(p)
+    \/ \E p \in Pages : Update(p) \/ ClearMapBit(p) \/ SetHint(p) \/ ReceiveWal(p)
     \/ Commit
     \/ \E w \in Writers, p \in Pages : Evict(w, p)
+    \/ \E p \in Pages : DropCleanBuffer(p)
     \/ \E w \in Processes : WriteCopy(w) \/ SyncCopy(w) \/ WriteData(w)
     \/ BeginCheckpoint \/ BeginRestartpoint
     \/ \E p \in Pages :

@@ -27,7 +27,8 @@ PowerLoss ==
         ofSlot == [s \in Slots |-> Outcomes(dwb.slots[s], Differ, NoCopy)]
         records == IF IsStandby THEN wal.records ELSE SubSeq(wal.records, 1, wal.flushed)
     IN  /\ Running /\ Happens("crash")
-        /\ \E pages \in Combinations(ofPage, PageCount), copies \in Combinations(ofSlot, SlotCount) :
+        /\ \E pages \in Combinations(ofPage, PageCount),
+              copies \in Combinations(ofSlot, SlotCount) :
             Stopped(pages, copies, records, wal.flushed, wal.control)
         /\ backup' = IF backup.stage = "restored" THEN backup ELSE NoBackup
 
@@ -82,11 +83,13 @@ DuePageIsInvalid == RecordIsDue /\ RedoReads(Due) /\ ~Readable(Due.page)
 Redo ==
     LET p == Due.page
         lsn == wal.replayed + 1
+        needsRedo == IF Due.setsLsn THEN lsn > Current(p).lsn
+                     ELSE Due.change \notin Current(p).changes
+        redone == Changed(Current(p), Due.change, IF Due.setsLsn THEN lsn ELSE Current(p).lsn)
     IN  /\ RecordIsDue /\ ~DuePageIsInvalid
         /\ buf' = IF Due.image # NoPage
                   THEN [buf EXCEPT ![p] = DirtyBuffer([Due.image EXCEPT !.lsn = lsn])]
-                  ELSE IF RedoReads(Due) /\ lsn > Current(p).lsn
-                  THEN [buf EXCEPT ![p] = DirtyBuffer(Changed(Current(p), Due.change, lsn))]
+                  ELSE IF RedoReads(Due) /\ needsRedo THEN [buf EXCEPT ![p] = DirtyBuffer(redone)]
                   ELSE buf
         /\ wal' = [wal EXCEPT !.replayed = lsn]
         /\ UNCHANGED <<server, data, dwb, io, ckpt, backup, count>>

@@ -12,6 +12,7 @@ EXTENDS Disk, Sequences
 CONSTANTS
     PageCount,
     BlockNumber(_),     \* pages of different relations may share one
+    MapPages,           \* the pages that belong to a visibility map
     SlotCount,          \* DWBufCtl->num_slots
     SlotsPerFile,
     Writers,            \* whoever evicts: backends, the bgwriter, the startup process
@@ -88,7 +89,7 @@ JustDirtied(p) ==
 \* WAL.  `redo` is RedoRecPtr, and `control` the redo point in pg_control.  On a standby, which
 \* loses no record, `flushed` is minRecoveryPoint: that is what XLogFlush advances there.
 
-Record(p, change, image) == [page |-> p, change |-> change, image |-> image]
+Record(p, change, image) == [page |-> p, change |-> change, image |-> image, setsLsn |-> TRUE]
 NextLsn == Len(wal.records) + 1
 XLogFlush(log, lsn) == [log EXCEPT !.flushed = Max(@, lsn)]
 

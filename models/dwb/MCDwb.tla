@@ -21,10 +21,17 @@ UpdateEvictUpdateCrash(event) ==
         /\ wal.flushed = 2 /\ dwb.writePos = 1
         /\ data[1].cached.lsn = 1 /\ Current(1).lsn = 2
 
+\* An old copy takes long to arrange, so this guides the search: three updates, a checkpoint, and
+\* two more during a second one.  Each update waits until the one before it has been written.
+TwoCheckpointCycles(event) ==
+    /\ WithinBounds(event)
+    /\ CASE event = "update" ->
+                /\ \A p \in Pages : ~buf[p].dirty
+                /\ count["update"] >= 3 => count["checkpoint"] = 2
+         [] event = "checkpoint" -> count["update"] = 3
+         [] OTHER -> count["update"] = Updates
+
 \* For BlockNumber.
 OneRelation(p) == p - 1
 OneRelationEach(p) == 0
-
-\* For SleepIsOver: the sleep does all that its comment hopes for.
-CopiesAreWritten == \A w \in Processes : io[w].step # "copy"
 =============================================================================
