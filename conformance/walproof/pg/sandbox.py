@@ -31,8 +31,8 @@ _PLAIN_PATH = re.compile(r"[\w./+-]{1,50}", re.ASCII)
 
 
 class Sandbox:
-    def __init__(self) -> None:
-        self.cancelled = threading.Event()
+    def __init__(self, cancelled: threading.Event) -> None:
+        self.cancelled = cancelled
         self.owner: tuple[int, int] | None = None
         self.user = str(os.geteuid())
         if os.geteuid() == 0:
@@ -99,9 +99,9 @@ class Sandbox:
         finished, hung = threading.Event(), threading.Event()
 
         def supervise() -> None:
-            deadline = time.monotonic() + PATIENCE_SECONDS
+            started = time.monotonic()
             while not finished.wait(0.05) and not self.cancelled.is_set():
-                if time.monotonic() > deadline:
+                if time.monotonic() - started > PATIENCE_SECONDS:
                     hung.set()
                     break
             _end(process, quit_with)
@@ -115,8 +115,9 @@ class Sandbox:
             supervisor.join()
             self._refuse_if_cancelled()
             if hung.is_set():
-                name = Path(command[0]).name
-                raise NoVerdict(f"{name} hangs: it was stopped after {PATIENCE_SECONDS:g} s")
+                hangs = f"{Path(command[0]).name} hangs: stopped after {PATIENCE_SECONDS:g} s"
+                last_lines = output.read_text("utf-8", "replace").splitlines()[-5:]
+                raise NoVerdict("\n".join([hangs, *last_lines]))
 
     def _refuse_if_cancelled(self) -> None:
         if self.cancelled.is_set():
@@ -167,19 +168,26 @@ def within(work: Callable[[Sandbox], Answer]) -> Answer:
 
     The work has a thread of its own, where no KeyboardInterrupt can cut its cleaning-up short.
     """
-    sandbox = Sandbox()
-    try:
-        with _without_pg_variables(), ThreadPoolExecutor(1) as pool:
-            outcome = pool.submit(work, sandbox)
+    cancelled = threading.Event()
+
+    def work_and_clean_up() -> Answer:
+        with _without_pg_variables():
+            sandbox = Sandbox(cancelled)
             try:
-                return outcome.result()
+                return work(sandbox)
             finally:
-                sandbox.cancelled.set()
-                while not outcome.done():
-                    with contextlib.suppress(KeyboardInterrupt):
-                        wait([outcome])
-    finally:
-        shutil.rmtree(sandbox.root, ignore_errors=True)
+                shutil.rmtree(sandbox.root, ignore_errors=True)
+
+    with ThreadPoolExecutor(1) as pool:
+        outcome = pool.submit(work_and_clean_up)
+        try:
+            return outcome.result()
+        finally:
+            while not outcome.done():
+                # An impatient second Ctrl-C must not end the wait.
+                with contextlib.suppress(KeyboardInterrupt):
+                    cancelled.set()
+                    wait([outcome])
 
 
 @contextlib.contextmanager

@@ -1,15 +1,19 @@
 """Tells how a failure came about, in a few lines picked from the recording."""
 
 import re
+from collections.abc import Sequence
 
 from walproof.crash.history import Create, Move, Resize, Step, Sync, Write
 from walproof.crash.image import Loss
+from walproof.pg.ledger import Commit
 from walproof.pg.recording import Recording
 from walproof.pg.recovery import INVALID_PAGE, Failure
 from walproof.results import Event
 
 _CONTROL_FILE = "global/pg_control"
 _MOST_LOSSES = 3
+# Recovery does without these files, so their losses explain nothing.
+_DISPENSABLE = re.compile(r"postmaster\.|pg_stat|pg_subtrans|.*pg_internal\.init")
 
 
 def timeline(recording: Recording, failure: Failure) -> tuple[Event, ...]:
@@ -36,7 +40,7 @@ def timeline(recording: Recording, failure: Failure) -> tuple[Event, ...]:
     losses = failure.image.losses
     torn = sum(any(loss.survived) for loss in losses)
     events.append(
-        Event(point + 1, "power", "fails", f"{len(losses) - torn} writes lost, {torn} torn")
+        Event(point + 1, "power", "fails", f"unsynced: {len(losses) - torn} lost, {torn} torn")
     )
     if not failure.recovered:
         return (*events, Event(point + 2, "startup", "gives up", "the server will not start"))
@@ -55,23 +59,32 @@ def _suspects(recording: Recording, failure: Failure) -> list[Loss]:
         of_page = [loss for loss in losses if _overwrites(steps[loss.step], page[2], offset)]
         if of_page:
             return of_page[-_MOST_LOSSES:]
-    if commit:
-        of_commit = [
-            loss
-            for loss in losses
-            if commit.sent <= loss.step < commit.acknowledged
-            and steps[loss.step].path.startswith("pg_wal/")
-        ]
-        if of_commit:
-            return of_commit[:_MOST_LOSSES]
-    # The oldest loss of each kind of file: the longer a write stayed unsynced, the likelier it is
-    # that the server had come to rely on it. These folders hold nothing that recovery needs.
-    oldest: dict[str, Loss] = {}
-    for loss in losses:
-        path = steps[loss.step].path
-        if not re.match(r"postmaster\.|pg_stat|pg_subtrans|.*pg_internal\.init", path):
-            oldest.setdefault(path.partition("/")[0], loss)
-    return list(oldest.values())[:_MOST_LOSSES]
+    if commit and (of_commit := _lost_wal(steps, losses, commit)):
+        return of_commit[:_MOST_LOSSES]
+    # The server relies on what it wrote before its last checkpoint, and on the oldest of it most.
+    control_writes = [
+        number
+        for number, step in enumerate(steps[: failure.image.point])
+        if isinstance(step, Write) and step.path == _CONTROL_FILE
+    ]
+    needed = [loss for loss in losses if not _DISPENSABLE.match(steps[loss.step].path)]
+    early = [loss for loss in needed if loss.step <= max(control_writes, default=0)]
+    oldest_by_folder: dict[str, Loss] = {}
+    for loss in early or needed:
+        oldest_by_folder.setdefault(steps[loss.step].path.partition("/")[0], loss)
+    return list(oldest_by_folder.values())[:_MOST_LOSSES]
+
+
+def _lost_wal(steps: Sequence[Step], losses: Sequence[Loss], commit: Commit) -> list[Loss]:
+    """The WAL writes made during a COMMIT, and the names of their segments, that were lost."""
+    during = range(commit.sent, commit.acknowledged)
+    segments = {steps[number].path for number in during if steps[number].path.startswith("pg_wal/")}
+    return [
+        loss
+        for loss in losses
+        if steps[loss.step].path in segments
+        and (loss.step in during or isinstance(steps[loss.step], Move))
+    ]
 
 
 def _overwrites(step: Step, path: str, offset: int) -> bool:

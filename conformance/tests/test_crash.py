@@ -1,0 +1,145 @@
+"""Crash images follow the fault model: each test lists every outcome of a short history."""
+
+import itertools
+import tarfile
+from random import Random
+
+import pytest
+
+from walproof.crash import image, sampling
+from walproof.crash.disk import Disk, everything_survives
+from walproof.crash.history import ROOT, Create, History, Move, Resize, Snapshot, Sync, Write
+
+A, SUB, NEW = 1, 2, 3
+START = Snapshot([".", "a", "sub"], {}, {(ROOT, "a"): A, (ROOT, "sub"): SUB}, {A: b"...."})
+
+
+def write(data, offset=0, file=A):
+    return Write(1, file, "", offset, data)
+
+
+def sync(file, *covers):
+    return Sync(1, file, "", range(*covers))
+
+
+def create(name, folder=ROOT):
+    return Create(1, NEW, name, (folder, name), is_folder=False)
+
+
+def rename(old, new, file=A, into=ROOT):
+    return Move(1, file, "", (ROOT, old), new and (into, new))
+
+
+def played(steps, sector=2):
+    disk = Disk(History(START, list(steps), []), sector)
+    disk.advance(len(steps))
+    return disk
+
+
+def outcomes(*steps, sector=2):
+    disk, found = played(steps, sector), set()
+    for choices in map(iter, itertools.product([False, True], repeat=6)):
+        files = disk.crash(lambda _, count, rest=choices: [next(rest) for _ in range(count)]).files
+        found.add(" ".join(f"{path}={files[path].decode()}" for path in sorted(files)))
+    return found
+
+
+def test_each_sector_of_each_unsynced_write_survives_independently():
+    halves = ["..", "xx", "yy"]
+    expected = {f"a={first}{second}" for first in halves for second in halves}
+    assert outcomes(write(b"xxxx"), write(b"yyyy")) == expected
+
+
+def test_a_write_of_one_sector_is_atomic():
+    assert outcomes(write(b"xxxx"), sector=4) == {"a=....", "a=xxxx"}
+
+
+def test_a_sector_only_holds_what_the_cache_once_held():
+    assert outcomes(write(b"x"), write(b"y", 1)) == {"a=....", "a=x...", "a=xy.."}
+
+
+def test_an_extension_can_leave_a_hole_or_a_short_file():
+    assert outcomes(write(b"xxyy", 4)) == {"a=....", "a=....xx", "a=....\0\0yy", "a=....xxyy"}
+
+
+def test_a_sync_covers_only_earlier_writes_to_its_own_file():
+    assert outcomes(write(b"xx"), write(b"yy", 2), sync(A, 1)) == {"a=xx..", "a=xxyy"}
+    assert outcomes(write(b"xx"), sync(ROOT, 1)) == {"a=....", "a=xx.."}
+
+
+def test_a_synchronous_write_covers_only_itself_and_outlasts_older_ones():
+    assert outcomes(write(b"xxxx"), write(b"yy"), sync(A, 1, 2)) == {"a=yy..", "a=yyxx"}
+
+
+def test_a_truncation_is_whole_and_volatile_until_its_file_is_synced():
+    truncate = Resize(1, A, "", 1)
+    assert outcomes(truncate) == {"a=....", "a=."}
+    assert outcomes(truncate, sync(A, 1)) == {"a=."}
+
+
+@pytest.mark.parametrize(("new", "after"), [("b", "b=...."), (None, "")])
+def test_a_rename_or_unlink_is_whole_and_volatile_until_its_folder_is_synced(new, after):
+    assert outcomes(rename("a", new), sync(A, 1), sync(SUB, 2)) == {"a=....", after}
+    assert outcomes(rename("a", new), sync(ROOT, 0)) == {"a=....", after}
+    assert outcomes(rename("a", new), sync(ROOT, 1)) == {after}
+
+
+def test_a_rename_between_folders_never_leaves_two_names_or_none():
+    assert outcomes(rename("a", "b", into=SUB)) == {"a=....", "sub/b=...."}
+    assert outcomes(rename("a", "b", into=SUB), sync(SUB, 1)) == {"sub/b=...."}
+
+
+def test_a_rename_survives_only_with_those_that_it_builds_on():
+    assert outcomes(rename("a", "b"), rename("b", "c")) == {"a=....", "b=....", "c=...."}
+
+
+def test_syncing_a_new_file_makes_its_name_durable():
+    steps = create("b"), write(b"x", file=NEW)
+    assert outcomes(*steps) == {"a=....", "a=.... b=", "a=.... b=x"}
+    assert outcomes(*steps, sync(NEW, 2)) == {"a=.... b=x"}
+
+
+def test_replacing_a_file_without_syncing_the_new_one_can_leave_it_empty():
+    steps = create("b"), write(b"x", file=NEW), rename("b", "a", NEW), sync(ROOT, 3)
+    assert outcomes(*steps) == {"a=", "a=x"}
+
+
+def test_an_image_lists_its_losses():
+    crashed = played([write(b"xxxx"), rename("a", "b")]).crash(lambda _, n: [True, False][:n])
+    assert crashed.losses == [image.Loss(0, (True, False))]
+
+
+def test_an_image_is_the_same_when_written_or_packed(tmp_path):
+    crashed = played([rename("a", "b", into=SUB)]).crash(everything_survives)
+    crashed.write(tmp_path / "written")
+    assert crashed.differences(image.read(tmp_path / "written")) == []
+    (tmp_path / "written/sub/b").write_bytes(b"...!")
+    (tmp_path / "written/extra").mkdir()
+    assert crashed.differences(image.read(tmp_path / "written")) == ["extra", "sub/b"]
+    crashed.pack(tmp_path / "image.tar.gz", "data")
+    with tarfile.open(tmp_path / "image.tar.gz") as tar:
+        assert tar.getnames() == ["data", "data/sub", "data/sub/b"]
+        assert tar.extractfile("data/sub/b").read() == b"...."
+
+
+@pytest.fixture
+def commits_and_one_checkpoint():
+    steps = []
+    for number in range(500):
+        path = "global/pg_control" if number == 300 else f"pg_wal/{number:024X}"
+        steps += [write(b"%4d" % number), Sync(1, A, path, range(len(steps) + 1))]
+    return History(START, steps, [])
+
+
+def test_sampling_follows_the_seed(commits_and_one_checkpoint):
+    def sample(seed):
+        return list(sampling.images(commits_and_one_checkpoint, range(1001), 20, Random(seed), 2))
+
+    assert len(sample(1)) == 20
+    assert sample(1) == sample(1) != sample(2)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_sampling_reaches_rare_syncs_and_the_end(commits_and_one_checkpoint, seed):
+    points = sampling.crash_points(commits_and_one_checkpoint, range(100, 901), 10, Random(seed))
+    assert {601, 603, 900} <= set(points) <= set(range(100, 901))

@@ -1,0 +1,273 @@
+"""The recorder, under small programs that call libc by name."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from walproof.crash import disk, history, journal, recorder
+from walproof.crash.history import Sync, Write
+from walproof.errors import NoVerdict
+from walproof.tools import cc
+
+PRELUDE = """
+import ctypes, os
+from ctypes import byref, c_long as L, c_void_p as P
+from os import O_CREAT, O_RDWR, O_TRUNC, O_WRONLY
+c = ctypes.CDLL(None)
+c.fopen.restype = c.fopen64.restype = c.fdopen.restype = P
+HERE = -100
+fd = os.open("old", O_RDWR)
+class Part(ctypes.Structure):
+    _fields_ = [("bytes", ctypes.c_char_p), ("length", L)]
+parts = (Part * 2)((b"a", 1), (b"b", 1))
+"""
+OLD = b"0123456789"
+
+
+@pytest.fixture
+def record(tmp_path):
+    """Runs Python code in a recorded folder that holds the file `old` and the folder `sub`."""
+    folder, journal_file = tmp_path / "data", tmp_path / "journal"
+    (folder / "sub").mkdir(parents=True)
+    (folder / "old").write_bytes(OLD)
+
+    def run(code, beneath=None):
+        start = history.snapshot(folder)
+        journal.create(journal_file)
+        environment = os.environ | recorder.environment(recorder.build(), folder, journal_file)
+        if beneath:
+            environment["LD_PRELOAD"] += f" {beneath}"
+        command = [sys.executable, "-ISc", PRELUDE + code]
+        subprocess.run(command, cwd=folder, env=environment, check=True, timeout=120)
+        recorded = history.load(start, journal_file)
+        disk.check_replay(recorded, folder)
+        return recorded
+
+    return run
+
+
+def crash(recorded, survives):
+    played = disk.Disk(recorded)
+    played.advance(len(recorded.steps))
+    return played.crash(lambda _, sectors: [survives] * sectors)
+
+
+def both(code):
+    """The code with each plain name, and with its large-file twin."""
+    return [code.replace("@", ""), code.replace("@", "64")]
+
+
+CHANGES = {
+    b"01ab456789": [
+        "os.lseek(fd, 2, 0); c.write(fd, b'ab', 2)",
+        "os.lseek(fd, 2, 0); c.writev(fd, parts, 2)",
+        "os.lseek(fd, 2, 0); c.write(os.dup(fd), b'ab', 2)",
+        "os.lseek(fd, 2, 0); c.dprintf(fd, b'%sb', b'a')",
+        "os.lseek(fd, 2, 0); c.__dprintf_chk(fd, 1, b'%sb', b'a')",
+        "os.lseek(fd, 2, 0); os.dup2(fd, 1); os.execv('/bin/sh', ['sh', '-c', 'printf ab'])",
+        "r, w = os.pipe(); os.write(w, b'ab'); os.splice(r, fd, 2, offset_dst=2)",
+        "f = P(c.fdopen(fd, b'r+')); c.fseek(f, L(2), 0); c.fputs(b'ab', f); c.fclose(f)",
+        *both("c.pwrite@(fd, b'ab', 2, L(2))"),
+        *both("c.pwritev@(fd, parts, 2, L(2))"),
+        "c.pwritev2(fd, parts, 2, L(2), 0)",
+        "c.pwritev64v2(fd, parts, 2, L(2), 0)",
+    ],
+    b"0123456789ab": [
+        "os.pwrite(os.open('old', O_WRONLY | os.O_APPEND), b'ab', 0)",
+        *both("c.fputs(b'ab', P(c.fopen@(b'old', b'a')))  # flushed only at exit"),
+    ],
+    b"8923456789": [
+        "os.copy_file_range(os.open('old', 0), fd, 2, 8, 0)",
+        *both("c.sendfile@(fd, os.open('old', 0), byref(L(8)), L(2))"),
+    ],
+    b"012": [*both("c.ftruncate@(fd, L(3))"), *both("c.truncate@(b'old', L(3))")],
+    b"0123456789\0\0": [
+        *both("c.posix_fallocate@(fd, L(4), L(8))"),
+        *both("c.fallocate@(fd, 0, L(4), L(8))"),
+    ],
+    b"": [
+        *both("c.open@(b'old', O_WRONLY | O_TRUNC)"),
+        *both("c.__open@_2(b'old', O_WRONLY | O_TRUNC)"),
+        *both("c.__openat@_2(HERE, b'old', O_WRONLY | O_TRUNC)"),
+        *both("c.fopen@(b'old', b'w')"),
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("code", "content"), [(code, content) for content in CHANGES for code in CHANGES[content]]
+)
+def test_a_change_of_content_is_recorded_as_volatile(record, code, content):
+    recorded = record(code)
+    assert crash(recorded, survives=True).files == {"old": content}
+    assert crash(recorded, survives=False).files == {"old": OLD}
+
+
+NAMINGS = {
+    "old sub sub/new": [
+        *both("c.open@(b'sub/new', O_CREAT, 0o600)"),
+        *both("c.openat@(os.open('sub', 0), b'new', O_CREAT, 0o600)"),
+        *both("c.creat@(b'sub/new', 0o600)"),
+        *both("c.mkstemp@(n := ctypes.create_string_buffer(b'XXXXXX')); c.rename(n, b'sub/new')"),
+        "c.link(b'old', b'sub/new')",
+        "c.linkat(HERE, b'old', os.open('sub', 0), b'new', 0)",
+        "c.mkdir(b'sub/new/', 0o700)",
+        "c.mkdirat(os.open('sub', 0), b'new', 0o700)",
+    ],
+    "sub sub/new": [
+        "c.rename(b'old', os.path.abspath('sub/new').encode())",
+        "c.renameat(HERE, b'old', os.open('sub', 0), b'new')",
+        "c.renameat2(HERE, b'sub/../old', HERE, b'sub/new', 1)",
+    ],
+    "new new/old": ["os.rename('old', 'sub/old'); os.rename('sub', 'new')"],
+    "sub": ["c.unlink(b'old')", "c.unlinkat(HERE, b'old', 0)", "c.remove(b'old')"],
+    "old": ["c.rmdir(b'sub')", "c.remove(b'sub')"],
+}
+
+
+@pytest.mark.parametrize(
+    ("code", "names"), [(code, names) for names in NAMINGS for code in NAMINGS[names]]
+)
+def test_a_change_of_names_is_recorded_as_volatile(record, code, names):
+    recorded = record(code)
+    for survives, expected in ((True, names), (False, "old sub")):
+        image = crash(recorded, survives)
+        assert sorted([*image.files, *image.folders]) == expected.split()
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "os.write(fd, b'ab'); c.fsync(fd)",
+        "os.write(fd, b'ab'); c.fdatasync(os.open('old', O_WRONLY))",
+        "os.write(os.open('old', O_WRONLY | os.O_SYNC), b'ab')",
+        "os.write(os.dup(os.open('old', O_WRONLY | os.O_DSYNC)), b'ab')",
+        "c.pwritev2(fd, parts, 2, L(0), os.RWF_DSYNC)",
+        "f = P(c.fopen(b'old', b'r+')); c.fputs(b'ab', f); c.fflush(f); c.fsync(c.fileno(f))",
+    ],
+)
+def test_a_sync_makes_a_write_durable(record, code):
+    assert crash(record(code), survives=False).files == {"old": b"ab23456789"}
+
+
+@pytest.fixture
+def beneath(tmp_path):
+    """Builds a library that stands between the recorder and libc."""
+
+    def build(code):
+        source = tmp_path / "beneath.c"
+        source.write_text(f"#include <unistd.h>\n{code}\n")
+        return cc.build("beneath.so", [source], flags=["-fPIC"], link=["-shared"])
+
+    return build
+
+
+@pytest.mark.parametrize("call", ["c.sync()", "c.syncfs(os.open('sub', 0))"])
+def test_a_sync_of_everything_covers_names_and_contents(record, beneath, call):
+    # The real calls would flush the whole machine's cache.
+    idle = beneath("void sync(void) {} int syncfs(int fd) { return 0; }")
+    recorded = record(f"os.write(fd, b'ab'); os.rename('old', 'new'); {call}", idle)
+    assert crash(recorded, survives=False).files == {"new": b"ab23456789"}
+
+
+def test_a_sync_does_not_cover_a_write_made_while_it_runs(record, beneath):
+    busy = beneath('int fsync(int fd) { return pwrite(fd, "late", 4, 6) != 4; }')
+    recorded = record("os.write(fd, b'ab'); os.fsync(fd)", busy)
+    assert crash(recorded, survives=True).files == {"old": b"ab2345late"}
+    assert crash(recorded, survives=False).files == {"old": b"ab23456789"}
+
+
+def test_a_failed_sync_and_sync_file_range_cover_nothing(record, beneath):
+    failing = beneath("int fsync(int fd) { return -1; }")
+    code = "os.write(fd, b'ab'); c.fsync(fd); c.sync_file_range(fd, L(0), L(0), 7)"
+    assert not any(isinstance(step, Sync) for step in record(code, failing).steps)
+
+
+def test_racing_processes_and_threads_are_journalled_in_their_real_order(record):
+    recorded = record("""
+import threading
+def append(mark):
+    for _ in range(200):
+        os.write(fd, mark)
+child = os.fork()
+threads = [threading.Thread(target=append, args=(bytes([n, bool(child)]),)) for n in range(2)]
+[thread.start() for thread in threads]
+[thread.join() for thread in threads]
+if child:
+    os.wait()
+""")
+    assert [step.offset for step in recorded.steps] == list(range(0, 1600, 2))
+    assert len({step.pid for step in recorded.steps}) == 2
+
+
+def test_a_reused_inode_is_another_file(record):
+    code = "os.close(fd); os.unlink('old'); os.write(os.open('new', O_CREAT | O_RDWR), b'x')"
+    removal, _, write = record(code).steps
+    assert isinstance(write, Write)
+    assert write.file != removal.file
+
+
+def test_failed_calls_and_other_folders_leave_no_record_and_keep_errno(record):
+    recorded = record("""
+open("../data-too", "w").write("x")
+for call, error in ((lambda: os.mkdir("sub"), 17), (lambda: os.unlink("absent"), 2)):
+    try:
+        call()
+    except OSError as raised:
+        assert raised.errno == error
+os.write(fd, b"a")
+""")
+    assert len(recorded.steps) == 1
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("pass", "saw no I/O"),
+        ("import mmap; mmap.mmap(fd, 5)", "mmap"),
+        ("os.symlink('old', 'new')", "symbolic link"),
+        ("os.rename('old', '../gone')", "leaves the folder"),
+        ("c.fallocate(fd, 3, L(0), L(2))", "punch"),
+        ("os.write(fd, b'a'); ctypes.CDLL('libc.so.6').write(fd, b'b', 1)", "not reproduce old"),
+        ("os.write(ctypes.CDLL('libc.so.6').creat(b'new', 0o600), b'b')", "did not see appear"),
+    ],
+)
+def test_io_that_the_recorder_cannot_see_gives_no_verdict(record, code, cause):
+    with pytest.raises(NoVerdict, match=cause):
+        record(code)
+
+
+def test_io_uring_gives_no_verdict(record):
+    setup = "c.syscall(425, 4, ctypes.create_string_buffer(120))"
+    if subprocess.run(
+        [sys.executable, "-c", f"import ctypes; c = ctypes.CDLL(None); exit({setup} < 0)"]
+    ).returncode:
+        pytest.skip("this kernel refuses io_uring")
+    with pytest.raises(NoVerdict, match="io_uring"):
+        record(f"os.write(fd, b'a'); {setup}")
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda content: content.replace(b"journal 1", b"journal 2"), "of version 1"),
+        (lambda content: content[:-1], "ends inside"),
+        (lambda content: content + bytes(40), "damaged at byte"),
+    ],
+)
+def test_a_damaged_journal_is_refused(record, tmp_path, damage, cause):
+    record("os.write(fd, b'ab')")
+    file = tmp_path / "damaged"
+    file.write_bytes(damage((tmp_path / "journal").read_bytes()))
+    with pytest.raises(NoVerdict, match=cause):
+        list(journal.read(file))
+
+
+def test_a_place_taken_after_a_call_follows_its_steps(record):
+    recorded = record("""
+os.write(fd, b"a"); os.fsync(fd)
+os.write(fd, b"%d" % os.stat("../journal").st_size)
+""")
+    assert recorded.steps_before(int(bytes(recorded.steps[2].data))) == 2
