@@ -166,7 +166,7 @@ def _end(process: subprocess.Popen[bytes], quit_with: signal.Signals | None) -> 
 def within(work: Callable[[Sandbox], Answer]) -> Answer:
     """Runs `work` in a new sandbox, and leaves nothing of it behind.
 
-    The work has a thread of its own, where no KeyboardInterrupt can cut its cleaning-up short.
+    An interrupt cancels the work, and is raised only once the work has cleaned up.
     """
     cancelled = threading.Event()
 
@@ -178,16 +178,34 @@ def within(work: Callable[[Sandbox], Answer]) -> Answer:
             finally:
                 shutil.rmtree(sandbox.root, ignore_errors=True)
 
-    with ThreadPoolExecutor(1) as pool:
+    with _interrupts_deferred() as interrupts, ThreadPoolExecutor(1) as pool:
         outcome = pool.submit(work_and_clean_up)
-        try:
-            return outcome.result()
-        finally:
-            while not outcome.done():
-                # An impatient second Ctrl-C must not end the wait.
-                with contextlib.suppress(KeyboardInterrupt):
-                    cancelled.set()
-                    wait([outcome])
+        # A signal that the kernel hands to another thread would not end a wait without a limit.
+        while not wait([outcome], 0.05).done:
+            if interrupts:
+                cancelled.set()
+    return outcome.result()
+
+
+@contextlib.contextmanager
+def _interrupts_deferred() -> Iterator[list[int]]:
+    """Lists the signals that would raise KeyboardInterrupt, and raises it after the block."""
+    interrupts: list[int] = []
+    deferred = [
+        number
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        if signal.getsignal(number) is signal.default_int_handler
+        and threading.current_thread() is threading.main_thread()
+    ]
+    try:
+        for number in deferred:
+            signal.signal(number, lambda arrived, _frame: interrupts.append(arrived))
+        yield interrupts
+    finally:
+        for number in deferred:
+            signal.signal(number, signal.default_int_handler)
+    if interrupts:
+        raise KeyboardInterrupt
 
 
 @contextlib.contextmanager
