@@ -11,7 +11,7 @@ import pytest
 
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
-from walproof.pg import installation, recording, sandbox, search, tables
+from walproof.pg import installation, recording, sandbox, search, tables, wreckage
 from walproof.pg.ledger import Violation
 from walproof.pg.recovery import Failure
 from walproof.pg.server import Server
@@ -80,6 +80,7 @@ def test_a_hang_gives_no_verdict_and_leaves_nothing(on_server, monkeypatch, grac
         lock_file = (server.data / "postmaster.pid").read_text().splitlines()
         pids = [pid for (pid,) in connection.execute("SELECT pid FROM pg_stat_activity")]
         seen.update(pids=[int(lock_file[0]), *pids], shmid=lock_file[6].split()[1], at=server.data)
+        seen["shared"] = [file for pid in seen["pids"] for file in wreckage.shared_files(pid)]
         if not grace:
             # The postmaster never gets the request to quit.
             monkeypatch.setattr("subprocess.Popen.send_signal", lambda *_: None)
@@ -98,6 +99,7 @@ def test_a_hang_gives_no_verdict_and_leaves_nothing(on_server, monkeypatch, grac
         time.sleep(0.01)
     segments = [row.split()[1] for row in Path("/proc/sysvipc/shm").read_text().splitlines()]
     assert seen["shmid"] not in segments
+    assert not any(file.exists() for file in seen["shared"])
     assert not seen["at"].parents[1].exists()
 
 

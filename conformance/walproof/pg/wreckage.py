@@ -16,6 +16,9 @@ def kill_family(pid: int) -> None:
         os.kill(pid, signal.SIGSTOP)
         for child in _children(pid):
             kill_family(child)
+        # Backends make segments that the postmaster never maps.
+        for file in shared_files(pid):
+            file.unlink(missing_ok=True)
         os.kill(pid, signal.SIGKILL)
 
 
@@ -29,7 +32,7 @@ def _children(parent: int) -> list[int]:
 
 
 def shared_files(pid: int) -> list[Path]:
-    """The POSIX shared memory that a postmaster has mapped."""
+    """The POSIX shared memory that a server process has mapped."""
     try:
         maps = Path(f"/proc/{pid}/maps").read_text("utf-8", "replace")
     except OSError:
