@@ -16,7 +16,7 @@ from walproof.tools.tlc_output import Run
 
 _SECONDS = {"quick": 600.0, "deep": 6 * 3600.0}
 _HEAP_MB = {"quick": 2048, "deep": 8192}
-_BRIEF_STATES = 20_000
+_BRIEF_STATES = 10_000
 
 
 def run(
@@ -65,10 +65,10 @@ def _check(model: Model, jar: Path, workers: int, seconds: float) -> Result:
         model.module,
         model.config,
         # More workers can give a longer counterexample, and can miss a liveness violation
-        # (tlaplus issue 971). Liveness needs fairness, which no spec named Spec has.
+        # (tlaplus issue 971). Liveness needs fairness, which Spec and INIT with NEXT lack.
         workers=workers if must_hold and _without_fairness(model) else 1,
         heap_mb=_HEAP_MB[entry.tier],
-        brief=entry.tier == "quick" and (entry.distinct_states or 0) < _BRIEF_STATES,
+        brief=entry.tier == "quick" and _is_small(model),
         options=("-coverage", "10000") if must_hold else (),
     )
     started = time.monotonic()
@@ -98,8 +98,14 @@ def _check(model: Model, jar: Path, workers: int, seconds: float) -> Result:
     )
 
 
+def _is_small(model: Model) -> bool:
+    if model.entry.distinct_states is None:
+        return model.entry.expected == "violated"
+    return model.entry.distinct_states < _BRIEF_STATES
+
+
 def _without_fairness(model: Model) -> bool:
-    return config.section(model.config, "SPECIFICATION") == ["Spec"]
+    return config.section(model.config, "SPECIFICATION") in ([], ["Spec"])
 
 
 def _surprise(model: Model, run: Run, violated: str | None) -> str | None:

@@ -44,8 +44,8 @@ def timeline(
         events.append(Event(last + 1, "then", "nothing more happens, for ever"))
     elif loops_to is not None:
         events.append(Event(last + 1, "then", f"steps {loops_to + 1} to {last} repeat for ever"))
-    elif behaviour and (conclude := getattr(module, "conclude", None)):
-        events.append(Event(last, "result", conclude(behaviour[-1].state)))
+    if behaviour and (conclude := getattr(module, "conclude", None)):
+        events.append(Event(len(events), "result", conclude(behaviour[-1].state)))
     return tuple(event for event in events if event.does)
 
 

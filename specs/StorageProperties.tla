@@ -1,0 +1,78 @@
+------------------------- MODULE StorageProperties -------------------------
+(***************************************************************************)
+(* What must hold of the storage design.                                   *)
+(***************************************************************************)
+EXTENDS StorageFaults
+
+Open == phase = "running"
+
+Promise == INSTANCE Contract WITH
+    log <- [lsn \in DOMAIN wal |-> [adds |-> IF AddsRow(wal[lsn]) THEN {wal[lsn].page} ELSE {},
+                                    clears |-> PagesCut(wal[lsn])]],
+    open <- Open,
+    rows <- [p \in Pages |-> IF ~Open THEN <<>>
+                             ELSE IF Visible(p) = Torn THEN <<0>> ELSE Visible(p).rows]
+
+KeepsContract == Promise!Spec
+
+\* The rows that the first n records leave on a page.
+RowsAt(n, p) ==
+    SelectSeq([lsn \in 1..n |-> lsn],
+              LAMBDA lsn : /\ AddsRow(wal[lsn]) /\ wal[lsn].page = p
+                           /\ \A later \in lsn..n : p \notin PagesCut(wal[later]))
+
+Elements(sequence) == {sequence[i] : i \in DOMAIN sequence}
+
+AckedCommitsSurvive ==
+    /\ acked <= durable
+    /\ Open => \A p \in Pages : \A lsn \in Elements(RowsAt(Len(wal), p)) :
+                   lsn <= acked => lsn \in Elements(Visible(p).rows)
+
+\* A standby answers queries once it has passed its minimum recovery point.
+HotStandby ==
+    control.standby /\ pc["startup"] \in {"Redo", "EndRedo"} /\ replayed >= control.minRecovery
+
+\* Neither a query nor redo ever needs a torn page.
+NoTornPageServed ==
+    /\ Open \/ HotStandby => \A p \in Pages : Visible(p) # Torn
+    /\ pc["startup"] = "Redo" /\ ReadsPage(wal[replayed + 1]) => Visible(wal[replayed + 1].page) # Torn
+
+\* A whole page holds exactly the log's rows: none is missing, doubled, another page's, or from
+\* WAL that was lost.
+PagesMatch(n) == \A p \in Pages : Visible(p) = Torn \/ Visible(p).rows = RowsAt(n, p)
+NoStalePageServed == Open => PagesMatch(Len(wal))
+StandbyIsConsistent == HotStandby => PagesMatch(replayed)
+
+\* No page or copy can reach the disk ahead of its WAL.
+WalBeforeData ==
+    /\ \A p \in Pages : \A page \in Versions(data[p]) : page.lsn <= durable
+    /\ \A s \in DOMAIN copies : \A copy \in Versions(copies[s]) : copy.image.lsn <= durable
+
+\* However often it is interrupted, recovery finds its WAL and does not give up.
+RecoverySucceeds ==
+    phase # "failed" /\ removed.cached <= control.redo /\ control.checkpoint <= durable
+
+BackupRestores == control.standby => RecoverySucceeds /\ NoTornPageServed /\ StandbyIsConsistent
+
+\* After XLogFlush(lsn), XLogNeedsFlush(lsn) is false.
+FlushChecksAgree ==
+    \A w \in Writers : pc[w] \in {"CopyPages", "SyncCopies", "WritePages"}
+                       => ~NeedsFlush(FlushTarget(batch[w].images))
+
+-----------------------------------------------------------------------------
+\* A step that finishes work is taken in the end.  Nothing obliges anyone to begin new work.
+Fairness ==
+    /\ \A b \in Backends : WF_vars(LogChange(b))
+    /\ \A w \in Writers : WF_vars(FlushWal(w) \/ CopyPages(w) \/ SyncCopies(w) \/ WritePages(w))
+    /\ WF_vars(StartWrite("checkpointer"))
+    /\ WF_vars(WriteWal) /\ WF_vars(SyncWal) /\ WF_vars(Commit) /\ WF_vars(Reclaimer)
+    /\ WF_vars(SyncData \/ LogCheckpoint \/ UpdateControlFile \/ RemoveOldWal)
+    /\ WF_vars(Startup) /\ WF_vars(phase = "finishing" /\ BeginCheckpoint)
+    /\ WF_vars(phase = "recovering" /\ (EvictPage \/ \E w \in Evictors : StartWrite(w)))
+
+FairSpec == Init /\ [][NextOrFault]_vars /\ Fairness
+
+WritesFinish == \A w \in Writers : []<>(pc[w] = "StartWrite")
+CheckpointsFinish == []<>(pc["checkpoint"] = "BeginCheckpoint")
+RecoveryFinishes == []<>Open
+=============================================================================
