@@ -1,0 +1,38 @@
+# `make` builds the library. `make test` runs the C tests under ASan and UBSan.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+REQUIRED = -std=c11 -pthread -Wall -Wextra -Wshadow -Wno-unused-parameter -Iinclude -Isrc -MMD
+SANITIZE = -O1 -g -Werror -fsanitize=address,undefined -fno-sanitize-recover=all
+LIBS = -llz4 -lzstd
+
+SOURCES = $(wildcard src/*.c)
+TESTS = $(patsubst tests/%.c,$(BUILD)/sanitized/tests/%,$(wildcard tests/test_*.c))
+
+.PHONY: all test clean
+.SECONDARY:
+
+all: $(BUILD)/libwalproof.a
+
+$(BUILD)/libwalproof.a: $(SOURCES:%.c=$(BUILD)/%.o)
+	$(RM) $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(REQUIRED) $(CFLAGS) -c $< -o $@
+
+$(BUILD)/sanitized/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(REQUIRED) $(SANITIZE) -c $< -o $@
+
+$(TESTS): %: %.o $(BUILD)/sanitized/tests/support.o $(SOURCES:%.c=$(BUILD)/sanitized/%.o)
+	$(CC) -pthread $(SANITIZE) $^ $(LIBS) -o $@
+
+test: $(TESTS)
+	@set -e; for test in $^; do $$test; done
+
+clean:
+	$(RM) -r $(BUILD)
+
+-include $(wildcard $(BUILD)/*/*.d $(BUILD)/sanitized/*/*.d)

@@ -1,0 +1,87 @@
+/* The first and last steps of recovery.  Between them come repair.c and redo.c. */
+#include "store.h"
+
+static bool needs_no_images(wp_mode mode)
+{
+    return mode == WP_DOUBLE_WRITES || mode == WP_ATOMIC_WRITES;
+}
+
+/* Finds the end of the log, and refuses if its replay could tear a page that has no image. */
+static wp_status scan_wal(wp_store *store, wp_lsn *end)
+{
+    wp_mode logged_under = store->control.mode;
+    wp_frame frame;
+    wp_record record;
+    wp_status status;
+    for (*end = store->control.redo; (status = wp_wal_read(&store->wal, *end, &frame)) == WP_OK;
+         *end = frame.end) {
+        WP_TRY(wp_record_decode(frame.payload, frame.payload_size, &record));
+        if (record.kind == WP_RECORD_CHECKPOINT)
+            logged_under = record.mode;
+        else if (needs_no_images(logged_under) && !needs_no_images(store->options.mode))
+            return WP_FAIL(
+                WP_REFUSED,
+                "the WAL to replay has no page images: recover with %s, then change to %s",
+                wp_mode_name(logged_under), wp_mode_name(store->options.mode));
+    }
+    if (status != WP_NOT_FOUND)
+        return status;
+    if (*end < wp_max(store->control.checkpoint, store->control.min_recovery))
+        return WP_FAIL(WP_CORRUPT, "the WAL ends before the point that the control file names");
+    return WP_OK;
+}
+
+wp_status wp_step_start_server(wp_store *store)
+{
+    wp_lsn end;
+    WP_TRY(wp_await(store, store->phase == WP_DOWN));
+    WP_TRY(wp_control_read(store->vfs, &store->control));
+    WP_TRY(wp_check_mode(store->options.mode, store->control.checksums));
+    store->wal.segment_size = store->control.segment_size;
+    WP_TRY(scan_wal(store, &end));
+    store->wal.inserted = store->wal.written = store->wal.flushed = end;
+    store->redo_point = store->startup.replayed = store->control.redo;
+    store->phase = WP_RECOVERING;
+    store->startup.next = WP_SYNC_DATA_DIRECTORY;
+    return WP_OK;
+}
+
+wp_status wp_step_sync_data_directory(wp_store *store)
+{
+    WP_TRY(wp_await(store, store->startup.next == WP_SYNC_DATA_DIRECTORY));
+    WP_MUST(store, wp_wal_trim(&store->wal));
+    /* After a process crash, what was just read may be only in the OS cache. */
+    WP_MUST(store, wp_vfs_sync_all(store->vfs));
+    store->startup.next = WP_REPAIR_PAGES;
+    return WP_OK;
+}
+
+wp_status wp_step_end_redo(wp_store *store)
+{
+    WP_TRY(wp_await(store, store->startup.next == WP_END_REDO &&
+                               store->checkpoint.next == WP_BEGIN_CHECKPOINT));
+    if (store->startup.invalid_count > 0)
+        return wp_must(
+            store, WP_FAIL(WP_CORRUPT, "the WAL changes block %u of relation %u, which is missing",
+                           store->startup.invalid->block, store->startup.invalid->relation));
+    if (store->control.standby) {
+        wp_control promoted = store->control;
+        promoted.standby = false;
+        WP_TRY(wp_set_control(store, promoted));
+    }
+    store->phase = WP_FINISHING;
+    store->startup.next = WP_OPEN_FOR_WRITES;
+    return WP_OK;
+}
+
+wp_status wp_step_open_for_writes(wp_store *store)
+{
+    /* No change is logged before a checkpoint has recorded this start's mode. */
+    WP_TRY(wp_await(store, store->startup.next == WP_OPEN_FOR_WRITES &&
+                               store->control.checkpoint > store->startup.replayed &&
+                               store->checkpoint.next == WP_BEGIN_CHECKPOINT));
+    store->phase = WP_RUNNING;
+    store->startup.replayed = 0;
+    store->startup.next = WP_START_SERVER;
+    return WP_OK;
+}

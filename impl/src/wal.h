@@ -1,0 +1,71 @@
+/*
+ * The write-ahead log: one stream of frames, cut into segment files of equal size at any byte.
+ *
+ *    0  u32  CRC-32C of the rest
+ *    4  u32  size of the frame
+ *    8  u64  where it starts, which tells it from an old frame in a recycled segment
+ *   16       the payload
+ *
+ * A frame's LSN is where it ends.  The log ends before the first frame that is not whole.
+ * Always flushed <= written <= inserted.
+ */
+#ifndef WP_WAL_H
+#define WP_WAL_H
+
+#include "vfs.h"
+
+#define WP_WAL_PREFIX "wal."
+#define WP_FRAME_HEADER_SIZE 16
+#define WP_MAX_FRAME_SIZE (WP_PAGE_SIZE + 256)
+
+typedef struct {
+    uint64_t number;
+    int file;
+} wp_segment;
+
+typedef struct {
+    wp_vfs *vfs;
+    uint32_t segment_size;
+    wp_lsn inserted, written, flushed;
+    uint8_t *unwritten; /* the bytes from `written` to `inserted` */
+    size_t unwritten_room;
+    wp_segment *writing; /* kept open until synced, so that no write error goes unreported */
+    size_t writing_count;
+    bool has_new_segment;
+    wp_segment reading;
+} wp_wal;
+
+typedef struct {
+    wp_lsn end;
+    const uint8_t *payload;
+    size_t payload_size;
+    uint8_t bytes[WP_MAX_FRAME_SIZE];
+} wp_frame;
+
+void wp_wal_init(wp_wal *wal, wp_vfs *vfs, uint32_t segment_size);
+void wp_wal_close(wp_wal *wal);
+
+wp_status wp_wal_insert(wp_wal *wal, const uint8_t *payload, size_t size);
+wp_status wp_wal_write(wp_wal *wal);
+wp_status wp_wal_sync(wp_wal *wal);
+
+/* Writes and syncs all that is inserted, unless `lsn` is flushed already. */
+wp_status wp_wal_flush(wp_wal *wal, wp_lsn lsn);
+
+/* Read from the files.  wp_wal_read gives WP_NOT_FOUND at the end of the log. */
+wp_status wp_wal_read_bytes(wp_wal *wal, wp_lsn from, uint8_t *bytes, size_t size);
+wp_status wp_wal_read(wp_wal *wal, wp_lsn start, wp_frame *frame);
+
+/*
+ * Removes what lies past `written`, or a frame that outlived a lost one could rejoin the log when
+ * new frames fill the gap.  The caller syncs.
+ */
+wp_status wp_wal_trim(wp_wal *wal);
+
+/* Recycles or removes the segments that lie wholly before `keep`. */
+wp_status wp_wal_recycle(wp_wal *wal, wp_lsn keep);
+
+/* Copies the flushed log to another folder.  The caller syncs. */
+wp_status wp_wal_copy(wp_wal *wal, wp_vfs *target);
+
+#endif

@@ -1,0 +1,154 @@
+/* The steps that take a batch of dirty pages to disk, and that free doublewrite slots. */
+#include <stdlib.h>
+
+#include "crc32c.h"
+#include "store.h"
+
+void wp_writer_free(wp_writer *writer)
+{
+    free(writer->snapshots);
+    *writer = (wp_writer){0};
+}
+
+uint8_t *wp_snapshot(const wp_writer *writer, uint32_t index)
+{
+    return writer->snapshots + index * WP_SLOT_SIZE + WP_SLOT_HEADER_SIZE;
+}
+
+static wp_page_id page_after(wp_page_id first, uint32_t distance)
+{
+    return (wp_page_id){first.relation, first.block + distance};
+}
+
+/* This must choose its branch as wp_step_flush_wal does. */
+static bool needs_flush(const wp_store *store, wp_lsn lsn)
+{
+    if (wp_insert_allowed(store))
+        return lsn > store->wal.flushed;
+    return store->control.standby && lsn > store->control.min_recovery;
+}
+
+static bool may_join(const wp_store *store, wp_page_id first, uint32_t index, wp_batch_kind kind)
+{
+    const wp_buffer *buffer = wp_pool_find(&store->pool, page_after(first, index));
+    if (!buffer || !buffer->dirty || wp_is_busy(buffer))
+        return false;
+    if (kind == WP_BATCH_CHECKPOINT)
+        return buffer->needed;
+    return index == 0 || (kind == WP_BATCH_EAGER && !needs_flush(store, wp_page_lsn(buffer->page)));
+}
+
+static uint32_t batch_size(const wp_store *store, wp_page_id first, wp_batch_kind kind)
+{
+    uint64_t limit = wp_min(store->options.combine_limit, (uint64_t)UINT32_MAX - first.block + 1);
+    /* A batch that the buffer cannot hold would wait for ever. */
+    if (store->options.mode == WP_DOUBLE_WRITES)
+        limit = wp_min(limit, store->copies.count);
+    uint32_t count = 0;
+    while (count < limit && may_join(store, first, count, kind))
+        count++;
+    return count;
+}
+
+static void go_on_to_write(const wp_store *store, wp_writer *writer)
+{
+    writer->next = store->options.mode == WP_DOUBLE_WRITES ? WP_COPY_PAGES : WP_WRITE_PAGES;
+}
+
+wp_status wp_step_start_write(wp_store *store, wp_writer *writer, wp_page_id first,
+                              wp_batch_kind kind)
+{
+    uint32_t count = batch_size(store, first, kind);
+    WP_TRY(wp_await(store, writer->next == WP_START_WRITE));
+    if (count == 0)
+        return WP_WAIT;
+    uint8_t *snapshots = realloc(writer->snapshots, count * WP_SLOT_SIZE);
+    if (!snapshots)
+        return WP_OUT_OF_MEMORY();
+    *writer = (wp_writer){
+        .first = first, .count = count, .redo = store->redo_point, .snapshots = snapshots};
+    for (uint32_t i = 0; i < count; i++) {
+        wp_buffer *buffer = wp_pool_find(&store->pool, page_after(first, i));
+        buffer->being_written = true;
+        buffer->just_dirtied = false;
+        memcpy(wp_snapshot(writer, i), buffer->page, WP_PAGE_SIZE);
+        if (store->control.checksums)
+            wp_seal(wp_snapshot(writer, i), WP_PAGE_SIZE);
+        writer->highest_lsn = wp_max(writer->highest_lsn, wp_page_lsn(buffer->page));
+    }
+    if (needs_flush(store, writer->highest_lsn))
+        writer->next = WP_FLUSH_WAL;
+    else
+        go_on_to_write(store, writer);
+    return WP_OK;
+}
+
+wp_status wp_step_flush_wal(wp_store *store, wp_writer *writer)
+{
+    WP_TRY(wp_await(store, writer->next == WP_FLUSH_WAL));
+    if (wp_insert_allowed(store))
+        WP_MUST(store, wp_wal_flush(&store->wal, writer->highest_lsn));
+    else
+        WP_TRY(wp_advance_min_recovery(store, writer->highest_lsn));
+    go_on_to_write(store, writer);
+    return WP_OK;
+}
+
+wp_status wp_step_copy_pages(wp_store *store, wp_writer *writer)
+{
+    WP_TRY(wp_await(store, writer->next == WP_COPY_PAGES));
+    WP_TRY(wp_copies_claim(&store->copies, writer->count, writer->slots));
+    writer->slot_count = writer->count;
+    for (uint32_t i = 0; i < writer->count; i++)
+        wp_slot_seal(writer->snapshots + i * WP_SLOT_SIZE, page_after(writer->first, i),
+                     writer->redo);
+    WP_MUST(store,
+            wp_copies_write(&store->copies, writer->snapshots, writer->slots, writer->count));
+    writer->next = WP_SYNC_COPIES;
+    return WP_OK;
+}
+
+wp_status wp_step_sync_copies(wp_store *store, wp_writer *writer)
+{
+    WP_TRY(wp_await(store, writer->next == WP_SYNC_COPIES));
+    WP_MUST(store, wp_copies_sync(&store->copies));
+    writer->next = WP_WRITE_PAGES;
+    return WP_OK;
+}
+
+wp_status wp_step_write_pages(wp_store *store, wp_writer *writer)
+{
+    WP_TRY(wp_await(store, writer->next == WP_WRITE_PAGES));
+    struct iovec pages[WP_MAX_COMBINE_LIMIT];
+    for (uint32_t i = 0; i < writer->count; i++)
+        pages[i] = (struct iovec){wp_snapshot(writer, i), WP_PAGE_SIZE};
+    WP_MUST(store, wp_relations_write(&store->relations, writer->first, pages, (int)writer->count));
+    for (uint32_t i = 0; i < writer->slot_count; i++)
+        store->copies.slots[writer->slots[i]] = WP_SLOT_WRITTEN;
+    for (uint32_t i = 0; i < writer->count; i++) {
+        wp_buffer *buffer = wp_pool_find(&store->pool, page_after(writer->first, i));
+        buffer->being_written = false;
+        buffer->dirty = buffer->just_dirtied;
+        /* A snapshot from before the redo point serves the checkpoint only if it is current. */
+        if (!buffer->dirty || writer->redo == store->redo_point)
+            buffer->needed = false;
+    }
+    *writer = (wp_writer){.snapshots = writer->snapshots};
+    return WP_OK;
+}
+
+wp_status wp_step_note_slots(wp_store *store)
+{
+    WP_TRY(wp_await(store, !store->reclaiming));
+    store->reclaiming = wp_copies_relabel(&store->copies, WP_SLOT_WRITTEN, WP_SLOT_SYNCING) > 0;
+    return wp_await(store, store->reclaiming);
+}
+
+wp_status wp_step_free_slots(wp_store *store)
+{
+    WP_TRY(wp_await(store, store->reclaiming));
+    WP_MUST(store, wp_relations_sync(&store->relations));
+    wp_copies_relabel(&store->copies, WP_SLOT_SYNCING, WP_SLOT_FREE);
+    store->reclaiming = false;
+    return WP_OK;
+}
