@@ -1,0 +1,1 @@
+"""The `conform` job: holds the C engine against the specs, in both directions."""

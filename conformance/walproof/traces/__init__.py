@@ -1,0 +1,1 @@
+"""Traces: their files, and checking them against the specs with TLC."""

@@ -1,0 +1,51 @@
+"""Tells a trace, and the step at which it failed."""
+
+from typing import Any
+
+import msgspec
+
+from walproof.results import Event
+from walproof.timeline import narrate
+from walproof.tools import tlc_output
+from walproof.traces import values
+from walproof.traces.values import Step, Trace
+
+CONFORMS = "ConformsToSpec"
+
+
+def timeline(trace: Trace, mismatch: bool = False) -> tuple[Event, ...]:
+    """With `mismatch`, the last step is one that the spec rejected, so it is only named."""
+    steps = trace.steps[:-1] if mismatch else trace.steps
+    behaviour = [tlc_output.Step(step.action, values.plain(step.state)) for step in steps]
+    events = []
+    for number, step in enumerate(steps[1:], 1):
+        if step.blocked:
+            events.append(Event(number, "engine", f"declines {call(step)}"))
+        else:
+            told = _narrate(trace.kind.name, behaviour[number - 1 : number + 1])
+            events += [msgspec.structs.replace(event, step=number) for event in told[:1]]
+    if mismatch:
+        last = trace.steps[-1]
+        does = f"{'declines' if last.blocked else 'takes'} {call(last)}"
+        events.append(Event(len(steps), "engine", does, "the spec disagrees"))
+    else:
+        conclusion = _narrate(trace.kind.name, behaviour[-1:])
+        events += [msgspec.structs.replace(event, step=len(steps) - 1) for event in conclusion]
+    return tuple(events)
+
+
+def call(step: Step[Any]) -> str:
+    arguments = ", ".join(f"{name}={value}" for name, value in step.args.items())
+    return f"{step.action}({arguments})" if arguments else step.action
+
+
+def mismatch_cause(trace: Trace, mismatch: str) -> str:
+    return f"step {len(trace.steps) - 1}, {call(trace.steps[-1])}:\n{mismatch}"
+
+
+def _narrate(narrator: str, behaviour: list[tlc_output.Step]) -> tuple[Event, ...]:
+    try:
+        return narrate.timeline(narrator, behaviour)
+    except (LookupError, ValueError, StopIteration):
+        # An unchecked trace may hold steps that make no sense. Show what they change.
+        return narrate.timeline(None, behaviour)

@@ -1,0 +1,96 @@
+"""What a trace is made of, and how its values become TLA+ values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+
+from walproof.tools import tla_values
+
+# No string in a trace can hold anything that TLC or a terminal would read as syntax.
+Word = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_-]*$(?!\n)", max_length=64)]
+Number = Annotated[int, msgspec.Meta(ge=-1, le=2**31 - 1)]
+Size = Annotated[int, msgspec.Meta(ge=1, le=64)]
+Argument = bool | Number | Word
+
+
+class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="camel"):
+    """A TLA+ record. In it, a tuple is a sequence, a frozenset a set and a dict a function."""
+
+
+class Constants(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="pascal"):
+    """The values of a spec's constants."""
+
+
+State = TypeVar("State", bound=Record)
+
+
+class Step(
+    msgspec.Struct,
+    Generic[State],
+    frozen=True,
+    kw_only=True,
+    forbid_unknown_fields=True,
+    omit_defaults=True,
+):
+    action: Word
+    args: dict[Word, Argument] = {}  # noqa: RUF012 (msgspec copies the default)
+    # The implementation declined the step, so the spec must not allow it either.
+    blocked: bool = False
+    state: State
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A spec that traces can be checked against. Its name is also its narrator's."""
+
+    name: str
+    module: str
+    constants: type[Constants]
+    state: type[Record]
+    # The parameters of each action.
+    actions: Mapping[str, Mapping[str, type]]
+
+
+@dataclass(frozen=True)
+class Trace:
+    kind: Kind
+    constants: Constants
+    # The first is Init.
+    steps: list[Step[Any]]
+
+
+def plain(value: Any) -> Any:
+    """The value as `tla_values` would read it from TLC's output."""
+    if isinstance(value, msgspec.Struct):
+        fields = zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)
+        return tla_values.Mapping((name, plain(field)) for name, field in fields)
+    if isinstance(value, dict):
+        return tla_values.Mapping((key, plain(field)) for key, field in value.items())
+    if isinstance(value, tuple | frozenset):
+        return type(value)(map(plain, value))
+    return value
+
+
+def wire(value: Any) -> str:
+    """The value as TraceLines.java reads it."""
+    kind = type(value)
+    if kind is int:
+        return f"i{value}"
+    if kind is str:
+        return f"s{value}"
+    if kind is bool:
+        return "T" if value else "F"
+    if kind is tuple or kind is frozenset:
+        return " ".join([f"{'(' if kind is tuple else '{'}{len(value)}", *map(wire, value)])
+    if kind is not dict:
+        value = dict(
+            zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)
+        )
+    return " ".join([f"[{len(value)}", *(f"{name} {wire(field)}" for name, field in value.items())])
+
+
+def assignments(constants: Constants) -> str:
+    """The constants as lines of a TLC config."""
+    return "".join(f"    {name} = {tla_values.show(v)}\n" for name, v in plain(constants).items())
