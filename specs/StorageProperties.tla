@@ -17,9 +17,9 @@ KeepsContract == Promise!Spec
 
 \* The rows that the first n records leave on a page.
 RowsAt(n, p) ==
-    SelectSeq([lsn \in 1..n |-> lsn],
-              LAMBDA lsn : /\ AddsRow(wal[lsn]) /\ wal[lsn].page = p
-                           /\ \A later \in lsn..n : p \notin PagesCut(wal[later]))
+    LET lastCut == Max({0} \cup {lsn \in 1..n : p \in PagesCut(wal[lsn])})
+    IN  SelectSeq([lsn \in 1..n |-> lsn],
+                  LAMBDA lsn : wal[lsn].page = p /\ AddsRow(wal[lsn]) /\ lsn > lastCut)
 
 Elements(sequence) == {sequence[i] : i \in DOMAIN sequence}
 

@@ -17,6 +17,10 @@ RoomForChange == InLog(IsCommit) + Cardinality(Locked \ {0}) < MaxChanges
 \* Segments so small that WAL is removed record by record.
 AllThatIsRemovable == {Removable}
 
+\* A reduction that hides no violation.  No other step reads `acked`, and each safety property
+\* only gets stricter as it grows, so it is enough to acknowledge as early as possible.
+AckAtOnce == Open /\ Commits # {} => acked' > acked
+
 WithinBounds(step) ==
     CASE step = "LockPage" -> RoomForChange
       [] step = "BeginCheckpoint" -> InLog(LAMBDA r : r.kind = "checkpoint") < MaxCheckpoints
