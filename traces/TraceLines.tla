@@ -10,7 +10,7 @@
 (* the spec allows and that equal the line's state.  If none is left, the  *)
 (* line is rejected.                                                       *)
 (***************************************************************************)
-EXTENDS Naturals
+EXTENDS Naturals, TLC
 
 VARIABLES lineNumber, awake
 
@@ -26,10 +26,13 @@ Offer(state) == CHOOSE result \in {} : TRUE
 \* FALSE.  Notes that the spec allows a step which the line says was blocked.
 Object(action) == CHOOSE result \in {} : TRUE
 
+\* TLC evaluates this, as an invariant, on each state that it keeps.
+ReportAwake(violated) == awake => Accept(TLCEval(violated))
+
 NotStarted == lineNumber = 0 /\ awake = FALSE
 
 \* Take(line) is the spec's action for a line, and Stay leaves the spec's variables unchanged.
-\* Matches(state) compares the next state with a line's, and calls Accept or Offer.
+\* Matches(state) compares the next state with a line's, and calls Offer if they differ.
 FollowLine(Take(_), Stay(_), Matches(_)) ==
     \E line \in {Line(lineNumber + 1)} :
         /\ lineNumber' = lineNumber + 1

@@ -2,7 +2,7 @@
 (***************************************************************************)
 (* Binds the lines of a storage trace to the actions of the design.        *)
 (***************************************************************************)
-EXTENDS StorageProperties, TraceLines, TLC
+EXTENDS StorageProperties, TraceLines
 
 \* Every variable but the count of faults.  Left out within them: records in recycled segments,
 \* and the program counters of processes that have only one step.
@@ -77,8 +77,9 @@ Take(line) ==
         \/ Is("Decay") /\ Decay
 
 Stay(line) == UNCHANGED vars
-Matches(state) == IF Observed' = state THEN Accept(TLCEval(Violated')) ELSE Offer(Observed')
+Matches(state) == IF Observed' = state THEN TRUE ELSE Offer(Observed')
 
 TraceInit == Init /\ NotStarted
 TraceNext == FollowLine(Take, Stay, Matches)
+TraceReport == ReportAwake(Violated)
 =============================================================================

@@ -23,6 +23,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+trace = typer.Typer(help="Work with saved traces.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(trace, name="trace")
 
 
 class Format(StrEnum):
@@ -45,6 +47,23 @@ TlcJar = Annotated[
 ]
 
 
+@app.command("all")
+def run_all(out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
+    """Run check, conform and pg with their defaults, and sum up."""
+    from walproof.conform import job as conform_job
+    from walproof.models import job as check_job
+    from walproof.pg import job as pg_job
+
+    jobs: dict[str, Callable[[], list[Result]]] = {
+        "check": lambda: check_job.run(paths.MODELS),
+        "conform": lambda: conform_job.run(out),
+        "pg": lambda: pg_job.run(out, None, (), (), 0),
+    }
+    for name in jobs:
+        store.begin(out, name)
+    _finish([r for name, job in jobs.items() for r in _run(name, out, job)], style, full=False)
+
+
 @app.command()
 def check(
     names: Annotated[list[str] | None, typer.Argument(help="Model names or globs.")] = None,
@@ -65,6 +84,50 @@ def check(
         "check", out, lambda: job.run(paths.MODELS, names or (), chosen, shard, tlc_jar, timeout)
     )
     _finish(results, style, full=bool(names))
+
+
+@app.command()
+def conform(
+    seed: Seed = 0,
+    examples: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Runs of the main state machine.")
+    ] = None,
+    mutants: Annotated[
+        bool, typer.Option("--mutants", help="Also check that engines with a bug are rejected.")
+    ] = False,
+    impl: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="An engine to test in place of impl/.")
+    ] = None,
+    tlc_jar: TlcJar = None,
+    out: Out = DEFAULT_OUT,
+    style: Style = Format.text,
+) -> None:
+    """Hold the C engine against the specs, in both directions."""
+    from walproof.conform import job
+
+    runs = examples or job.DEFAULT_EXAMPLES
+    _finish(_run("conform", out, lambda: job.run(out, seed, runs, impl, mutants, tlc_jar)), style)
+
+
+@trace.command("check")
+def trace_check(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
+    tlc_jar: TlcJar = None,
+    out: Out = DEFAULT_OUT,
+    style: Style = Format.text,
+) -> None:
+    """Check saved traces: each step against its spec, and each state against the properties."""
+    from walproof.traces import job
+
+    _finish(_run("trace", out, lambda: job.check(files, tlc_jar)), style)
+
+
+@trace.command("show")
+def trace_show(file: Path, out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
+    """Print a saved trace as a timeline, without checking it."""
+    from walproof.traces import job
+
+    print(formats.as_timeline(job.show(file), style.value))
 
 
 @app.command()

@@ -55,7 +55,7 @@ def run(
         tasks[model.name] = partial(graph.replay, model, program, out, repeat, tlc_jar)
     results = parallel.side_by_side(lambda name: _attempt(name, tasks[name]), tasks)
     if with_mutants:
-        results += mutants.run(SUITES, impl, out, seed, tlc_jar)
+        results += mutants.run(SUITES, impl, out, seed, tlc_jar, f"{repeat} --mutants")
     return results
 
 

@@ -16,7 +16,7 @@ from walproof.traces import file, story
 from walproof.traces.checker import Checker
 from walproof.traces.values import Argument, Constants, Kind, Trace
 
-_RULES_IN_A_RUN = 60
+_RULES_IN_A_RUN = 30
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def explore(session: Session, seed: int, examples: int, shrink: bool) -> Failure
         verbosity=hypothesis.Verbosity.quiet,
     )
 
-    @hypothesis.seed(seed)
+    @hypothesis.seed(f"{session.suite.name} {seed}")
     def make_machine() -> RuleBasedStateMachine:
         return session.suite.machine(session)
 

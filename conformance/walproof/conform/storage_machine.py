@@ -29,6 +29,7 @@ blocks = [f"page{n}" for n in range(1, 5)] + [f"slot{n}" for n in range(1, 4)]
 fates = st.fixed_dictionaries(
     {"keep": st.integers(0, 4), "rest": masks} | dict.fromkeys(blocks, masks)
 )
+faults = st.sampled_from(["PowerLoss"] * 4 + ["ProcessCrash"] * 2 + ["Decay"])
 # How far recovery gets before other rules have their turn: mostly to its end.
 recovery_steps = st.sampled_from([0, 200, 200, 200, 200]) | st.integers(0, 12)
 
@@ -43,6 +44,15 @@ def _is_up(machine: "StorageMachine") -> bool:
 
 def _is_running(machine: "StorageMachine") -> bool:
     return machine.can_go_on and machine.state.phase == "running"
+
+
+def _has_something_to_lose(machine: "StorageMachine") -> bool:
+    state = machine.state
+    return (
+        state.phase != "running"
+        or bool(state.dirty)
+        or any(block.unsynced or block.cached.rows for block in state.data)
+    )
 
 
 class StorageMachine(RuleBasedStateMachine):
@@ -107,7 +117,7 @@ class StorageMachine(RuleBasedStateMachine):
         for index in sorted(actions):
             self.take(("WriteWal", "SyncWal", "Commit")[index])
 
-    @precondition(_is_running)
+    @precondition(lambda self: _is_running(self) and _has_something_to_lose(self))
     @rule(action=st.sampled_from(["Truncate", "Drop"]), page=pages)
     def cut(self, action: str, page: int) -> None:
         self.take(action, page=page)
@@ -122,19 +132,41 @@ class StorageMachine(RuleBasedStateMachine):
             if not self._write_step(_pick(self.writers, who), page, eager):
                 break
 
-    @precondition(_is_up)
+    @precondition(_is_running)
+    @rule(
+        who=picks,
+        first=pages,
+        count=st.integers(1, 3),
+        hint=st.booleans(),
+        steps=st.integers(1, 5) | st.just(5),
+    )
+    def change_and_write(self, who: int, first: int, count: int, hint: bool, steps: int) -> None:
+        """What the other rules reach only by luck: neighbours on their way to disk together."""
+        for page in range(first, min(first + count, self.constants.page_count + 1)):
+            if not (hint and self.take("SetHint", page=page)):
+                self._change_now(page)
+        if count > 1:
+            self._flush_wal()
+        writer = _pick(self.writers, who)
+        if writer == "checkpointer":
+            self.take("BeginCheckpoint")
+        for _ in range(steps):
+            if not (self._write_step(writer, first, True) or self._finish_others()):
+                break
+
+    @precondition(lambda self: _is_up(self) and bool(self.state.slot_state))
     @rule()
     def reclaim(self) -> None:
         self.take(self.state.pc["reclaim"])
 
-    @precondition(_is_up)
+    @precondition(lambda self: _is_up(self) and _has_something_to_lose(self))
     @rule(steps=st.integers(1, 4) | st.just(40))
     def checkpoint(self, steps: int) -> None:
         self._run_checkpoint(steps)
 
     @precondition(_is_running)
     @rule(
-        steps=st.integers(1, 8),
+        steps=st.integers(1, 3) | st.just(8),
         overlap=st.integers(0, 2),
         dirtied=st.booleans(),
         then=recovery_steps,
@@ -143,7 +175,12 @@ class StorageMachine(RuleBasedStateMachine):
         for _ in range(steps):
             action = self.state.pc["backup"]
             if action == "Done":
-                if self.take("RestoreBackup") or (self._flush_wal() and self.take("RestoreBackup")):
+                # WAL from after the backup, for the standby to replay.
+                for page in range(1, overlap + 1):
+                    self._change_now(page)
+                    self._run_checkpoint(40 if dirtied else 0)
+                self._flush_wal()
+                if self.take("RestoreBackup"):
                     self._recover(overlap, then, restartpoints=dirtied)
                 return
             if action == "BackUpPage" and dirtied:
@@ -153,32 +190,39 @@ class StorageMachine(RuleBasedStateMachine):
 
     # ---- Faults and recovery ----
 
-    @rule(fates=fates, pick=picks, then=recovery_steps)
-    def lose_power(self, fates: Fates, pick: int, then: int) -> None:
-        self.take("PowerLoss", **fates)
+    @precondition(_has_something_to_lose)
+    @rule(fault=faults, fates=fates, pick=picks, then=recovery_steps)
+    def fail(self, fault: str, fates: Fates, pick: int, then: int) -> None:
+        self._strike(fault, fates, pick)
         self._recover(pick, then)
 
-    @precondition(_is_up)
-    @rule(pick=picks, then=recovery_steps)
-    def crash(self, pick: int, then: int) -> None:
-        self.take("ProcessCrash")
-        self._recover(pick, then)
+    @precondition(_is_running)
+    @rule(page=pages, passed=st.integers(0, 3), fates=fates, pick=picks, then=recovery_steps)
+    def fail_sync(self, page: int, passed: int, fates: Fates, pick: int, then: int) -> None:
+        """Follows a change to disk, lets some of the syncs on its way pass, and fails the next."""
+        self._change_now(page)
+        self.take("WriteWal")
+        for _ in range(12):
+            if (due := self._syncs_due()) and (passed := passed - 1) < 0:
+                fault, during, by = _pick(due, pick)
+                self.take(fault, during=during, by=by, **fates)
+                self._recover(pick, then)
+                return
+            if self.state.flushed < self.state.written:
+                self.take("SyncWal")
+            elif not ((pick % 2 and self.take("NoteSlots")) or self._checkpoint_step()):
+                return
 
-    @precondition(lambda self: _is_up(self) and bool(self._syncs_due()))
-    @rule(fates=fates, pick=picks, then=recovery_steps)
-    def fail_sync(self, fates: Fates, pick: int, then: int) -> None:
-        fault, during, by = _pick(self._syncs_due(), pick)
-        if self.take(fault, during=during, by=by, **fates):
-            self._recover(pick, then)
-
-    @precondition(lambda self: self.constants.checksums and bool(self.state.control.checkpoint))
-    @rule(damaged=pages, slot=st.integers(0, 3), pick=picks)
-    def decay(self, damaged: int, slot: int, pick: int) -> None:
-        self.take("PowerLoss")
-        self.session.excused = _AFTER_DECAY
-        self.take("Decay", damaged=damaged)
-        if 1 <= slot <= len(self.state.copies):
-            self.take("Decay", slot=slot)
+    @precondition(_is_running)
+    @rule(page=pages, writes=st.integers(1, 3), fault=faults, fates=fates, pick=picks)
+    def rewrite_and_fail(self, page: int, writes: int, fault: str, fates: Fates, pick: int) -> None:
+        """Leaves several versions of a page unsynced, with their copies, for a fault to meet."""
+        for _ in range(writes):
+            self._begin_write_of(page)
+            self._write_step("evictor2", page)
+        if fault == "Decay" and pick % 2:
+            self._run_checkpoint(40)
+        self._strike(fault, fates, pick)
         self._recover(pick, 200)
 
     @precondition(lambda self: self.can_go_on and self.state.phase != "running")
@@ -194,6 +238,8 @@ class StorageMachine(RuleBasedStateMachine):
 
     def _flush_wal(self) -> bool:
         self.take("WriteWal")
+        # Between the write and the sync is where a commit could return too early.
+        self.take("Commit")
         return self.take("SyncWal")
 
     def _write_step(self, writer: str, page: int, eager: bool = False) -> bool:
@@ -216,16 +262,20 @@ class StorageMachine(RuleBasedStateMachine):
             return self.take("EvictPage", page=clean[0])
         return self._finish_others() or any(self._write_step("evictor1", p, True) for p in cached)
 
+    def _change_now(self, page: int) -> None:
+        if not self.take("LockPage", by="backend1", page=page) and self._make_room():
+            self.take("LockPage", by="backend1", page=page)
+        self.take("LogChange", by="backend1")
+
     def _begin_write_of(self, page: int) -> None:
-        if self.take("LockPage", by="backend1", page=page):
-            self.take("LogChange", by="backend1")
+        self._change_now(page)
         while self.state.pc["evictor2"] != "WritePages" and self._write_step("evictor2", page):
             pass
 
     def _checkpoint_step(self) -> bool:
         if self.state.needed:
             return self._write_step("checkpointer", min(self.state.needed)) or self._finish_others()
-        return self.take(self.state.pc["checkpoint"]) or self._flush_wal()
+        return any(map(self.take, (self.state.pc["checkpoint"], "WriteWal", "SyncWal")))
 
     def _run_checkpoint(self, steps: int) -> None:
         for _ in range(steps):
@@ -249,27 +299,41 @@ class StorageMachine(RuleBasedStateMachine):
             ):
                 self._checkpoint_step()
             elif self.take(action):
-                if restartpoints and self.state.control.standby:
+                if self.state.control.standby and restartpoints:
                     self._run_checkpoint(40)
+                elif self.state.control.standby and self.state.dirty:
+                    self._write_step("evictor1", min(self.state.dirty))
             elif not (self._make_room() if action == "Redo" else self._checkpoint_step()):
                 break
 
     def _syncs_due(self) -> list[tuple[str, str, str]]:
         """Steps that are about to sync something, as (fault, step, actor)."""
-        state = self.state
-        due = [
-            ("CopySyncFails", "SyncCopies", w) for w in self.writers if state.pc[w] == "SyncCopies"
-        ]
+        state, pc = self.state, self.state.pc
+        due = [("CopySyncFails", "SyncCopies", w) for w in self.writers if pc[w] == "SyncCopies"]
         if any(block.unsynced for block in state.data):
-            steps = {"SyncData", "FreeSlots"}.intersection(state.pc.values())
-            due += [
-                ("DataSyncFails", step, "")
-                for step in sorted(steps)
-                if not (step == "SyncData" and state.needed)
-            ]
-        if state.flushed < state.written:
+            if pc["reclaim"] == "FreeSlots":
+                due.append(("DataSyncFails", "FreeSlots", ""))
+            if pc["checkpoint"] == "SyncData" and not state.needed:
+                due.append(("DataSyncFails", "SyncData", ""))
+        if state.flushed < state.written and state.phase != "down":
             due.append(("WalSyncFails", "SyncWal", ""))
-        return due
+        return due if self.can_go_on else []
+
+    def _strike(self, fault: str, fates: Fates, pick: int) -> None:
+        if fault == "Decay":
+            self._decay(fates, pick)
+        else:
+            self.take(fault, **fates)
+
+    def _decay(self, fates: Fates, pick: int) -> None:
+        """Damages a page, if possible one that has a copy, and sometimes a slot."""
+        self.take("PowerLoss", **fates)
+        if self.constants.checksums:
+            self.session.excused = _AFTER_DECAY
+            copied = [slot.cached.page for slot in self.state.copies if slot.cached.page]
+            self.take("Decay", damaged=_pick(copied or [1], pick))
+            if 1 <= fates["keep"] <= len(self.state.copies):
+                self.take("Decay", slot=fates["keep"])
 
 
 SUITES = [

@@ -30,6 +30,16 @@ def as_text(results: Sequence[Result], full: bool = True) -> str:
     return "\n".join([*spaced, _summary(results)])
 
 
+def as_timeline(result: Result, style: str) -> str:
+    """For a trace that was only read."""
+    if style == "json":
+        return as_json([result])
+    lines = timeline_lines(result.timeline)
+    if style == "tap":
+        lines = ["1..0 # SKIP shown, not checked", *(f"# {line}" for line in lines)]
+    return "\n".join(lines)
+
+
 def timeline_lines(timeline: Sequence[Event]) -> list[str]:
     actors = max((len(event.actor) for event in timeline), default=0)
     noted = max((len(event.does) for event in timeline if event.note), default=0)

@@ -47,7 +47,7 @@ def show(value: Any) -> str:
         return f'"{value}"'
     if isinstance(value, dict):
         if all(isinstance(key, str) for key in value):
-            return "[" + ", ".join(f"{key} |-> {show(v)}" for key, v in value.items()) + "]"
+            return "[" + ", ".join(f"{key} |-> {show(value[key])}" for key in sorted(value)) + "]"
         return "(" + " @@ ".join(f"{show(key)} :> {show(v)}" for key, v in value.items()) + ")"
     if isinstance(value, frozenset):
         return "{" + ", ".join(sorted(map(show, value))) + "}"

@@ -21,6 +21,7 @@ from walproof.traces import differences, values
 from walproof.traces.values import Constants, Kind, Step
 
 _SECONDS_FOR_A_STEP = 300
+_CONFIG = "INIT TraceInit\nNEXT TraceNext\nINVARIANT TraceReport\nCHECK_DEADLOCK FALSE\nCONSTANTS\n"
 
 
 @dataclass(frozen=True)
@@ -105,14 +106,14 @@ class Checkers(contextlib.ExitStack):
     def get(self, kind: Kind, constants: Constants) -> Checker:
         if constants not in self._running:
             self._running[constants] = self.enter_context(_start(self._jar, kind, constants))
+            self.callback(self._running.pop, constants)
         return self._running[constants]
 
 
 @contextlib.contextmanager
 def _start(jar: Path, kind: Kind, constants: Constants) -> Iterator[Checker]:
     with tempfile.NamedTemporaryFile("w", prefix="walproof-", suffix=".cfg") as config:
-        config.write("INIT TraceInit\nNEXT TraceNext\nCHECK_DEADLOCK FALSE\nCONSTANTS\n")
-        config.write(values.assignments(constants))
+        config.write(_CONFIG + values.assignments(constants))
         config.flush()
         module = paths.TRACES / f"{kind.module}.tla"
         job = tlc.Job(module, Path(config.name), heap_mb=512, brief=True, library=[_overrides(jar)])
