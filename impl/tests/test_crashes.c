@@ -1,0 +1,241 @@
+/*
+ * Faults inside steps.  A workload runs through the public functions on the simulated disk, and
+ * each of its I/O operations in turn fails, once or from then on until the power goes.
+ */
+#include "store.h"
+
+#include "sim_disk.h"
+#include "support.h"
+
+#define PAGES 5
+#define UPDATES 24
+#define ROW_SIZE 5000 /* in both halves of the page, so that any tear shows */
+
+typedef struct {
+    uint32_t acked, attempted;
+} progress;
+
+static wp_page_id page_of(uint32_t update)
+{
+    return (wp_page_id){update % PAGES / 3, update % PAGES % 3};
+}
+
+static wp_options small_options(wp_mode mode)
+{
+    wp_options options = wp_default_options();
+    options.create = true;
+    options.mode = mode;
+    options.compression = WP_LZ4;
+    options.pool_pages = 3;
+    options.copy_slots = 2;
+    options.segment_size = 6000;
+    return options;
+}
+
+static bool toss(void *seed, const char *name, const wp_sim_change *piece)
+{
+    return next_random(seed) % 4 != 0;
+}
+
+static wp_status churn_scratch_relation(wp_store *store, uint32_t update)
+{
+    wp_lsn lsn;
+    WP_TRY(wp_put(store, &(wp_change){.page = {9, 1}, .bytes = "row", .size = 3}, &lsn));
+    return update % 2 ? wp_truncate(store, (wp_page_id){9, 1}) : wp_drop(store, 9);
+}
+
+static wp_status update_pages(wp_store *store, progress *done)
+{
+    uint8_t row[ROW_SIZE];
+    for (uint32_t update = done->attempted + 1; update <= UPDATES; update++) {
+        wp_lsn lsn;
+        size_t size = sizeof row;
+        memset(row, (int)update, sizeof row);
+        done->attempted = update;
+        WP_TRY(
+            wp_put(store, &(wp_change){.page = page_of(update), .bytes = row, .size = size}, &lsn));
+        if (update % 2 == 0) {
+            WP_TRY(wp_commit(store, lsn));
+            done->acked = update;
+        }
+        if (update % 7 == 0)
+            WP_TRY(churn_scratch_relation(store, update));
+        if (update % 9 == 0)
+            WP_TRY(wp_checkpoint(store));
+        if (update > 3)
+            WP_TRY(wp_get(store, page_of(update - 3), 0, row, &size));
+    }
+    return WP_OK;
+}
+
+/* Ends as a process crash does. */
+static wp_status run(wp_sim *disk, const wp_options *options, progress *done)
+{
+    wp_store *store;
+    WP_TRY(wp_open_on(wp_sim_vfs(disk), options, &store));
+    wp_status status = update_pages(store, done);
+    wp_store_check(store);
+    wp_store_free(store);
+    return status;
+}
+
+/* Whether the store recovers to the first n updates, for an n that loses no commit. */
+static bool recovers(wp_sim *disk, const wp_options *options, progress done)
+{
+    wp_store *store;
+    if (wp_open_on(wp_sim_vfs(disk), options, &store) != WP_OK)
+        return false;
+    uint32_t found[PAGES], newest = 0;
+    bool whole = true;
+    for (uint32_t page = 0; page < PAGES; page++) {
+        uint8_t row[ROW_SIZE] = {0};
+        wp_status status = wp_get(store, page_of(page), 0, row, &(size_t){sizeof row});
+        whole &= (status == WP_OK || status == WP_NOT_FOUND) &&
+                 memcmp(row, row + 1, sizeof row - 1) == 0;
+        found[page] = row[0];
+        newest = (uint32_t)wp_max(newest, row[0]);
+    }
+    CHECK_OK(wp_close(store));
+    for (uint32_t back = 0; back < PAGES; back++)
+        whole &= found[(newest + PAGES - back) % PAGES] == (newest > back ? newest - back : 0);
+    return whole && newest >= done.acked && newest <= done.attempted;
+}
+
+static uint64_t count_operations(const wp_options *options)
+{
+    wp_sim *disk = wp_sim_new(512);
+    CHECK_OK(run(disk, options, &(progress){0}));
+    uint64_t operations = wp_sim_operations(disk);
+    wp_sim_free(disk);
+    CHECK(operations > 100);
+    return operations;
+}
+
+/* Returns how many crashes lost data. */
+static int crash_everywhere(wp_mode mode, size_t sector_size)
+{
+    wp_options options = small_options(mode);
+    int losses = 0;
+    for (uint64_t at = count_operations(&options); at-- > 0;) {
+        wp_sim *disk = wp_sim_new(sector_size);
+        uint64_t seed = at;
+        progress done = {0};
+        wp_sim_fail_operations(disk, at, UINT64_MAX);
+        CHECK(run(disk, &options, &done) == WP_IO);
+        /* Half are process crashes.  Either way the power then fails somewhere in recovery. */
+        if (at % 2)
+            wp_sim_power_loss(disk, toss, &seed);
+        wp_sim_fail_operations(disk, next_random(&seed) % 100, UINT64_MAX);
+        (void)run(disk, &options, &(progress){UPDATES, UPDATES});
+        wp_sim_power_loss(disk, toss, &seed);
+        wp_sim_fail_operations(disk, 0, 0);
+        losses += !recovers(disk, &options, done);
+        CHECK(wp_sim_open_files(disk) == 0);
+        wp_sim_free(disk);
+    }
+    return losses;
+}
+
+static void protected_modes_survive_a_crash_at_any_operation(void)
+{
+    CHECK(crash_everywhere(WP_FULL_PAGES, 512) == 0);
+    CHECK(crash_everywhere(WP_DOUBLE_WRITES, 512) == 0);
+    CHECK(crash_everywhere(WP_ATOMIC_WRITES, WP_PAGE_SIZE) == 0);
+}
+
+static void an_unprotected_store_does_not(void)
+{
+    CHECK(crash_everywhere(WP_OFF, 512) > 0);
+}
+
+static void every_io_error_is_reported_and_loses_nothing(void)
+{
+    wp_options options = small_options(WP_DOUBLE_WRITES);
+    for (uint64_t at = count_operations(&options); at-- > 0;) {
+        wp_sim *disk = wp_sim_new(512);
+        progress done = {0};
+        wp_sim_fail_operations(disk, at, 1);
+        CHECK(failed_with(run(disk, &options, &done), WP_IO, "Input/output error"));
+        CHECK(recovers(disk, &options, done));
+        wp_sim_free(disk);
+    }
+}
+
+static void a_failed_sync_stops_the_store(void)
+{
+    wp_options options = small_options(WP_FULL_PAGES);
+    wp_sim *disk = wp_sim_new(512);
+    wp_store *store;
+    progress done = {0};
+    CHECK_OK(wp_open_on(wp_sim_vfs(disk), &options, &store));
+    CHECK_OK(update_pages(store, &done));
+    wp_sim_fail_sync(disk, WP_RELATION_PREFIX, toss, &(uint64_t){1});
+    CHECK(failed_with(wp_checkpoint(store), WP_IO, "could not sync"));
+    CHECK(failed_with(wp_close(store), WP_IO, "the store has stopped"));
+    CHECK(recovers(disk, &options, done));
+    wp_sim_free(disk);
+}
+
+static void an_error_in_a_backup_spares_the_store(void)
+{
+    wp_options options = small_options(WP_DOUBLE_WRITES);
+    wp_sim *disk = wp_sim_new(512);
+    wp_store *store;
+    progress done = {0};
+    CHECK_OK(wp_open_on(wp_sim_vfs(disk), &options, &store));
+    CHECK_OK(update_pages(store, &done));
+    wp_status status = WP_IO;
+    for (uint64_t at = 0; status != WP_OK; at++) {
+        wp_sim *target = wp_sim_new(512);
+        wp_sim_fail_operations(target, at, 1);
+        status = wp_backup_to(store, wp_sim_vfs(target));
+        CHECK(status == WP_IO || (status == WP_OK && wp_sim_operations(target) == at));
+        wp_sim_fail_operations(target, 0, 0);
+        wp_sim_power_loss(target, toss, &(uint64_t){at});
+        CHECK(status != WP_OK || recovers(target, &options, done));
+        wp_sim_free(target);
+    }
+    CHECK_OK(wp_close(store));
+    wp_sim_free(disk);
+}
+
+static bool survives_unless_first(void *asked, const char *name, const wp_sim_change *piece)
+{
+    return ++*(int *)asked > 1;
+}
+
+static void a_record_that_outlived_a_lost_one_stays_lost(void)
+{
+    wp_options options = small_options(WP_FULL_PAGES);
+    wp_sim *disk = wp_sim_new(512);
+    wp_store *store;
+    wp_lsn lsn;
+    uint8_t row[8] = {0};
+    CHECK_OK(wp_open_on(wp_sim_vfs(disk), &options, &store));
+    CHECK_OK(wp_checkpoint(store));
+    /* The first is as long as the checkpoint record that recovery will put in its place. */
+    for (uint32_t block = 0; block < 2; block++) {
+        CHECK_OK(wp_put(store, &(wp_change){.page = {1, block}, .bytes = row, .size = sizeof row},
+                        &lsn));
+        CHECK_OK(wp_step_write_wal(store));
+    }
+    wp_store_free(store);
+    wp_sim_power_loss(disk, survives_unless_first, &(int){0});
+    for (int start = 0; start < 2; start++) {
+        CHECK_OK(wp_open_on(wp_sim_vfs(disk), &options, &store));
+        CHECK(wp_get(store, (wp_page_id){1, 1}, 0, row, &(size_t){sizeof row}) == WP_NOT_FOUND);
+        wp_store_free(store);
+    }
+    wp_sim_free(disk);
+}
+
+int main(void)
+{
+    RUN(protected_modes_survive_a_crash_at_any_operation);
+    RUN(an_unprotected_store_does_not);
+    RUN(every_io_error_is_reported_and_loses_nothing);
+    RUN(a_failed_sync_stops_the_store);
+    RUN(an_error_in_a_backup_spares_the_store);
+    RUN(a_record_that_outlived_a_lost_one_stays_lost);
+    return 0;
+}
