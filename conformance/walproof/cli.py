@@ -12,6 +12,7 @@ import typer
 
 from walproof import paths, progress
 from walproof.errors import BadInput, NoVerdict
+from walproof.models.manifest import Tier
 from walproof.report import formats, store
 from walproof.results import Result, exit_code
 
@@ -31,11 +32,6 @@ class Format(StrEnum):
     text = "text"
     json = "json"
     tap = "tap"
-
-
-class Tier(StrEnum):
-    quick = "quick"
-    deep = "deep"
 
 
 DEFAULT_OUT = Path("walproof-out")
@@ -59,9 +55,9 @@ def run_all(out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
         "conform": lambda: conform_job.run(out),
         "pg": lambda: pg_job.run(out, None, (), (), 0),
     }
-    for name in jobs:
-        store.begin(out, name)
-    _finish([r for name, job in jobs.items() for r in _run(name, out, job)], style, full=False)
+    with store.pending(out, "conform"), store.pending(out, "pg"):
+        results = [result for name, job in jobs.items() for result in _run(name, out, job)]
+    _finish(results, style, full=False)
 
 
 @app.command()
@@ -79,9 +75,8 @@ def check(
     """Model-check the specs with TLC. Named models print their timelines."""
     from walproof.models import job
 
-    chosen = tier.value if tier else None
     results = _run(
-        "check", out, lambda: job.run(paths.MODELS, names or (), chosen, shard, tlc_jar, timeout)
+        "check", out, lambda: job.run(paths.MODELS, names or (), tier, shard, tlc_jar, timeout)
     )
     _finish(results, style, full=bool(names))
 
@@ -159,11 +154,11 @@ def report(out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
 
 
 def _run(name: str, out: Path, job: Callable[[], list[Result]]) -> list[Result]:
-    store.begin(out, name)
-    try:
-        results = job()
-    except NoVerdict as error:
-        results = [Result(name=name, outcome="not-run", seconds=0, cause=str(error))]
+    with store.pending(out, name):
+        try:
+            results = job()
+        except NoVerdict as error:
+            results = [Result(name=name, outcome="not-run", seconds=0, cause=str(error))]
     store.save(out, name, results)
     return results
 

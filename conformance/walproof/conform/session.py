@@ -99,7 +99,7 @@ def explore(session: Session, seed: int, examples: int, shrink: bool) -> Failure
         return session.suite.machine(session)
 
     try:
-        run_state_machine_as_test(make_machine, settings=settings)  # type: ignore[no-untyped-call]
+        run_state_machine_as_test(make_machine, settings=settings)  # type: ignore[arg-type]
     except Failure as failure:
         return failure
     return None

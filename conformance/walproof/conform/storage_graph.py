@@ -1,6 +1,6 @@
 """The storage models whose every transition is replayed on the engine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from walproof.conform.graph import Model, Variables
 from walproof.conform.probe import Command
 from walproof.tools.tla_values import show
 from walproof.traces.storage import STORAGE, StorageConstants
+from walproof.traces.values import Argument
 
 # Shorter than any record, so that WAL is kept, lost and removed record by record.
 _SEGMENT_SIZE = 16
@@ -35,7 +36,7 @@ def _commands(constants: StorageConstants, action: str, state: Variables) -> Ite
             constants, mode=state["mode"], slots=slots, segment=_SEGMENT_SIZE, sector=_SECTOR_SIZE
         )
         return
-    ranges: dict[str, list[int] | list[str] | list[bool]] = {
+    ranges: dict[str, Sequence[Argument]] = {
         "by": [process for process, step in state["pc"].items() if step == action],
         "page": list(range(1, constants.page_count + 1)),
         "eager": [False, True],

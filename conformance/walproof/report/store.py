@@ -1,6 +1,8 @@
 """Each job's latest results, kept as results/JOB.json in the output folder."""
 
-from collections.abc import Sequence
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -18,15 +20,33 @@ class _Stored(_Versioned):
     results: list[Result]
 
 
-def begin(out: Path, job: str) -> None:
-    """Notes that the job has no verdict yet, so that an earlier one cannot stand in for it."""
+@contextlib.contextmanager
+def pending(out: Path, job: str) -> Iterator[None]:
+    """Notes that the job has no verdict yet, so that an earlier one cannot stand in for it.
+
+    Bad input means that the job never began, so it brings the earlier results back.
+    """
+    file = _file(out, job)
+    earlier = file.read_bytes() if file.is_file() else None
     cause = f"`walproof {job}` did not finish"
     save(out, job, [Result(name=job, outcome="not-run", seconds=0, cause=cause)])
+    try:
+        yield
+    except BadInput:
+        if earlier is None:
+            file.unlink()
+        else:
+            file.write_bytes(earlier)
+        raise
+
+
+def _file(out: Path, job: str) -> Path:
+    return out / "results" / f"{job}.json"
 
 
 def save(out: Path, job: str, results: Sequence[Result]) -> None:
-    file = out / "results" / f"{job}.json"
-    partial = file.with_suffix(".partial")
+    file = _file(out, job)
+    partial = file.with_suffix(f".{os.getpid()}.partial")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         partial.write_text(formats.as_json(results) + "\n", "utf-8")

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from walproof.timeline.narrate import Line, State
 
+_NOT_WORTH_TELLING = Line("", "")
 _FIXED = {
     "NoteSlots": Line("writer", "notes the slots whose pages have been written"),
     "LogCheckpoint": Line("checkpointer", "logs the checkpoint record"),
     "SyncDataDirectory": Line("startup", "syncs the data directory"),
-    "ClearCopies": Line("startup", "empties the double-write buffer"),
     "OpenForWrites": Line("startup", "opens the database"),
     "StartBackup": Line("backup", "starts, and asks for a checkpoint"),
     "StopBackup": Line("backup", "stops"),
@@ -38,7 +38,10 @@ def conclude(state: State) -> str:
     for page, block in enumerate(state["data"], 1):
         buffer = state["buffer"][page - 1]
         visible = block["cached"] if buffer["kind"] == "none" else buffer
-        findings.append(f"{_name(page)} {_content(visible)}")
+        findings.append(f"page {_name(page)} {_content(visible)}")
+    unreplayed = state["wal"][state["replayed"] - state["written"] :]
+    if state["pc"]["startup"] == "Redo" and unreplayed and unreplayed[0]["page"] in _torn(state):
+        findings.append(f"redo needs {_pages([unreplayed[0]['page']])} next")
     return (
         f"{', '.join(findings)}; WAL is durable to {state['durable']}"
         f" and acknowledged to {state['acked']}"
@@ -151,6 +154,10 @@ def _startup(action: str, before: State, after: State) -> Line | None:
             return Line("startup", f"starts with {after['mode']}", slots)
         case "SyncDataDirectory" if after["durable"] < after["written"]:
             return Line("startup", "trusts the WAL that it finds", _trust(after))
+        case "RepairPages" | "SyncRepairs" | "ClearCopies" if not before["copies"]:
+            return _NOT_WORTH_TELLING
+        case "ClearCopies":
+            return Line("startup", "empties the double-write buffer")
         case "RepairPages":
             repaired = _pages(_changed(before["data"], after["data"]))
             torn = _pages(_torn(after))
@@ -175,7 +182,7 @@ def _damage(before: State, after: State) -> str:
     notes = []
     for page, (old, new) in enumerate(zip(before["data"], after["data"], strict=True), 1):
         if old["cached"] != new["cached"]:
-            notes.append(f"{_name(page)} {_content(new['cached'])}")
+            notes.append(f"page {_name(page)} {_content(new['cached'])}")
     for slot, (old, new) in enumerate(zip(before["copies"], after["copies"], strict=False), 1):
         if old["cached"] != new["cached"] and old["cached"]["page"]:
             notes.append(f"slot {slot} loses its copy of {_name(old['cached']['page'])}")

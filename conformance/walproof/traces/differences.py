@@ -21,7 +21,7 @@ def _fewest(pairs: list[tuple[Any, Any]], source: str) -> str:
     found = min((list(_differences("", *pair)) for pair in pairs), key=len)
     lines = found[:_MOST_SHOWN]
     if len(found) > _MOST_SHOWN:
-        lines.append(f"and {len(found) - _MOST_SHOWN} more differences")
+        lines.append(f"and {len(found) - _MOST_SHOWN} more")
     if len(pairs) > 1:
         lines.append(f"(against the nearest of {len(pairs)} states that {source})")
     return "\n".join(lines)

@@ -35,7 +35,7 @@ class Step(
     omit_defaults=True,
 ):
     action: Word
-    args: dict[Word, Argument] = {}  # noqa: RUF012 (msgspec copies the default)
+    args: dict[Word, Argument] = {}
     # The implementation declined the step, so the spec must not allow it either.
     blocked: bool = False
     state: State

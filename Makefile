@@ -1,0 +1,51 @@
+# `make check` runs the main job, and `make test` the tests. Each does all of its set-up.
+
+PYTHON ?= python3
+BIN = .venv/bin
+CORES = $(shell nproc)
+ENGINE_C = $(wildcard impl/src/*.c impl/tests/*.c conformance/probe/*.c)
+RECORDER_C = $(wildcard conformance/recorder/*.c)
+HEADERS = $(wildcard impl/*/*.h conformance/*/*.h)
+TIDY = xargs -P $(CORES) -I{} $(BIN)/clang-tidy --quiet --extra-arg=-fno-caret-diagnostics {}
+
+.PHONY: check test lint deep generate system-packages clean
+
+check: .venv/installed
+	$(BIN)/walproof all
+
+test: lint
+	$(MAKE) --no-print-directory -s -j $(CORES) -C impl test
+	$(BIN)/walproof check
+	$(BIN)/walproof conform --mutants
+	$(BIN)/pytest -n $(CORES)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	@echo clang-format
+	@$(BIN)/clang-format --dry-run --Werror $(ENGINE_C) $(RECORDER_C) $(HEADERS)
+	@echo clang-tidy
+	@printf '%s\n' $(ENGINE_C) | $(TIDY) -- -std=c11 -Iimpl/include -Iimpl/src
+	@printf '%s\n' $(RECORDER_C) | $(TIDY)
+
+deep: .venv/installed
+	$(BIN)/walproof check --tier deep
+
+generate: .venv/installed
+	$(BIN)/python -m walproof.generate
+
+system-packages:
+	@PYTHON='$(PYTHON)' CC='$(CC)' sh .ci/system-packages
+
+.venv/installed: pyproject.toml | system-packages
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+clean:
+	$(RM) -r .venv impl/build walproof-out

@@ -1,0 +1,58 @@
+"""What is generated is current, and the parts of the project stay in their places."""
+
+import ast
+import re
+
+from walproof import generate, paths
+from walproof.conform import mutants
+from walproof.models import manifest
+from walproof.traces.storage import STORAGE
+
+JOBS = {"models", "conform", "pg"}
+
+
+def test_translations_and_schemas_are_up_to_date():
+    generated = generate.generated()
+    assert paths.SPECS / "Storage.tla" in generated
+    stale = [path.name for path, text in generated.items() if path.read_text() != text]
+    assert not stale, "run `make generate`"
+
+
+def test_imports_run_one_way():
+    package = paths.CONFORMANCE / "walproof"
+    for file in package.rglob("*.py"):
+        part = file.relative_to(package).parts[0]
+        imported = set()
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("walproof"):
+                imported |= {f"{node.module}.{name.name}".split(".")[1] for name in node.names}
+        forbidden = set() if part == "cli.py" else {"cli", "report"} | JOBS
+        assert not imported & forbidden - {part}, file
+
+
+def test_every_config_is_a_model_and_those_that_hold_count_their_states():
+    models = manifest.load(paths.MODELS)
+    assert {model.config for model in models} == set(paths.MODELS.rglob("*.cfg"))
+    holding = [model.entry for model in models if model.entry.expected == "holds"]
+    assert [entry.name for entry in holding if not entry.distinct_states] == []
+
+
+def test_every_optional_action_is_taken_in_a_model_that_holds():
+    models = manifest.load(paths.MODELS)
+    for folder in {model.config.parent for model in models}:
+        holding = [m for m in models if m.config.parent == folder and m.entry.expected == "holds"]
+        assert not frozenset.intersection(*(model.may_be_idle for model in holding)), folder
+
+
+def test_each_storage_action_is_traced_and_has_its_engine_function():
+    algorithm = (paths.SPECS / "Storage.tla").read_text().partition("BEGIN TRANSLATION")[0]
+    labels = set(re.findall(r"^  (\w+):", algorithm, re.M))
+    faults = (paths.SPECS / "StorageFaults.tla").read_text()
+    assert labels | set(re.findall(r'Strikes\("(\w+)"\)', faults)) == STORAGE.actions.keys()
+    steps = re.findall(r"wp_step_(\w+)\(", (paths.IMPL / "src" / "store.h").read_text())
+    assert labels <= {step.title().replace("_", "") for step in steps}
+
+
+def test_every_mutant_fits_the_engine():
+    for mutant in mutants.load():
+        assert (paths.IMPL / mutant.file).read_text().count(mutant.old) == 1, mutant.name

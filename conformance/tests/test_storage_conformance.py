@@ -1,0 +1,63 @@
+import re
+
+from walproof import paths
+from walproof.conform import graph, job, mutants, probe, session, storage_graph, storage_machine
+from walproof.traces.checker import Checkers
+from walproof.traces.storage import STORAGE
+
+
+def engine_with(name, folder):
+    (mutant,) = [mutant for mutant in mutants.load() if mutant.name == name]
+    mutants.plant(mutant, paths.IMPL, folder)
+    return folder
+
+
+def test_an_engine_without_its_doublewrite_fsync_is_rejected(walproof, tmp_path):
+    engine = engine_with("no-doublewrite-fsync", tmp_path / "my engine")
+    done = walproof("conform", "--impl", engine, "--examples", 20, results=True)
+    result = next(result for result in done.results if result["name"] == "conform-storage")
+
+    assert done.returncode == 1
+    assert (result["outcome"], result["property"]) == ("violated", "ConformsToSpec")
+    assert re.match(rf"step {result['steps']}, SyncCopies\(by=\w+\):", result["cause"])
+    assert re.search(r"copies\[1\]\.durable\.page: expected \d, actual 0", result["cause"])
+    assert result["steps"] <= 12, "the failure was not shrunk"
+
+    again = walproof("trace", "check", result["saved"], results=True)
+    assert (again.returncode, again.results[0]["cause"]) == (1, result["cause"])
+
+
+def test_the_default_run_takes_every_action_and_meets_the_hard_cases():
+    suite = storage_machine.SUITES[0]
+    seen = set()
+
+    class Watched(session.Session):
+        def take(self, action, **command):
+            taken = super().take(action, **command)
+            state = self.state
+            cases = {
+                "repair": action == "RepairPages" and any(page.unsynced for page in state.data),
+                "full buffer": action == "CopyPages" and not taken,
+                "refused start": action == "StartServer" and not taken,
+                "combined write": any(len(batch.images) > 1 for batch in state.batch.values()),
+                "torn backup": any(page.kind == "torn" for page in state.backup.pages),
+                "restartpoint": state.control.standby and action == "UpdateControlFile" and taken,
+                "recycled WAL": state.removed.cached > 0,
+                "missing page": bool(state.invalid),
+                "hint image": any(record.kind == "hint" for record in state.wal),
+            }
+            seen.update(cases.items())
+            return taken
+
+    with Checkers() as checkers, probe.Probe(STORAGE, probe.build(STORAGE, paths.IMPL)) as rig:
+        runs = Watched(suite, rig, checkers.get(STORAGE, suite.constants))
+        assert session.explore(runs, 0, job.DEFAULT_EXAMPLES, shrink=False) is None
+    assert not STORAGE.actions.keys() - (+runs.taken).keys()
+    assert not {case for case, _ in seen if (case, True) not in seen}
+
+
+def test_replay_finds_a_transition_that_the_engine_lacks(tmp_path):
+    program = probe.build(STORAGE, engine_with("image-off-by-one", tmp_path))
+    result = graph.replay(storage_graph.GRAPHS[0], program, tmp_path, "", None)
+    assert (result.outcome, result.property) == ("violated", "HasEveryTransition")
+    assert "cannot take LogChange" in result.cause
