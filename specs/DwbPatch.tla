@@ -78,6 +78,14 @@ UpdateDuringCopy(p) ==
     /\ CopyIntoBatch(p, Mixture(Current(p), Updated(p)), XLogInsert(p, NextChange, Updated(p)))
     /\ UNCHANGED <<server, backup>>
 
+\* The buffer that the stalled checkpointer copied has been evicted.  Page p is read into it and
+\* updated, and then the checkpointer reads the tag.
+RetagDuringCopy(p) ==
+    /\ ckpt.held.of \in Pages \ {p} /\ buf[ckpt.held.of] = NoBuffer /\ buf[p] = NoBuffer
+    /\ ChangeBuffer(p, Updated(p))
+    /\ LabelHeldCopy(p, Updated(p), XLogInsert(p, NextChange, Updated(p)))
+    /\ UNCHANGED <<server, backup>>
+
 \* RecordTransactionCommit.
 Commit ==
     /\ server.phase = "open" /\ wal.flushed < Len(wal.records)
@@ -149,8 +157,9 @@ Next ==
     \/ \E p \in Pages : DropCleanBuffer(p)
     \/ \E w \in Processes : WriteCopy(w) \/ SyncCopy(w) \/ WriteData(w)
     \/ BeginCheckpoint \/ BeginRestartpoint
+    \/ \E p \in Pages : CopyBuffer(p) \/ SkipBusyBuffer(p) \/ CheckpointBuffer(p)
     \/ \E p \in Pages :
-        CopyBuffer(p) \/ UpdateDuringCopy(p) \/ SkipBusyBuffer(p) \/ CheckpointBuffer(p)
+        UpdateDuringCopy(p) \/ StallAfterMemcpy(p) \/ ResumeCopy(p) \/ RetagDuringCopy(p)
     \/ FlushBatch \/ SyncDataFiles \/ CompleteCheckpoint \/ PostCheckpoint
     \/ StartBackup \/ BackUpSlots \/ BackUpHalfPage \/ RestoreBackup
     \/ PowerLoss

@@ -51,7 +51,7 @@ CopyBelongsTo(copy, p) == TRUE
 Repairable(p, hash) ==
     /\ hash[p] # 0
     /\ CopyBelongsTo(dwb.slots[hash[p]].cached, p)
-    /\ PageIsVerified(dwb.slots[hash[p]].cached.version, p)
+    /\ PageIsVerified(dwb.slots[hash[p]].cached.version)
 
 Repaired(p, hash) == dwb.slots[hash[p]].cached.version
 

@@ -11,7 +11,6 @@ EXTENDS Disk, Sequences
 
 CONSTANTS
     PageCount,
-    BlockNumber(_),     \* pages of different relations may share one
     MapPages,           \* the pages that belong to a visibility map
     SlotCount,          \* DWBufCtl->num_slots
     SlotsPerFile,
@@ -59,8 +58,9 @@ Mixture(old, new) == [new EXCEPT !.changes = old.changes, !.whole = FALSE, !.sum
 
 PageSetChecksumCopy(v) == [v EXCEPT !.summed = TRUE]
 
-\* The checksum covers the block number, but not the relation.
-PageIsVerified(v, p) == server.checksums => v.summed /\ BlockNumber(v.of) = BlockNumber(p)
+\* The checksum covers the block number but not the relation.  The pages here have one block number,
+\* in different relations, so it cannot tell them apart.
+PageIsVerified(v) == server.checksums => v.summed
 
 -----------------------------------------------------------------------------
 \* Buffers.  A clean buffer that equals the data file counts as absent: no reader can tell.
@@ -71,7 +71,7 @@ CleanBuffer(v, block) == IF v = block.cached THEN NoBuffer ELSE [version |-> v, 
 
 \* What ReadBuffer finds, and whether it accepts that without repair.
 Current(p) == IF buf[p] = NoBuffer THEN data[p].cached ELSE buf[p].version
-Readable(p) == buf[p] # NoBuffer \/ PageIsVerified(data[p].cached, p)
+Readable(p) == buf[p] # NoBuffer \/ PageIsVerified(data[p].cached)
 
 \* `step` is what comes next: "copy", "sync" and "write" in FlushBuffer, "batch" in BufferSync.
 NoIo == [step |-> "idle", page |-> 0, version |-> NoPage, lsn |-> 0, slot |-> 0]
@@ -108,7 +108,9 @@ NoHash == [p \in Pages |-> 0]
 
 \* `needed` is BM_CHECKPOINT_NEEDED, and `toCopy` what is left of BufferSync's first loop.
 \* `copiedAt` is write_pos just after that loop copied a page, or 0.  The patch does not keep it.
-NoCheckpoint == [step |-> "idle", needed |-> {}, toCopy |-> {}, copiedAt |-> [p \in Pages |-> 0]]
+\* `held` is dwb_buf, while the checkpointer is stalled in that loop.
+NoCheckpoint == [step |-> "idle", needed |-> {}, toCopy |-> {}, copiedAt |-> [p \in Pages |-> 0],
+                 held |-> NoPage]
 
 NoBackup == [stage |-> "none", redo |-> 0, halvesRead |-> 0, pages |-> [p \in Pages |-> NoPage],
              hasSlots |-> FALSE, slots |-> [s \in Slots |-> NoCopy]]

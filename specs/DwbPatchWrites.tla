@@ -128,6 +128,26 @@ CopyIntoBatch(p, version, log) ==
 
 CopyBuffer(p) == CopyIntoBatch(p, buf[p].version, wal) /\ UNCHANGED <<server, buf, backup, count>>
 
+\* DECISION.  Phase 1 does not pin the buffer, and reads its tag and LSN after the memcpy.
+CopyAdmitsEviction == TRUE
+
+\* The checkpointer loses the CPU between the two.
+StallAfterMemcpy(p) ==
+    /\ CopyAdmitsEviction /\ NextToCopy(p) /\ ~UnderIo(p)
+    /\ ckpt' = [ckpt EXCEPT !.step = "stalled", !.toCopy = @ \ {p}, !.held = buf[p].version]
+    /\ UNCHANGED <<server, wal, buf, data, dwb, io, backup, count>>
+
+\* It goes on, and finds that the buffer holds `version` of page p.
+LabelHeldCopy(p, version, log) ==
+    /\ ckpt.step = "stalled"
+    /\ wal' = FlushForBatch(log, SlotLsn(version))
+    /\ TakeSlot(Checkpointer, "batch", p, BatchImage(ckpt.held), SlotLsn(version))
+    /\ ckpt' = [ckpt EXCEPT !.step = "copy", !.held = NoPage]
+
+ResumeCopy(p) ==
+    /\ p = ckpt.held.of /\ LabelHeldCopy(p, Current(p), wal)
+    /\ UNCHANGED <<server, buf, backup, count>>
+
 \* Phase 1 leaves out a buffer that someone else is writing.
 SkipBusyBuffer(p) ==
     /\ NextToCopy(p) /\ UnderIo(p)

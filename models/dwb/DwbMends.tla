@@ -25,8 +25,10 @@ NoReset == UNCHANGED <<dwb, data>>
 
 \* BatchImage: PageSetChecksumCopy.  FlushForBatch: XLogFlush.  Both are in DwbPatchState.
 
-\* CopyAdmitsUpdates: pin and share-lock the buffer.
+\* CopyAdmitsUpdates and CopyAdmitsEviction: pin and share-lock the buffer until the copy has its
+\* tag and LSN.
 ShareLocked == FALSE
+Pinned == FALSE
 
 \* CheckpointSkipsCopy: only if phase 1 copied this page, and nobody has taken the slot since.
 WasCopied(p) == ckpt.copiedAt[p] # 0

@@ -21,17 +21,24 @@ UpdateEvictUpdateCrash(event) ==
         /\ wal.flushed = 2 /\ dwb.writePos = 1
         /\ data[1].cached.lsn = 1 /\ Current(1).lsn = 2
 
-\* An old copy takes long to arrange, so this guides the search: three updates, a checkpoint, and
-\* two more during a second one.  Each update waits until the one before it has been written.
-TwoCheckpointCycles(event) ==
-    /\ WithinBounds(event)
-    /\ CASE event = "update" ->
-                /\ \A p \in Pages : ~buf[p].dirty
-                /\ count["update"] >= 3 => count["checkpoint"] = 2
-         [] event = "checkpoint" -> count["update"] = 3
-         [] OTHER -> count["update"] = Updates
+\* The next three narrow the workload, so that a long counterexample is found in seconds.
 
-\* For BlockNumber.
-OneRelation(p) == p - 1
-OneRelationEach(p) == 0
+\* Updates, then hints, then checkpoints, then crashes.  Writes interleave freely.
+InOrder(event) ==
+    /\ WithinBounds(event)
+    /\ event # "update" => count["update"] = Updates
+    /\ event \in {"checkpoint", "crash"} => count["hint"] = Hints
+    /\ event = "crash" => count["checkpoint"] = Checkpoints
+
+\* Each update waits until the one before it has been written.
+OneUpdateAtATime(event) ==
+    /\ WithinBounds(event)
+    /\ event = "update" => \A p \in Pages : ~buf[p].dirty
+    /\ event = "crash" => count["update"] = Updates
+
+\* Three such updates, two checkpoints, and the other updates from the second checkpoint on.
+TwoCheckpointCycles(event) ==
+    /\ OneUpdateAtATime(event)
+    /\ event = "checkpoint" => count["update"] = 3
+    /\ event = "update" /\ count["update"] >= 3 => count["checkpoint"] = 2
 =============================================================================

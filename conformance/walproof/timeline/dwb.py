@@ -81,7 +81,10 @@ def _flush_buffer(before: State, after: State) -> Line:
 def _write_copy(before: State, after: State) -> Line:
     actor, io = _writer(before, after, seen_in=before)
     old = before["dwb"]["slots"][io["slot"] - 1]["cached"]
-    does = f"copies {_page(io['page'])} (LSN {io['version']['lsn']}) into {_slot(io['slot'])}"
+    version = io["version"]
+    does = f"copies {_page(version['of'])} (LSN {version['lsn']}) into {_slot(io['slot'])}"
+    if version["of"] != io["page"]:
+        return Line(actor, does, f"under the tag and LSN of {_page(io['page'])}")
     if not old["page"]:
         return Line(actor, does)
     left = [
@@ -128,6 +131,19 @@ def _update_during_copy(before: State, after: State) -> Line:
     record = after["wal"]["records"][-1]
     does = f"reads {_page(record['page'])} for its batch, with no lock"
     return Line(_CHECKPOINTER, does, f"gets half of update {record['change']}, made meanwhile")
+
+
+def _stall_after_memcpy(before: State, after: State) -> Line:
+    does = f"reads {_page(after['ckpt']['held']['of'])} for its batch, with no pin"
+    return Line(_CHECKPOINTER, does, "and stalls before it reads the buffer's tag")
+
+
+def _read_tag(before: State, after: State) -> Line:
+    io = after["io"][_CHECKPOINTER]
+    notes = [_slot_taken(before, after, io)]
+    if io["page"] != io["version"]["of"]:
+        notes.insert(0, f"the buffer was reused for {_update_of(after['wal']['records'][-1])}")
+    return Line(_CHECKPOINTER, f"labels that copy as {_page(io['page'])}", _join(notes))
 
 
 def _skip_busy_buffer(before: State, after: State) -> Line:
@@ -203,7 +219,7 @@ def _start_recovery(before: State, after: State) -> Line:
 def _repair(after: State, page: int) -> str:
     slot = after["server"]["hash"][page - 1]
     copy = after["dwb"]["slots"][slot - 1]["cached"]
-    note = f"restores {_page(page)} from {_slot(slot)} (LSN {copy['version']['lsn']})"
+    note = f"restores {_page(page)} from {_slot(slot)} (LSN {copy['lsn']})"
     if copy["page"] != page:
         return f"{note}, which now holds {_page(copy['page'])}"
     rivals = [
@@ -338,6 +354,9 @@ _TELLERS: dict[str, Callable[[State, State], Line]] = {
     "BeginRestartpoint": _begin_checkpoint,
     "CopyBuffer": _copy_buffer,
     "UpdateDuringCopy": _update_during_copy,
+    "StallAfterMemcpy": _stall_after_memcpy,
+    "ResumeCopy": _read_tag,
+    "RetagDuringCopy": _read_tag,
     "SkipBusyBuffer": _skip_busy_buffer,
     "FlushBatch": _flush_batch,
     "CompleteCheckpoint": _complete_checkpoint,
