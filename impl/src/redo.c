@@ -83,6 +83,12 @@ static wp_status redo_record(wp_store *store, const wp_record *record, wp_lsn ls
     }
 }
 
+static wp_mode logged_under(const wp_store *store)
+{
+    const wp_checkpoint_record *last = &store->startup.last_checkpoint;
+    return last->lsn ? last->mode : store->control.mode;
+}
+
 wp_status wp_step_redo(wp_store *store)
 {
     wp_frame frame;
@@ -90,6 +96,9 @@ wp_status wp_step_redo(wp_store *store)
     WP_TRY(wp_await(store, store->startup.next == WP_REDO));
     WP_MUST(store, wp_wal_read(&store->wal, store->startup.replayed, &frame));
     WP_MUST(store, wp_record_decode(frame.payload, frame.payload_size, &record));
+    /* StartServer has not seen what a standby received since. */
+    if (record.kind != WP_RECORD_CHECKPOINT)
+        WP_MUST(store, wp_check_replay(store, logged_under(store)));
     wp_status status = redo_record(store, &record, frame.end);
     if (status == WP_WAIT)
         return status;

@@ -6,6 +6,15 @@ static bool needs_no_images(wp_mode mode)
     return mode == WP_DOUBLE_WRITES || mode == WP_ATOMIC_WRITES;
 }
 
+wp_status wp_check_replay(const wp_store *store, wp_mode logged_under)
+{
+    if (needs_no_images(logged_under) && !needs_no_images(store->options.mode))
+        return WP_FAIL(WP_REFUSED,
+                       "the WAL to replay has no page images: recover with %s, then change to %s",
+                       wp_mode_name(logged_under), wp_mode_name(store->options.mode));
+    return WP_OK;
+}
+
 /* Finds the end of the log, and refuses if its replay could tear a page that has no image. */
 static wp_status scan_wal(wp_store *store, wp_lsn *end)
 {
@@ -18,11 +27,8 @@ static wp_status scan_wal(wp_store *store, wp_lsn *end)
         WP_TRY(wp_record_decode(frame.payload, frame.payload_size, &record));
         if (record.kind == WP_RECORD_CHECKPOINT)
             logged_under = record.mode;
-        else if (needs_no_images(logged_under) && !needs_no_images(store->options.mode))
-            return WP_FAIL(
-                WP_REFUSED,
-                "the WAL to replay has no page images: recover with %s, then change to %s",
-                wp_mode_name(logged_under), wp_mode_name(store->options.mode));
+        else
+            WP_TRY(wp_check_replay(store, logged_under));
     }
     if (status != WP_NOT_FOUND)
         return status;
@@ -39,6 +45,7 @@ wp_status wp_step_start_server(wp_store *store)
     WP_TRY(wp_check_mode(store->options.mode, store->control.checksums));
     store->wal.segment_size = store->control.segment_size;
     WP_TRY(scan_wal(store, &end));
+    WP_TRY(wp_wal_load_retention(&store->wal));
     store->wal.inserted = store->wal.written = store->wal.flushed = end;
     store->redo_point = store->startup.replayed = store->control.redo;
     store->phase = WP_RECOVERING;
@@ -54,6 +61,14 @@ wp_status wp_step_sync_data_directory(wp_store *store)
     WP_MUST(store, wp_vfs_sync_all(store->vfs));
     store->startup.next = WP_REPAIR_PAGES;
     return WP_OK;
+}
+
+wp_status wp_prepare_redo(wp_store *store)
+{
+    WP_TRY(wp_step_sync_data_directory(store));
+    WP_TRY(wp_step_repair_pages(store));
+    WP_TRY(wp_step_sync_repairs(store));
+    return wp_step_clear_copies(store);
 }
 
 wp_status wp_step_end_redo(wp_store *store)

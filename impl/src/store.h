@@ -205,6 +205,12 @@ wp_status wp_step_remove_old_wal(wp_store *store);
 
 /* ---- startup.c, repair.c, redo.c ---- */
 
+/* Refuses WAL whose replay in this store's mode could tear a page that has no image. */
+wp_status wp_check_replay(const wp_store *store, wp_mode logged_under);
+
+/* Takes the steps between StartServer and Redo, none of which has to wait. */
+wp_status wp_prepare_redo(wp_store *store);
+
 wp_status wp_step_start_server(wp_store *store);
 wp_status wp_step_sync_data_directory(wp_store *store);
 wp_status wp_step_repair_pages(wp_store *store);

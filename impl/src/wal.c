@@ -1,6 +1,7 @@
 #include "wal.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "crc32c.h"
@@ -19,7 +20,10 @@ static size_t rest_of_segment(const wp_wal *wal, wp_lsn at, uint64_t wanted)
 
 void wp_wal_init(wp_wal *wal, wp_vfs *vfs, uint32_t segment_size)
 {
-    *wal = (wp_wal){.vfs = vfs, .segment_size = segment_size, .reading.file = WP_NO_FILE};
+    *wal = (wp_wal){.vfs = vfs,
+                    .segment_size = segment_size,
+                    .reading.file = WP_NO_FILE,
+                    .retained = WP_NOTHING_RETAINED};
 }
 
 void wp_wal_close(wp_wal *wal)
@@ -34,24 +38,39 @@ void wp_wal_close(wp_wal *wal)
 
 /* ---- Appending ---- */
 
+static wp_status make_room(wp_wal *wal, size_t more)
+{
+    size_t needed = wal->inserted - wal->written + more;
+    if (needed <= wal->unwritten_room)
+        return WP_OK;
+    uint8_t *grown = realloc(wal->unwritten, 2 * needed);
+    if (!grown)
+        return WP_OUT_OF_MEMORY();
+    wal->unwritten = grown;
+    wal->unwritten_room = 2 * needed;
+    return WP_OK;
+}
+
 wp_status wp_wal_insert(wp_wal *wal, const uint8_t *payload, size_t size)
 {
     size_t used = wal->inserted - wal->written, frame_size = WP_FRAME_HEADER_SIZE + size;
     if (frame_size > WP_MAX_FRAME_SIZE)
         return WP_FAIL(WP_INVALID, "a WAL record of %zu bytes is too large", size);
-    if (used + frame_size > wal->unwritten_room) {
-        uint8_t *grown = realloc(wal->unwritten, 2 * (used + frame_size));
-        if (!grown)
-            return WP_OUT_OF_MEMORY();
-        wal->unwritten = grown;
-        wal->unwritten_room = 2 * (used + frame_size);
-    }
+    WP_TRY(make_room(wal, frame_size));
     uint8_t *frame = wal->unwritten + used;
     wp_store32(frame + 4, (uint32_t)frame_size);
     wp_store64(frame + 8, wal->inserted);
     memcpy(frame + WP_FRAME_HEADER_SIZE, payload, size);
     wp_seal(frame, frame_size);
     wal->inserted += frame_size;
+    return WP_OK;
+}
+
+wp_status wp_wal_insert_frames(wp_wal *wal, const uint8_t *frames, size_t size)
+{
+    WP_TRY(make_room(wal, size));
+    memcpy(wal->unwritten + (wal->inserted - wal->written), frames, size);
+    wal->inserted += size;
     return WP_OK;
 }
 
@@ -152,6 +171,33 @@ wp_status wp_wal_read_bytes(wp_wal *wal, wp_lsn from, uint8_t *bytes, size_t siz
     return WP_OK;
 }
 
+wp_status wp_wal_read_inserted(wp_wal *wal, wp_lsn from, uint8_t *bytes, size_t size)
+{
+    size_t in_files = wp_min(size, wal->written - wp_min(from, wal->written));
+    if (in_files < size)
+        memcpy(bytes + in_files, wal->unwritten + (from + in_files - wal->written),
+               size - in_files);
+    return wp_wal_read_bytes(wal, from, bytes, in_files);
+}
+
+wp_status wp_check_frames(const uint8_t *bytes, size_t size, wp_lsn start, size_t *whole)
+{
+    for (*whole = 0; size - *whole >= WP_FRAME_HEADER_SIZE;) {
+        const uint8_t *frame = bytes + *whole;
+        size_t frame_size = wp_load32(frame + 4);
+        wp_lsn at = start + *whole;
+        if (frame_size < WP_FRAME_HEADER_SIZE || frame_size > WP_MAX_FRAME_SIZE ||
+            wp_load64(frame + 8) != at)
+            return WP_FAIL(WP_CORRUPT, "no WAL record starts at %" PRIu64, at);
+        if (frame_size > size - *whole)
+            break;
+        if (!wp_sealed(frame, frame_size))
+            return WP_FAIL(WP_CORRUPT, "the WAL record at %" PRIu64 " fails its CRC", at);
+        *whole += frame_size;
+    }
+    return WP_OK;
+}
+
 wp_status wp_wal_read(wp_wal *wal, wp_lsn start, wp_frame *frame)
 {
     WP_TRY(wp_wal_read_bytes(wal, start, frame->bytes, WP_FRAME_HEADER_SIZE));
@@ -228,7 +274,7 @@ static wp_status recycle_segment(sweep *state, uint64_t number)
 
 wp_status wp_wal_recycle(wp_wal *wal, wp_lsn keep)
 {
-    sweep state = {.wal = wal, .keep = keep};
+    sweep state = {.wal = wal, .keep = wp_min(keep, wal->retained)};
     WP_TRY(each_segment(&state, recycle_segment));
     /* Frames synced under a name that power loss can take back would be lost with it. */
     return state.changed ? wp_vfs_sync_folder(wal->vfs) : WP_OK;
@@ -259,4 +305,27 @@ static wp_status copy_segment(sweep *state, uint64_t number)
 wp_status wp_wal_copy(wp_wal *wal, wp_vfs *target)
 {
     return each_segment(&(sweep){.wal = wal, .target = target}, copy_segment);
+}
+
+/* ---- Retention ---- */
+
+wp_status wp_wal_set_retention(wp_wal *wal, bool on)
+{
+    int file = WP_NO_FILE;
+    int error = on ? wal->vfs->open(wal->vfs, WP_RETENTION_NAME, true, &file)
+                   : wal->vfs->unlink(wal->vfs, WP_RETENTION_NAME);
+    wp_vfs_close(wal->vfs, &file);
+    if (on || error != ENOENT)
+        WP_TRY(wp_io(error, on ? "create" : "remove", WP_RETENTION_NAME));
+    wal->retained = on ? 0 : WP_NOTHING_RETAINED;
+    return wp_vfs_sync_folder(wal->vfs);
+}
+
+wp_status wp_wal_load_retention(wp_wal *wal)
+{
+    int file = WP_NO_FILE;
+    int error = wal->vfs->open(wal->vfs, WP_RETENTION_NAME, false, &file);
+    wp_vfs_close(wal->vfs, &file);
+    wal->retained = error == ENOENT ? WP_NOTHING_RETAINED : 0;
+    return wp_io(error == ENOENT ? 0 : error, "open", WP_RETENTION_NAME);
 }

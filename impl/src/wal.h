@@ -15,6 +15,8 @@
 #include "vfs.h"
 
 #define WP_WAL_PREFIX "wal."
+#define WP_RETENTION_NAME "keep_wal"
+#define WP_NOTHING_RETAINED UINT64_MAX
 #define WP_FRAME_HEADER_SIZE 16
 #define WP_MAX_FRAME_SIZE (WP_PAGE_SIZE + 256)
 
@@ -33,6 +35,7 @@ typedef struct {
     size_t writing_count;
     bool has_new_segment;
     wp_segment reading;
+    wp_lsn retained; /* a standby may still ask for the WAL from here on */
 } wp_wal;
 
 typedef struct {
@@ -46,6 +49,8 @@ void wp_wal_init(wp_wal *wal, wp_vfs *vfs, uint32_t segment_size);
 void wp_wal_close(wp_wal *wal);
 
 wp_status wp_wal_insert(wp_wal *wal, const uint8_t *payload, size_t size);
+/* Inserts frames that were made elsewhere, and have been checked. */
+wp_status wp_wal_insert_frames(wp_wal *wal, const uint8_t *frames, size_t size);
 wp_status wp_wal_write(wp_wal *wal);
 wp_status wp_wal_sync(wp_wal *wal);
 
@@ -56,14 +61,27 @@ wp_status wp_wal_flush(wp_wal *wal, wp_lsn lsn);
 wp_status wp_wal_read_bytes(wp_wal *wal, wp_lsn from, uint8_t *bytes, size_t size);
 wp_status wp_wal_read(wp_wal *wal, wp_lsn start, wp_frame *frame);
 
+/* Reads up to `inserted`: from the files, and past `written` from memory. */
+wp_status wp_wal_read_inserted(wp_wal *wal, wp_lsn from, uint8_t *bytes, size_t size);
+
+/* Checks the frames in bytes that begin at `start`.  *whole leaves out one that is cut off. */
+wp_status wp_check_frames(const uint8_t *bytes, size_t size, wp_lsn start, size_t *whole);
+
 /*
  * Removes what lies past `written`, or a frame that outlived a lost one could rejoin the log when
  * new frames fill the gap.  The caller syncs.
  */
 wp_status wp_wal_trim(wp_wal *wal);
 
-/* Recycles or removes the segments that lie wholly before `keep`. */
+/* Recycles or removes the segments that lie wholly before `keep` and `retained`. */
 wp_status wp_wal_recycle(wp_wal *wal, wp_lsn keep);
+
+/*
+ * Durably turns retention for a standby on or off.  An empty file records it, so each start retains
+ * all WAL until the standby reports how much it has.
+ */
+wp_status wp_wal_set_retention(wp_wal *wal, bool on);
+wp_status wp_wal_load_retention(wp_wal *wal);
 
 /* Copies the flushed log to another folder.  The caller syncs. */
 wp_status wp_wal_copy(wp_wal *wal, wp_vfs *target);

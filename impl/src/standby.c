@@ -1,0 +1,145 @@
+/* A standby's life, and the steps of its startup process. */
+#include <stdlib.h>
+
+#include "streaming.h"
+
+wp_status wp_standby_format(const wp_store *primary, wp_vfs *target)
+{
+    /* Otherwise the mode under which its first WAL was written is no longer on record. */
+    if (primary->phase != WP_RUNNING || primary->control.checkpoint > 0)
+        return WP_FAIL(WP_REFUSED, "the primary is not new: make the standby from a backup");
+    WP_TRY(wp_vfs_require_empty(target, WP_CONTROL_DRAFT_NAME));
+    wp_control control = primary->control;
+    control.standby = true;
+    return wp_control_create(target, &control);
+}
+
+wp_status wp_standby_init(wp_standby *standby, wp_store *store, uint32_t buffer_size)
+{
+    if (buffer_size == 0)
+        return WP_FAIL(WP_INVALID, "a standby's buffer cannot be empty");
+    *standby = (wp_standby){.store = store,
+                            .connection = calloc(1, sizeof(wp_connection)),
+                            .buffer = malloc(buffer_size),
+                            .buffer_size = buffer_size};
+    if (standby->connection && standby->buffer)
+        return WP_OK;
+    wp_standby_free(standby);
+    return WP_OUT_OF_MEMORY();
+}
+
+void wp_standby_free(wp_standby *standby)
+{
+    if (standby->connection)
+        wp_connection_close(standby->connection);
+    free(standby->connection);
+    free(standby->buffer);
+    wp_writer_free(&standby->writer);
+    *standby = (wp_standby){0};
+}
+
+wp_status wp_step_standby_restart(wp_standby *standby)
+{
+    wp_store *store = standby->store;
+    WP_TRY(wp_step_start_server(store));
+    if (!store->control.standby)
+        return wp_must(store, WP_FAIL(WP_REFUSED, "the store is not a standby, or was promoted"));
+    return wp_prepare_redo(store);
+}
+
+/* ---- Replay ---- */
+
+static wp_status take_writer_step(wp_store *store, wp_writer *writer)
+{
+    switch (writer->next) {
+    case WP_FLUSH_WAL:
+        return wp_step_flush_wal(store, writer);
+    case WP_COPY_PAGES: {
+        wp_status status = wp_step_copy_pages(store, writer);
+        if (status != WP_WAIT)
+            return status;
+        WP_TRY(wp_step_note_slots(store));
+        return wp_step_free_slots(store);
+    }
+    case WP_SYNC_COPIES:
+        return wp_step_sync_copies(store, writer);
+    default:
+        return wp_step_write_pages(store, writer);
+    }
+}
+
+static wp_status finish_write(wp_store *store, wp_writer *writer)
+{
+    while (writer->next != WP_START_WRITE)
+        WP_TRY(take_writer_step(store, writer));
+    return WP_OK;
+}
+
+wp_status wp_evict_victim(wp_store *store, wp_writer *writer)
+{
+    WP_TRY(finish_write(store, writer));
+    const wp_buffer *victim = wp_pool_victim(&store->pool);
+    if (!victim)
+        return WP_WAIT;
+    if (victim->dirty) {
+        WP_TRY(wp_step_start_write(store, writer, victim->id, WP_BATCH_ALONE));
+        WP_TRY(finish_write(store, writer));
+    }
+    return wp_step_evict_page(store, victim->id);
+}
+
+wp_status wp_step_replay(wp_standby *standby)
+{
+    wp_store *store = standby->store;
+    WP_TRY(wp_await(store,
+                    store->phase == WP_RECOVERING && store->startup.replayed < store->wal.flushed));
+    WP_TRY(finish_write(store, &standby->writer));
+    wp_status status = wp_step_redo(store);
+    if (status != WP_WAIT || store->pool.free)
+        return status;
+    WP_TRY(wp_evict_victim(store, &standby->writer));
+    return wp_step_redo(store);
+}
+
+wp_status wp_restartpoint(wp_standby *standby)
+{
+    wp_store *store = standby->store;
+    WP_TRY(wp_await(store, store->phase == WP_RECOVERING));
+    WP_TRY(finish_write(store, &standby->writer));
+    if (store->checkpoint.next == WP_BEGIN_CHECKPOINT)
+        WP_TRY(wp_step_begin_checkpoint(store));
+    for (uint32_t i = 0; i < store->pool.size; i++) {
+        const wp_buffer *buffer = &store->pool.buffers[i];
+        if (!buffer->needed)
+            continue;
+        WP_TRY(wp_step_start_write(store, &standby->writer, buffer->id, WP_BATCH_CHECKPOINT));
+        WP_TRY(finish_write(store, &standby->writer));
+    }
+    WP_TRY(wp_step_sync_data(store));
+    WP_TRY(wp_step_update_control_file(store));
+    return wp_step_remove_old_wal(store);
+}
+
+/* ---- Promotion ---- */
+
+wp_status wp_step_promote(wp_standby *standby)
+{
+    /* EndRedo waits until all the WAL is replayed, and a receiver flushes it as it stops. */
+    WP_TRY(wp_await(standby->store, standby->receiver.phase == WP_STOPPED));
+    return wp_step_end_redo(standby->store);
+}
+
+wp_status wp_finish_promotion(wp_standby *standby)
+{
+    wp_store *store = standby->store;
+    pthread_mutex_lock(&store->mutex);
+    wp_status status = wp_await(store, store->phase == WP_FINISHING);
+    pthread_mutex_unlock(&store->mutex);
+    WP_TRY(status);
+    WP_TRY(wp_checkpoint(store));
+    pthread_mutex_lock(&store->mutex);
+    status = wp_step_open_for_writes(store);
+    pthread_cond_broadcast(&store->stepped);
+    pthread_mutex_unlock(&store->mutex);
+    return status;
+}

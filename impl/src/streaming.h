@@ -1,0 +1,137 @@
+/*
+ * A primary that streams its WAL to one synchronous standby.
+ *
+ * These are steps as in store.h: none blocks, and where there are threads the caller holds the
+ * store's mutex.  Positions and sizes are in bytes, and a message holds whole records.
+ *
+ * Between steps:
+ *   1. The standby's WAL files hold only what the primary has confirmed as flushed.
+ *   2. The receiver's buffer continues those files, and is empty unless it is streaming.
+ *   3. The sender is at most one buffer past the flush position that it last sent.
+ *
+ * An error on the connection, or a bad message, closes the connection and leaves the store as it
+ * was.  StopSender and StopReceiver then make way for a new one.
+ */
+#ifndef WP_STREAMING_H
+#define WP_STREAMING_H
+
+#include "connection.h"
+#include "store.h"
+
+typedef enum {
+    WP_FLUSH_FIRST, /* only flushed WAL is sent */
+    WP_STAGED,      /* a standby may ask for WAL early, and holds it in memory until confirmed */
+} wp_protocol;
+
+typedef enum {
+    WP_STOPPED,
+    WP_CONNECTING,
+    WP_STREAMING
+} wp_stream_phase;
+
+/* A synchronous commit.  It belongs to the client, and must last until it is released. */
+typedef struct wp_waiter {
+    wp_lsn lsn;
+    bool released;
+    struct wp_waiter *next;
+} wp_waiter;
+
+typedef struct {
+    wp_stream_phase phase;
+    bool early;
+    uint32_t window; /* the size of the standby's buffer */
+    wp_lsn sent, announced;
+    wp_report reported;
+} wp_sender;
+
+typedef struct {
+    wp_store *store;
+    wp_protocol protocol;
+    wp_sender sender;
+    wp_connection *connection;
+    wp_waiter *waiting;
+} wp_primary;
+
+typedef struct {
+    wp_stream_phase phase;
+    bool early;
+    size_t buffered;
+    wp_lsn confirmed;
+    wp_report reported;
+} wp_receiver;
+
+typedef struct {
+    wp_store *store;
+    wp_receiver receiver;
+    wp_connection *connection;
+    uint8_t *buffer;
+    uint32_t buffer_size;
+    wp_writer writer;
+} wp_standby;
+
+/* ---- primary.c ---- */
+
+/*
+ * Neither a primary nor a standby owns its store.  Unless wp_wal_set_retention is on from before
+ * the standby is made, a checkpoint may remove WAL that the standby needs.
+ */
+wp_status wp_primary_init(wp_primary *primary, wp_store *store, wp_protocol protocol);
+void wp_primary_free(wp_primary *primary);
+
+/* Makes the commit of what is inserted up to `lsn` wait for both flushes. */
+void wp_wait_for_standby(wp_primary *primary, wp_waiter *waiter, wp_lsn lsn);
+
+/* With a waiter, the change is a synchronous commit. */
+wp_status wp_step_primary_insert(wp_primary *primary, const wp_change *change, wp_waiter *waiter);
+wp_status wp_step_primary_write(wp_primary *primary);
+wp_status wp_step_primary_flush(wp_primary *primary);
+wp_status wp_step_release_commits(wp_primary *primary);
+
+/* ---- Connect, which is four steps.  On WP_WAIT, the socket is still the caller's. ---- */
+
+wp_status wp_step_connect_request(wp_standby *standby, wp_socket *socket, bool asks_early);
+wp_status wp_step_connect_admit(wp_primary *primary, wp_socket *socket);
+wp_status wp_step_connect_accept(wp_primary *primary);
+wp_status wp_step_connect_finish(wp_standby *standby);
+
+/* ---- sender.c ---- */
+
+/* Sends as many records as it may, up to `most` bytes. */
+wp_status wp_step_send_wal(wp_primary *primary, size_t most);
+wp_status wp_step_announce_flush(wp_primary *primary);
+wp_status wp_step_receive_reply(wp_primary *primary);
+wp_status wp_step_stop_sender(wp_primary *primary);
+
+/* ---- receiver.c ---- */
+
+wp_status wp_step_receive_wal(wp_standby *standby);
+wp_status wp_step_standby_write(wp_standby *standby);
+wp_status wp_step_standby_flush(wp_standby *standby);
+wp_status wp_step_send_reply(wp_standby *standby);
+wp_status wp_step_stop_receiver(wp_standby *standby);
+
+/* ---- standby.c ---- */
+
+/* Makes an empty folder the standby of a new store.  Once that has a checkpoint, take a backup. */
+wp_status wp_standby_format(const wp_store *primary, wp_vfs *target);
+
+/* The store must be down.  A buffer of WP_MAX_FRAME_SIZE bytes or more takes any record. */
+wp_status wp_standby_init(wp_standby *standby, wp_store *store, uint32_t buffer_size);
+
+/* Until promotion is finished, end the store with wp_store_free, and not wp_close. */
+void wp_standby_free(wp_standby *standby);
+
+wp_status wp_step_standby_restart(wp_standby *standby);
+wp_status wp_step_replay(wp_standby *standby);
+wp_status wp_step_promote(wp_standby *standby);
+
+/* Frees a buffer.  After WP_WAIT, call it again with the same writer, which may hold the page. */
+wp_status wp_evict_victim(wp_store *store, wp_writer *writer);
+
+/* All the steps of a restartpoint.  WP_WAIT if none is due. */
+wp_status wp_restartpoint(wp_standby *standby);
+
+/* After Promote, takes a checkpoint and opens for writes.  It takes the mutex itself. */
+wp_status wp_finish_promotion(wp_standby *standby);
+
+#endif
