@@ -39,10 +39,10 @@ typedef struct {
 
 typedef struct {
     wp_message_kind kind;
-    wp_lsn start, flush;
     uint32_t buffer_size;
     bool early;
     wp_mode mode;
+    wp_lsn start, flush;
     wp_report report;
     /* The frames, or the error's text. */
     const uint8_t *tail;

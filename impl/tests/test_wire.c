@@ -61,7 +61,6 @@ static void fields_out_of_range_are_refused(void)
 {
     const wp_message messages[] = {
         {WP_MESSAGE_REQUEST, .buffer_size = 0},
-        {WP_MESSAGE_ACCEPT, .mode = 9},
         {WP_MESSAGE_REPLY, .report = {1, 2, 0}},
         {WP_MESSAGE_REPLY, .report = {2, 1, 2}},
         {WP_MESSAGE_ERROR, .tail = (const uint8_t *)"a\nb", .tail_size = 3},
@@ -70,6 +69,12 @@ static void fields_out_of_range_are_refused(void)
     for (size_t i = 0; i < sizeof messages / sizeof *messages; i++)
         CHECK(failed_with(wp_message_decode(bytes, encode(messages[i]), &read), WP_CORRUPT,
                           "out of range"));
+    for (size_t field = 0; field < 2; field++) {
+        size_t size = encode((wp_message){.kind = WP_MESSAGE_ACCEPT});
+        bytes[WP_MESSAGE_HEADER_SIZE + field] = 9;
+        wp_seal(bytes, size);
+        CHECK(failed_with(wp_message_decode(bytes, size, &read), WP_CORRUPT, "out of range"));
+    }
 }
 
 /* ---- A peer that misbehaves ---- */

@@ -7,14 +7,22 @@ from functools import partial
 from pathlib import Path
 
 from walproof import paths, progress
-from walproof.conform import graph, mutants, probe, session, storage_graph, storage_machine
+from walproof.conform import (
+    graph,
+    mutants,
+    probe,
+    session,
+    storage_graph,
+    storage_machine,
+    streaming_machine,
+)
 from walproof.conform.session import Suite
 from walproof.errors import NoVerdict
 from walproof.results import Result
 from walproof.tools import parallel
 from walproof.traces.checker import Checkers
 
-SUITES = [*storage_machine.SUITES]
+SUITES = [*storage_machine.SUITES, *streaming_machine.SUITES]
 GRAPHS = [*storage_graph.GRAPHS]
 DEFAULT_EXAMPLES = 100
 

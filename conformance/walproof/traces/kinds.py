@@ -1,5 +1,6 @@
 """The specs that a trace may name."""
 
 from walproof.traces.storage import STORAGE
+from walproof.traces.streaming import STREAMING
 
-KINDS = {kind.name: kind for kind in (STORAGE,)}
+KINDS = {kind.name: kind for kind in (STORAGE, STREAMING)}

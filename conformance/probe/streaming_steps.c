@@ -1,0 +1,288 @@
+/* Takes the actions of specs/Streaming.tla on the engine. */
+#include <stdlib.h>
+
+#include "streaming_rig.h"
+
+#define SECTOR_SIZE 64
+
+streaming_rig rig;
+
+static void require(wp_status status)
+{
+    if (status != WP_OK)
+        probe_die("setting up", wp_error());
+}
+
+/* ---- Starting and stopping ---- */
+
+static void new_store(server *side)
+{
+    require(wp_store_new(wp_sim_vfs(side->disk), &side->options, &side->store));
+}
+
+static void lose_memory(server *side)
+{
+    if (rig.link)
+        wp_sim_link_cut(rig.link);
+    if (side == &rig.primary_server)
+        wp_primary_free(&rig.primary);
+    else
+        wp_standby_free(&rig.standby);
+    wp_store_free(side->store);
+    side->store = NULL;
+}
+
+static wp_status standby_restart(void)
+{
+    server *side = &rig.standby_server;
+    if (!side->store) {
+        new_store(side);
+        require(wp_standby_init(&rig.standby, side->store, rig.buffer_size));
+    }
+    return wp_step_standby_restart(&rig.standby);
+}
+
+/* Recovery, up to its checkpoint.  That adds a record, so it is a PrimaryInsert. */
+static wp_status primary_restart(void)
+{
+    server *side = &rig.primary_server;
+    if (!side->store) {
+        new_store(side);
+        require(wp_primary_init(&rig.primary, side->store, rig.protocol));
+    }
+    WP_TRY(wp_step_start_server(side->store));
+    WP_TRY(wp_prepare_redo(side->store));
+    while (side->store->startup.next == WP_REDO)
+        WP_TRY(wp_step_redo(side->store));
+    return wp_step_end_redo(side->store);
+}
+
+static void make_server(server *side, uint32_t pool_pages)
+{
+    side->options = (wp_options){.mode = WP_DOUBLE_WRITES,
+                                 .pool_pages = pool_pages,
+                                 .copy_slots = 2,
+                                 .combine_limit = 1,
+                                 .checksums = true,
+                                 .segment_size = (uint32_t)number_argument("segment")};
+    side->log.segment_size = side->options.segment_size;
+    side->disk = wp_sim_new(SECTOR_SIZE);
+}
+
+static void init(void)
+{
+    server *primary = &rig.primary_server, *standby = &rig.standby_server;
+    lose_memory(primary);
+    lose_memory(standby);
+    wp_sim_free(primary->disk);
+    wp_sim_free(standby->disk);
+    wp_sim_link_free(rig.link);
+    memset(&rig, 0, sizeof rig);
+    rig.protocol = strcmp(text_argument("protocol"), "staged") == 0 ? WP_STAGED : WP_FLUSH_FIRST;
+    /* `slack` is a part of a record, which must make no difference. */
+    rig.buffer_size = (uint32_t)(number_argument("buffer") * RECORD_SIZE +
+                                 number_argument("slack") % RECORD_SIZE);
+    rig.fragment = wp_max(1, number_argument("fragment"));
+    /* An eviction on the primary would flush WAL, which is an action of its own. */
+    make_server(primary, PAGE_COUNT);
+    make_server(standby, (uint32_t)number_argument("pool"));
+    new_store(primary);
+    require(wp_store_format(primary->store));
+    require(wp_wal_set_retention(&primary->store->wal, true));
+    require(wp_primary_init(&rig.primary, primary->store, rig.protocol));
+    require(wp_standby_format(primary->store, wp_sim_vfs(standby->disk)));
+    require(standby_restart());
+}
+
+/* ---- The primary ---- */
+
+static wp_status insert_checkpoint(wp_store *store)
+{
+    wp_writer writer = {0};
+    while (wp_evict_victim(store, &writer) == WP_OK)
+        continue;
+    wp_writer_free(&writer);
+    WP_TRY(wp_step_begin_checkpoint(store));
+    WP_TRY(wp_step_sync_data(store));
+    return wp_step_log_checkpoint(store);
+}
+
+static wp_status primary_insert(wp_primary *primary)
+{
+    uint32_t content = (uint32_t)number_argument("content");
+    uint32_t position = (uint32_t)rig.primary_server.log.inserted + 1;
+    if (content == CHECKPOINT_CONTENT)
+        return insert_checkpoint(primary->store);
+    if (rig.client_count == MAX_RECORDS)
+        probe_die("PrimaryInsert", "too many commits");
+
+    uint8_t row[ROW_SIZE];
+    wp_store32(row, position);
+    wp_store32(row + 4, content);
+    wp_change change = {
+        .page = page_id((position + content) % PAGE_COUNT), .bytes = row, .size = ROW_SIZE};
+    const uint8_t *page;
+    WP_TRY(wp_fetch_page(primary->store, change.page, &page));
+    change.row = wp_page_rows(page);
+    if (!number_argument("waits"))
+        return wp_step_primary_insert(primary, &change, NULL);
+    client *committer = &rig.clients[rig.client_count++];
+    committer->content = content;
+    return wp_step_primary_insert(primary, &change, &committer->waiter);
+}
+
+static wp_status primary_flush(wp_primary *primary)
+{
+    wp_store *store = primary->store;
+    WP_TRY(wp_step_primary_flush(primary));
+    if (store->phase != WP_FINISHING)
+        return WP_OK;
+    WP_TRY(wp_step_update_control_file(store));
+    WP_TRY(wp_step_remove_old_wal(store));
+    return wp_step_open_for_writes(store);
+}
+
+static wp_status send_wal(wp_primary *primary)
+{
+    return wp_step_send_wal(primary, number_argument("most") * RECORD_SIZE);
+}
+
+/* ---- The link ---- */
+
+static wp_status shake_hands(wp_sim_link *link)
+{
+    WP_TRY(wp_step_connect_request(&rig.standby, wp_sim_link_socket(link, WP_STANDBY_END),
+                                   number_argument("asksEarly")));
+    WP_TRY(wp_step_connect_admit(&rig.primary, wp_sim_link_socket(link, WP_PRIMARY_END)));
+    WP_TRY(wp_step_connect_accept(&rig.primary));
+    return wp_step_connect_finish(&rig.standby);
+}
+
+static wp_status connect_both(void)
+{
+    if (!rig.primary_server.store || !rig.standby_server.store)
+        return WP_WAIT;
+    bool had_sender = rig.primary.sender.phase != WP_STOPPED;
+    bool had_receiver = rig.standby.receiver.phase != WP_STOPPED;
+    wp_sim_link *link = wp_sim_link_new(SIZE_MAX, rig.fragment);
+    wp_status status = shake_hands(link);
+    if (status == WP_OK) {
+        wp_sim_link_free(rig.link);
+        rig.link = link;
+        return WP_OK;
+    }
+    /* A handshake that comes to nothing must leave no mark. */
+    wp_sim_link_cut(link);
+    if (!had_sender)
+        (void)wp_step_stop_sender(&rig.primary);
+    if (!had_receiver)
+        (void)wp_step_stop_receiver(&rig.standby);
+    wp_sim_link_free(link);
+    return status;
+}
+
+static wp_status disconnect(void)
+{
+    if (!rig.link || !wp_sim_link_is_open(rig.link))
+        return WP_WAIT;
+    wp_sim_link_cut(rig.link);
+    return WP_OK;
+}
+
+/* ---- Crashes ---- */
+
+typedef struct {
+    uint32_t segment_size;
+    wp_lsn kept;
+    uint64_t mask;
+    unsigned asked;
+} fates;
+
+static bool survives(void *context, const char *name, const wp_sim_change *piece)
+{
+    fates *fate = context;
+    size_t prefix = strlen(WP_WAL_PREFIX);
+    if (strncmp(name, WP_WAL_PREFIX, prefix) == 0 &&
+        strtoull(name + prefix, NULL, 16) * fate->segment_size + piece->offset < fate->kept)
+        return true;
+    return fate->mask >> fate->asked++ % 64 & 1;
+}
+
+/* The first `keep` unsynced records survive.  `rest` has a bit for each other sector, in turn. */
+static wp_status lose_power(server *side)
+{
+    fates fate = {.segment_size = side->options.segment_size,
+                  .kept = (side->log.durable + number_argument("keep")) * RECORD_SIZE,
+                  .mask = number_argument("rest")};
+    lose_memory(side);
+    wp_sim_power_loss(side->disk, survives, &fate);
+    return WP_OK;
+}
+
+static wp_status crash(server *side)
+{
+    if (!side->store)
+        return WP_WAIT;
+    lose_memory(side);
+    return WP_OK;
+}
+
+/* ---- Dispatch ---- */
+
+static const struct {
+    const char *action;
+    wp_status (*by_primary)(wp_primary *);
+    wp_status (*by_standby)(wp_standby *);
+    wp_status (*by_rig)(void);
+    wp_status (*fault)(server *);
+    server *victim;
+} steps[] = {
+    {"PrimaryInsert", .by_primary = primary_insert},
+    {"PrimaryWrite", .by_primary = wp_step_primary_write},
+    {"PrimaryFlush", .by_primary = primary_flush},
+    {"ReleaseCommits", .by_primary = wp_step_release_commits},
+    {"SendWal", .by_primary = send_wal},
+    {"AnnounceFlush", .by_primary = wp_step_announce_flush},
+    {"ReceiveReply", .by_primary = wp_step_receive_reply},
+    {"StopSender", .by_primary = wp_step_stop_sender},
+    {"ReceiveWal", .by_standby = wp_step_receive_wal},
+    {"StandbyWrite", .by_standby = wp_step_standby_write},
+    {"StandbyFlush", .by_standby = wp_step_standby_flush},
+    {"SendReply", .by_standby = wp_step_send_reply},
+    {"StopReceiver", .by_standby = wp_step_stop_receiver},
+    {"Replay", .by_standby = wp_step_replay},
+    {"Promote", .by_standby = wp_step_promote},
+    {"Connect", .by_rig = connect_both},
+    {"Disconnect", .by_rig = disconnect},
+    {"PrimaryRestart", .by_rig = primary_restart},
+    {"StandbyRestart", .by_rig = standby_restart},
+    {"PrimaryCrash", .fault = crash, .victim = &rig.primary_server},
+    {"StandbyCrash", .fault = crash, .victim = &rig.standby_server},
+    {"PrimaryPowerLoss", .fault = lose_power, .victim = &rig.primary_server},
+    {"StandbyPowerLoss", .fault = lose_power, .victim = &rig.standby_server},
+};
+
+static wp_status take(const char *action)
+{
+    for (size_t i = 0; i < sizeof steps / sizeof *steps; i++) {
+        if (strcmp(action, steps[i].action) != 0)
+            continue;
+        if (steps[i].by_primary)
+            return rig.primary_server.store ? steps[i].by_primary(&rig.primary) : WP_WAIT;
+        if (steps[i].by_standby)
+            return rig.standby_server.store ? steps[i].by_standby(&rig.standby) : WP_WAIT;
+        return steps[i].fault ? steps[i].fault(steps[i].victim) : steps[i].by_rig();
+    }
+    probe_die("unknown action", action);
+}
+
+bool probe_take(const char *action)
+{
+    if (strcmp(action, "Init") == 0) {
+        init();
+        return true;
+    }
+    if (!rig.primary_server.disk)
+        probe_die(action, "Init must come first");
+    return take(action) == WP_OK;
+}
