@@ -9,7 +9,8 @@
 (*  - A rename, unlink or truncation is volatile too, but never partial.   *)
 (*  - A process crash loses no write: the OS cache outlives it.            *)
 (*  - An fsync may fail.  It then drops the writes as power loss would,    *)
-(*    and succeeds when it is retried.                                     *)
+(*    and succeeds when it is retried.  The OS cache may go on showing     *)
+(*    them, as Linux's does.                                               *)
 (*                                                                         *)
 (* Not modelled: devices that lie about a flush, and checksum collisions.  *)
 (***************************************************************************)
@@ -21,7 +22,13 @@ Block(v) == [cached |-> v, durable |-> v, unsynced |-> {}]
 
 Write(b, v) == [b EXCEPT !.cached = v, !.unsynced = @ \cup {v}]
 
-Sync(b) == Block(b.cached)
+Sync(b) == IF b.unsynced = {} THEN b ELSE Block(b.cached)
+
+\* After a failed fsync that left v on disk, with the cache unaware.
+Stranded(b, v) == [Block(v) EXCEPT !.cached = b.cached]
+
+\* posix_fadvise(POSIX_FADV_DONTNEED), for a block with nothing unsynced.
+DropCache(b) == Block(b.durable)
 
 \* The versions that power loss can leave whole.
 Versions(b) == {b.durable} \cup b.unsynced

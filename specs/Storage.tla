@@ -7,6 +7,8 @@
 (*                                                                         *)
 (* Simplified: a change is its own transaction and touches one page; the   *)
 (* pool has no replacement policy; every start recovers; one timeline.     *)
+(* Wider than PostgreSQL: a writer holds no content lock once it has its   *)
+(* snapshot, so rows as well as hints may change during a write.           *)
 (*                                                                         *)
 (* To break it, replace one of the operators under "The rules" in a        *)
 (* model's config, as the rule- and history- models do.                    *)
@@ -44,7 +46,7 @@ variables
     buffer = Repeat(NoPage, PageCount),
     dirty = {},             \* BM_DIRTY
     justDirtied = {},       \* BM_JUST_DIRTIED
-    needed = {},            \* BM_CHECKPOINT_NEEDED
+    needed = {},            \* what BufferSync has yet to write
     locked = [b \in Backends |-> 0],
     batch = [w \in Writers |-> NoBatch],
     redoPtr = 0,            \* RedoRecPtr
@@ -113,6 +115,10 @@ define {
     \* SyncDataDirectory: after a process crash, what a start reads may be only in the OS cache.
     DurableAtStart == written
 
+    \* After a failed fsync it may be nowhere else, and yet clean.  PostgreSQL lacks this rule; its
+    \* page images make redo write such pages again.
+    DataAtStart == [p \in Pages |-> DropCache(Sync(data[p]))]
+
     \* ---- The rules: write combining ----
     \* Assumed, as only the patch's cover mail was at hand: a batch takes no page that is locked
     \* for a change or already being written, and never waits for one.
@@ -153,6 +159,7 @@ define {
     DataAfterRepair == SyncAll(data)
 
     \* 6. A snapshot from before the redo point may lack changes that redo will not bring back.
+    \*    Its tag is the shared redo point, read with the snapshot, not a backend's cached one.
     CopyIsCurrent(copy) == copy.redo >= control.redo
 
     \* 7. Only checksums reveal a tear.  WAL without images is replayed only under protection.
@@ -212,6 +219,7 @@ process (Backend \in Backends) {
             AwaitReadable(p); buffer[p] := Visible(p); locked[self] := p; MarkDirty(p)
         };
   LogChange:                            \* XLogInsert, PageSetLSN; a blank page extends the relation
+        \* One step, as XLogInsertRecord looks at the redo point again under its lock.
         with (p = locked[self], page = WithRow(buffer[p], Len(wal) + 1)) {
             wal := Append(wal, IF buffer[p] = Blank THEN Record("init", p, NoPage)
                                ELSE Record("change", p, IF NeedsImage(buffer[p]) THEN page ELSE NoPage));
@@ -236,6 +244,7 @@ process (Evicting = "evict") {
     }
 }
 
+\* One step, as DELAY_CHKPT_START keeps BufferSync from seeing the record without the dirty flag.
 process (Hinting = "hint") {
   SetHint: while (TRUE) {               \* MarkBufferDirtyHint, XLogSaveBufferForHint
         await phase = "running" /\ Requested("SetHint");
@@ -259,7 +268,9 @@ process (Committing = "commit") {
     }
 }
 
-\* One step each, as DELAY_CHKPT_START and DELAY_CHKPT_COMPLETE keep checkpoints out.
+\* One step each: no checkpoint may count on buffers that are gone while their file is still whole.
+\* RelationTruncate sees to that with DELAY_CHKPT_START and DELAY_CHKPT_COMPLETE.  A drop needs
+\* neither in PostgreSQL, where the relation is never read again; here it may be.
 process (Truncating = "truncate") {
   Truncate: while (TRUE) {              \* RelationTruncate
         await phase = "running" /\ Requested("Truncate");
@@ -326,7 +337,8 @@ process (Writer \in Writers) {
                                      ELSE data[p]];
             slotState := [s \in DOMAIN slotState |->
                              IF \E i \in DOMAIN b.slots : b.slots[i] = s THEN "written" ELSE slotState[s]];
-            \* A snapshot from before the redo point serves the checkpoint only if it is still current.
+            \* BufferSync is done with a page once it is clean, or written from a snapshot taken
+            \* since the redo point.
             needed := needed \ (IF b.redo = redoPtr THEN pages ELSE cleaned);
             dirty := dirty \ cleaned; justDirtied := justDirtied \ cleaned;
             batch[self] := NoBatch
@@ -387,7 +399,7 @@ process (Startup = "startup") {
         phase := "recovering"; flushed := written; redoPtr := control.redo; replayed := control.redo;
   SyncDataDirectory:
         durable := DurableAtStart; removed := Sync(removed);
-        data := SyncAll(data); copies := SyncAll(copies);
+        data := DataAtStart; copies := SyncAll(copies);
   RepairPages:
         await Up;
         if (\E p \in PagesToRepair : CurrentCopies(p) = {}) { phase := "failed"; goto RepairPages }
@@ -424,6 +436,7 @@ process (Startup = "startup") {
         if (invalid # {}) { phase := "failed"; goto EndRedo }
         else { phase := "finishing"; control.standby := FALSE };
   OpenForWrites:                        \* the checkpoint has recorded this start's mode
+        \* PostgreSQL opens a promoted standby without one, so there it must log the mode instead.
         await control.checkpoint > replayed /\ pc["checkpoint"] = "BeginCheckpoint";
         phase := "running"; replayed := 0
     }
@@ -515,6 +528,10 @@ DurableAtStart == written
 
 
 
+DataAtStart == [p \in Pages |-> DropCache(Sync(data[p]))]
+
+
+
 
 
 Writable == (dirty \ Locked) \ BeingWritten
@@ -551,6 +568,7 @@ SlotsToScan == DOMAIN copies
 CopiesOf(p) == {s \in SlotsToScan : copies[s].cached.page = p}
 PagesToRepair == {p \in Pages : Detected(data[p].cached) /\ CopiesOf(p) # {}}
 DataAfterRepair == SyncAll(data)
+
 
 
 CopyIsCurrent(copy) == copy.redo >= control.redo
@@ -936,7 +954,7 @@ StartServer == /\ pc["startup"] = "StartServer"
 SyncDataDirectory == /\ pc["startup"] = "SyncDataDirectory"
                      /\ durable' = DurableAtStart
                      /\ removed' = Sync(removed)
-                     /\ data' = SyncAll(data)
+                     /\ data' = DataAtStart
                      /\ copies' = SyncAll(copies)
                      /\ pc' = [pc EXCEPT !["startup"] = "RepairPages"]
                      /\ UNCHANGED << mode, slotState, phase, wal, written, flushed, acked, control,

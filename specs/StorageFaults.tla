@@ -5,8 +5,9 @@
 (***************************************************************************)
 EXTENDS Storage
 
-memory == <<phase, mode, slotState, flushed, buffer, dirty, justDirtied, needed, locked, batch,
-            redoPtr, checkpointLsn, replayed, invalid, backup, pc>>
+shared == <<phase, mode, slotState, flushed, buffer, dirty, justDirtied, needed, locked, batch,
+            redoPtr, checkpointLsn, replayed, invalid, backup>>
+memory == <<shared, pc>>
 
 FirstStep(process) ==
     CASE process \in Backends -> "LockPage"
@@ -31,11 +32,10 @@ KeepWalUpTo(n) == wal' = SubSeq(wal, 1, n) /\ written' = n
 \* Reading stops at the first record that lost a sector, whatever survived after it.
 DropUnsyncedWal == \E n \in durable..written : KeepWalUpTo(n) /\ durable' = n
 
-DropUnsyncedData(pages) ==
-    \E kept \in Combinations([p \in Pages |->
-                    IF p \in pages THEN {Block(v) : v \in Outcomes(data[p], PageTears, Torn)}
-                    ELSE {data[p]}], PageCount) :
-        data' = kept
+DropUnsyncedData(pages, cacheUnaware) ==
+    LET Left(p) == {IF cacheUnaware THEN Stranded(data[p], v) ELSE Block(v) :
+                        v \in Outcomes(data[p], PageTears, Torn)}
+    IN  data' \in Combinations([p \in Pages |-> IF p \in pages THEN Left(p) ELSE {data[p]}], PageCount)
 
 DropUnsyncedCopies ==
     \E kept \in Combinations([s \in DOMAIN copies |-> Outcomes(copies[s], LAMBDA u, v : u # v, NoCopy)],
@@ -44,7 +44,7 @@ DropUnsyncedCopies ==
 
 PowerLoss ==
     /\ Strikes("PowerLoss")
-    /\ LoseMemory /\ DropUnsyncedWal /\ DropUnsyncedData(Pages) /\ DropUnsyncedCopies
+    /\ LoseMemory /\ DropUnsyncedWal /\ DropUnsyncedData(Pages, FALSE) /\ DropUnsyncedCopies
     /\ \E n \in Versions(removed) : removed' = Block(n)
     /\ UNCHANGED <<control, acked>>
 
@@ -56,15 +56,19 @@ ProcessCrash ==
     /\ UNCHANGED <<durable, removed, data, copies, control, acked>>
 
 \* The rule for a failed fsync: the writes are gone, and only recovery can make them again.
+\* The failure and the PANIC are one step, which is a rule too: syncs of the data files take a
+\* lock and keep it through the PANIC, as a second syncer would be told that all is well.
 AfterFailedSync == Panic
 
 DataSyncFails ==
     /\ Strikes("DataSyncFails")
     /\ (pc["checkpoint"] = "SyncData" /\ needed = {}) \/ pc["reclaim"] = "FreeSlots"
-    /\ \E relation \in Relations : DropUnsyncedData(relation)
+    /\ \E relation \in Relations, cacheUnaware \in BOOLEAN : DropUnsyncedData(relation, cacheUnaware)
     /\ AfterFailedSync
     /\ UNCHANGED <<durable, removed, copies, control, acked>>
 
+\* For these two files an unaware cache is not modelled apart: nothing reads them between the
+\* PANIC and the start, which drops the cache first.
 CopySyncFails ==
     /\ Strikes("CopySyncFails") /\ \E w \in Writers : pc[w] = "SyncCopies"
     /\ DropUnsyncedCopies /\ AfterFailedSync

@@ -23,6 +23,7 @@ RowsAt(n, p) ==
 
 Elements(sequence) == {sequence[i] : i \in DOMAIN sequence}
 
+\* What was acknowledged is in durable WAL, and on its page whenever the database is open.
 AckedCommitsSurvive ==
     /\ acked <= durable
     /\ Open => \A p \in Pages : \A lsn \in Elements(RowsAt(Len(wal), p)) :
@@ -61,6 +62,7 @@ FlushChecksAgree ==
 
 -----------------------------------------------------------------------------
 \* A step that finishes work is taken in the end.  Nothing obliges anyone to begin new work.
+\* Writers do not queue for slots, so under endless work a large batch could starve.
 Fairness ==
     /\ \A b \in Backends : WF_vars(LogChange(b))
     /\ \A w \in Writers : WF_vars(FlushWal(w) \/ CopyPages(w) \/ SyncCopies(w) \/ WritePages(w))

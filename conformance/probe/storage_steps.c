@@ -227,6 +227,7 @@ static wp_status fail_sync(const char *prefix)
 {
     fates_begin();
     wp_sim_fail_sync(rig.disk, prefix, fate_survives, NULL);
+    wp_sim_set_cache_unaware(rig.disk, number_argument("unaware"));
     wp_status status = take(text_argument("during"));
     wp_sim_fail_sync(rig.disk, NULL, NULL, NULL);
     if (status != WP_WAIT && rig.store->phase == WP_FAILED)

@@ -20,6 +20,10 @@ wp_status wp_fetch_page(wp_store *store, wp_page_id id, const uint8_t **page)
     if (!wp_page_is_valid(read, id, store->control.checksums))
         return WP_FAIL(WP_CORRUPT, "invalid page in block %u of relation %u", id.block,
                        id.relation);
+    /* Redo would skip the changes logged for such a page from now on. */
+    if (wp_page_lsn(read) > store->wal.inserted)
+        return WP_FAIL(WP_CORRUPT, "block %u of relation %u is newer than the end of the WAL",
+                       id.block, id.relation);
     *page = read;
     return WP_OK;
 }

@@ -1,7 +1,6 @@
 #include "relations.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 static wp_status relation_io(int error, const char *verb, uint32_t number)
@@ -15,6 +14,12 @@ static uint64_t offset_of(wp_page_id id)
     return (uint64_t)id.block * WP_PAGE_SIZE;
 }
 
+static void close_one(wp_relations *files, wp_relation *relation)
+{
+    wp_vfs_close(files->vfs, &relation->file);
+    *relation = files->open[--files->count];
+}
+
 /* Without `create`, *found is NULL for a relation that has no file. */
 static wp_status lookup(wp_relations *files, uint32_t number, bool create, wp_relation **found)
 {
@@ -24,10 +29,10 @@ static wp_status lookup(wp_relations *files, uint32_t number, bool create, wp_re
             return WP_OK;
         }
     }
-    wp_relation *grown = realloc(files->open, (files->count + 1) * sizeof *grown);
-    if (!grown)
-        return WP_OUT_OF_MEMORY();
-    files->open = grown;
+    /* An unsynced file stays open, so that no write error goes unreported. */
+    for (size_t i = 0; files->count == WP_MAX_OPEN_RELATIONS; i++)
+        if (!files->open[i].unsynced)
+            close_one(files, &files->open[i]);
     int file;
     int error = files->vfs->open(files->vfs, wp_numbered_name(WP_RELATION_PREFIX, number).text,
                                  create, &file);
@@ -37,7 +42,7 @@ static wp_status lookup(wp_relations *files, uint32_t number, bool create, wp_re
     }
     WP_TRY(relation_io(error, "open", number));
     files->has_new_file |= create;
-    *found = &grown[files->count++];
+    *found = &files->open[files->count++];
     **found = (wp_relation){.number = number, .file = file};
     return WP_OK;
 }
@@ -46,7 +51,6 @@ void wp_relations_close(wp_relations *files)
 {
     for (size_t i = 0; i < files->count; i++)
         wp_vfs_close(files->vfs, &files->open[i].file);
-    free(files->open);
     *files = (wp_relations){0};
 }
 
@@ -74,31 +78,45 @@ wp_status wp_relations_blocks(wp_relations *files, uint32_t number, uint64_t *bl
     return WP_OK;
 }
 
-static wp_status open_for_change(wp_relations *files, uint32_t number, int *file)
+/* Leaves at least one open file that may be closed. */
+static wp_status note_unsynced(wp_relations *files, wp_relation *relation)
 {
-    wp_relation *relation;
-    WP_TRY(lookup(files, number, true, &relation));
+    if (relation->unsynced)
+        return WP_OK;
+    size_t unsynced = 0;
+    for (size_t i = 0; i < files->count; i++)
+        unsynced += files->open[i].unsynced;
+    if (unsynced == WP_MAX_OPEN_RELATIONS - 1)
+        WP_TRY(wp_relations_sync(files));
     relation->unsynced = true;
-    relation->dropped = false;
-    *file = relation->file;
+    return WP_OK;
+}
+
+static wp_status open_for_change(wp_relations *files, uint32_t number, wp_relation **relation)
+{
+    WP_TRY(lookup(files, number, true, relation));
+    (*relation)->dropped = false;
     return WP_OK;
 }
 
 wp_status wp_relations_extend(wp_relations *files, wp_page_id id)
 {
-    int file;
-    WP_TRY(open_for_change(files, id.relation, &file));
-    return relation_io(files->vfs->allocate(files->vfs, file, offset_of(id), WP_PAGE_SIZE),
-                       "extend", id.relation);
+    wp_relation *relation;
+    WP_TRY(open_for_change(files, id.relation, &relation));
+    return relation_io(
+        files->vfs->allocate(files->vfs, relation->file, offset_of(id), WP_PAGE_SIZE), "extend",
+        id.relation);
 }
 
 wp_status wp_relations_write(wp_relations *files, wp_page_id first, const struct iovec *pages,
                              int count)
 {
-    int file;
-    WP_TRY(open_for_change(files, first.relation, &file));
-    return relation_io(files->vfs->writev(files->vfs, file, pages, count, offset_of(first)),
-                       "write", first.relation);
+    wp_relation *relation;
+    WP_TRY(open_for_change(files, first.relation, &relation));
+    WP_TRY(note_unsynced(files, relation));
+    return relation_io(
+        files->vfs->writev(files->vfs, relation->file, pages, count, offset_of(first)), "write",
+        first.relation);
 }
 
 wp_status wp_relations_truncate(wp_relations *files, wp_page_id first, bool drop)
@@ -112,7 +130,7 @@ wp_status wp_relations_truncate(wp_relations *files, wp_page_id first, bool drop
     relation->dropped |= drop;
     if (blocks <= first.block)
         return WP_OK;
-    relation->unsynced = true;
+    WP_TRY(note_unsynced(files, relation));
     return relation_io(files->vfs->truncate(files->vfs, relation->file, offset_of(first)),
                        "truncate", first.relation);
 }
@@ -141,8 +159,7 @@ wp_status wp_relations_unlink_dropped(wp_relations *files)
             continue;
         wp_name name = wp_numbered_name(WP_RELATION_PREFIX, relation->number);
         WP_TRY(wp_io(files->vfs->unlink(files->vfs, name.text), "remove", name.text));
-        wp_vfs_close(files->vfs, &relation->file);
-        *relation = files->open[--files->count];
+        close_one(files, relation);
         WP_TRY(wp_vfs_sync_folder(files->vfs));
     }
     return WP_OK;

@@ -5,6 +5,7 @@
 #include "vfs.h"
 
 #define WP_RELATION_PREFIX "rel."
+#define WP_MAX_OPEN_RELATIONS 128
 
 typedef struct {
     uint32_t number;
@@ -14,7 +15,7 @@ typedef struct {
 
 typedef struct {
     wp_vfs *vfs;
-    wp_relation *open;
+    wp_relation open[WP_MAX_OPEN_RELATIONS];
     size_t count;
     bool has_new_file;
 } wp_relations;
@@ -25,7 +26,8 @@ void wp_relations_close(wp_relations *files);
 wp_status wp_relations_read(wp_relations *files, wp_page_id id, uint8_t *page);
 wp_status wp_relations_blocks(wp_relations *files, uint32_t relation, uint64_t *blocks);
 
-/* None of these is durable before wp_relations_sync. */
+/* None of these is durable before wp_relations_sync.  An error in the last three may be a sync's.
+ */
 wp_status wp_relations_extend(wp_relations *files, wp_page_id id);
 wp_status wp_relations_write(wp_relations *files, wp_page_id first, const struct iovec *pages,
                              int count);

@@ -17,6 +17,7 @@ typedef struct {
     wp_name name[2];
     wp_sim_change *changes;
     size_t change_count;
+    bool cache_is_ahead; /* it shows changes that were dropped */
     /* The names that it has had since the folder was synced; a file's first is its creation. */
     wp_name *new_names;
     size_t new_name_count;
@@ -33,6 +34,7 @@ struct wp_sim {
     const char *failing_prefix;
     wp_sim_survives *failing_survives;
     void *failing_context;
+    bool failing_cache_unaware;
     const uint8_t *overlap;
     size_t overlap_size;
 };
@@ -99,12 +101,20 @@ static void settle(const wp_sim *sim, inode *file, wp_sim_survives *survives, vo
         } while (rest.size > 0);
         free(file->changes[i].bytes);
     }
-    if (survives && file->change_count > 0) {
-        content *cached = &file->content[WP_SIM_CACHED];
-        cached->size = 0;
-        apply(cached, &(wp_sim_change){WP_SIM_WRITE, 0, durable->size, durable->bytes});
-    }
+    file->cache_is_ahead |= survives && file->change_count > 0;
     file->change_count = 0;
+}
+
+static void reload_cache(inode *file)
+{
+    content *cached = &file->content[WP_SIM_CACHED], *durable = &file->content[WP_SIM_DURABLE];
+    if (!file->cache_is_ahead)
+        return;
+    cached->size = 0;
+    apply(cached, &(wp_sim_change){WP_SIM_WRITE, 0, durable->size, durable->bytes});
+    for (size_t i = 0; i < file->change_count; i++)
+        apply(cached, &file->changes[i]);
+    file->cache_is_ahead = false;
 }
 
 /* ---- Names ---- */
@@ -223,9 +233,19 @@ static int sync_file(wp_vfs *vfs, int number)
     if (prefix && strncmp(file->name[WP_SIM_CACHED].text, prefix, strlen(prefix)) == 0) {
         sim->failing_prefix = NULL;
         settle(sim, file, sim->failing_survives, sim->failing_context);
+        if (!sim->failing_cache_unaware)
+            reload_cache(file);
         return EIO;
     }
     settle(sim, file, NULL, NULL);
+    return 0;
+}
+
+static int drop_cache(wp_vfs *vfs, int file)
+{
+    if (fails(vfs))
+        return EIO;
+    reload_cache(inode_of(vfs, file));
     return 0;
 }
 
@@ -300,9 +320,9 @@ static void keep(wp_vfs *vfs)
 wp_sim *wp_sim_new(size_t sector_size)
 {
     wp_sim *sim = resize(NULL, sizeof *sim);
-    *sim = (wp_sim){.vfs = {open_file, close_file, read_file, write_file, sync_file, file_size,
-                            truncate_file, allocate_file, rename_file, unlink_file, sync_folder,
-                            list_files, keep},
+    *sim = (wp_sim){.vfs = {open_file, close_file, read_file, write_file, sync_file, drop_cache,
+                            file_size, truncate_file, allocate_file, rename_file, unlink_file,
+                            sync_folder, list_files, keep},
                     .sector_size = sector_size};
     return sim;
 }
@@ -332,6 +352,7 @@ void wp_sim_power_loss(wp_sim *sim, wp_sim_survives *survives, void *context)
     inode *end = sim->inodes + sim->inode_count;
     for (inode *file = sim->inodes; file < end; file++) {
         settle(sim, file, survives, context);
+        reload_cache(file);
         for (size_t i = 0; i < file->new_name_count; i++) {
             wp_name name = file->new_names[i];
             bool is_durable = strcmp(name.text, file->name[WP_SIM_DURABLE].text) == 0;
@@ -349,6 +370,11 @@ void wp_sim_fail_sync(wp_sim *sim, const char *prefix, wp_sim_survives *survives
     sim->failing_prefix = prefix;
     sim->failing_survives = survives;
     sim->failing_context = context;
+}
+
+void wp_sim_set_cache_unaware(wp_sim *sim, bool unaware)
+{
+    sim->failing_cache_unaware = unaware;
 }
 
 void wp_sim_fail_operations(wp_sim *sim, uint64_t successes, uint64_t failures)

@@ -42,6 +42,9 @@ void wp_sim_power_loss(wp_sim *sim, wp_sim_survives *survives, void *context);
 /* The next sync of a file whose name has this prefix fails, and drops its changes. */
 void wp_sim_fail_sync(wp_sim *sim, const char *prefix, wp_sim_survives *survives, void *context);
 
+/* Whether the cache goes on showing what a failed sync dropped.  At first it does not. */
+void wp_sim_set_cache_unaware(wp_sim *sim, bool unaware);
+
 /* After `successes` more operations, `failures` of them fail with EIO and do nothing. */
 void wp_sim_fail_operations(wp_sim *sim, uint64_t successes, uint64_t failures);
 

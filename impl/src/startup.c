@@ -44,6 +44,7 @@ wp_status wp_step_start_server(wp_store *store)
     WP_TRY(wp_control_read(store->vfs, &store->control));
     WP_TRY(wp_check_mode(store->options.mode, store->control.checksums));
     store->wal.segment_size = store->control.segment_size;
+    WP_TRY(wp_vfs_drop_caches(store->vfs, WP_WAL_PREFIX));
     WP_TRY(scan_wal(store, &end));
     WP_TRY(wp_wal_load_retention(&store->wal));
     store->wal.inserted = store->wal.written = store->wal.flushed = end;
@@ -59,6 +60,7 @@ wp_status wp_step_sync_data_directory(wp_store *store)
     WP_MUST(store, wp_wal_trim(&store->wal));
     /* After a process crash, what was just read may be only in the OS cache. */
     WP_MUST(store, wp_vfs_sync_all(store->vfs));
+    WP_MUST(store, wp_vfs_drop_caches(store->vfs, ""));
     store->startup.next = WP_REPAIR_PAGES;
     return WP_OK;
 }

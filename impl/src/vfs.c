@@ -27,7 +27,8 @@ wp_status wp_vfs_sync_folder(wp_vfs *vfs)
 
 typedef struct {
     wp_vfs *vfs;
-    const char *except;
+    const char *except, *prefix, *verb;
+    int (*operation)(wp_vfs *, int file);
     wp_status status;
 } walk;
 
@@ -37,22 +38,31 @@ static wp_status walk_folder(walk *state, wp_visit_name *visit)
     return state->status != WP_OK ? state->status : wp_io(error, "list", ".");
 }
 
-static int sync_one(void *context, const char *name)
+static int operate_on_one(void *context, const char *name)
 {
     walk *state = context;
+    if (strncmp(name, state->prefix, strlen(state->prefix)) != 0)
+        return 0;
     int file = WP_NO_FILE;
     int error = state->vfs->open(state->vfs, name, false, &file);
     if (error == 0)
-        error = state->vfs->sync(state->vfs, file);
+        error = state->operation(state->vfs, file);
     wp_vfs_close(state->vfs, &file);
-    state->status = wp_io(error, "sync", name);
+    state->status = wp_io(error, state->verb, name);
     return error;
 }
 
 wp_status wp_vfs_sync_all(wp_vfs *vfs)
 {
-    WP_TRY(walk_folder(&(walk){.vfs = vfs}, sync_one));
+    walk state = {.vfs = vfs, .prefix = "", .operation = vfs->sync, .verb = "sync"};
+    WP_TRY(walk_folder(&state, operate_on_one));
     return wp_vfs_sync_folder(vfs);
+}
+
+wp_status wp_vfs_drop_caches(wp_vfs *vfs, const char *prefix)
+{
+    walk state = {.vfs = vfs, .prefix = prefix, .operation = vfs->drop_cache, .verb = "uncache"};
+    return walk_folder(&state, operate_on_one);
 }
 
 static int refuse_one(void *context, const char *name)

@@ -24,6 +24,8 @@ struct wp_vfs {
     int (*read)(wp_vfs *, int file, void *bytes, size_t size, uint64_t offset);
     int (*writev)(wp_vfs *, int file, const struct iovec *parts, int count, uint64_t offset);
     int (*sync)(wp_vfs *, int file);
+    /* Makes reads show what is on disk wherever no write is waiting for a sync. */
+    int (*drop_cache)(wp_vfs *, int file);
     int (*size)(wp_vfs *, int file, uint64_t *size);
     int (*truncate)(wp_vfs *, int file, uint64_t size);
     /* Reserves space, and makes the file at least this long. */
@@ -44,6 +46,9 @@ wp_status wp_vfs_sync_folder(wp_vfs *vfs);
 
 /* Syncs every file and the folder. */
 wp_status wp_vfs_sync_all(wp_vfs *vfs);
+
+/* For the files with this prefix.  After a failed sync the cache may show writes that are lost. */
+wp_status wp_vfs_drop_caches(wp_vfs *vfs, const char *prefix);
 
 /* Fails unless the folder has no file, `except` aside, which may be NULL. */
 wp_status wp_vfs_require_empty(wp_vfs *vfs, const char *except);

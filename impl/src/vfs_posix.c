@@ -79,6 +79,11 @@ static int sync_file(wp_vfs *vfs, int file)
     return outcome(fdatasync(file));
 }
 
+static int drop_cache(wp_vfs *vfs, int file)
+{
+    return posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
+}
+
 static int file_size(wp_vfs *vfs, int file, uint64_t *size)
 {
     struct stat about;
@@ -137,7 +142,7 @@ static int list_files(wp_vfs *vfs, wp_visit_name *visit, void *context)
             break;
         }
         struct stat about;
-        error = outcome(fstatat(folder_of(vfs), entry->d_name, &about, 0));
+        error = outcome(fstatat(folder_of(vfs), entry->d_name, &about, AT_SYMLINK_NOFOLLOW));
         if (error == 0 && S_ISREG(about.st_mode))
             error = visit(context, entry->d_name);
     }
@@ -156,9 +161,9 @@ wp_status wp_vfs_posix(const char *folder, wp_vfs **vfs)
     posix_vfs *made = malloc(sizeof *made);
     if (!made)
         return WP_OUT_OF_MEMORY();
-    made->vfs = (wp_vfs){open_file,   close_file,    read_file,     write_file,  sync_file,
-                         file_size,   truncate_file, allocate_file, rename_file, unlink_file,
-                         sync_folder, list_files,    destroy};
+    made->vfs = (wp_vfs){open_file,   close_file,  read_file,     write_file,    sync_file,
+                         drop_cache,  file_size,   truncate_file, allocate_file, rename_file,
+                         unlink_file, sync_folder, list_files,    destroy};
     made->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (made->folder < 0) {
         wp_set_io_error(errno, "open", folder);

@@ -161,18 +161,75 @@ static void every_io_error_is_reported_and_loses_nothing(void)
     }
 }
 
-static void a_failed_sync_stops_the_store(void)
+static bool never(void *context, const char *name, const wp_sim_change *piece)
+{
+    return false;
+}
+
+static void a_failed_sync_stops_the_store_and_its_writes_are_not_trusted(void)
+{
+    static const char *const files[] = {WP_RELATION_PREFIX, WP_WAL_PREFIX, WP_COPIES_NAME};
+    wp_options options = small_options(WP_DOUBLE_WRITES);
+    options.segment_size = 1 << 20;
+    for (size_t i = 0; i < sizeof files / sizeof *files; i++) {
+        wp_sim *disk = wp_sim_new(512);
+        wp_store *store;
+        progress done = {0};
+        CHECK_OK(wp_open_on(wp_sim_vfs(disk), &options, &store));
+        CHECK_OK(update_pages(store, &done));
+        wp_sim_set_cache_unaware(disk, true);
+        wp_sim_fail_sync(disk, files[i], never, NULL);
+        CHECK(failed_with(wp_checkpoint(store), WP_IO, "could not sync"));
+        CHECK(failed_with(wp_close(store), WP_IO, "the store has stopped"));
+        CHECK_OK(run(disk, &options, &done));
+        wp_sim_power_loss(disk, never, NULL);
+        CHECK(recovers(disk, &options, done));
+        wp_sim_free(disk);
+    }
+}
+
+static void a_page_ahead_of_a_damaged_wal_is_refused(void)
+{
+    wp_options options = small_options(WP_FULL_PAGES);
+    options.segment_size = 1 << 20;
+    wp_sim *disk = wp_sim_new(512);
+    wp_vfs *vfs = wp_sim_vfs(disk);
+    wp_store *store;
+    wp_change change = {.bytes = (uint8_t[100]){1}, .size = 100};
+    CHECK_OK(wp_open_on(vfs, &options, &store));
+    for (change.page.block = 0; change.page.block < 8; change.page.block++)
+        CHECK_OK(wp_put(store, &change, &(wp_lsn){0}));
+    wp_store_free(store);
+
+    int file;
+    CHECK(vfs->open(vfs, wp_numbered_name(WP_WAL_PREFIX, 0).text, false, &file) == 0);
+    CHECK(wp_vfs_write(vfs, file, "damage", 6, 50) == 0);
+    CHECK_OK(wp_open_on(vfs, &options, &store));
+    change.page.block = 2;
+    CHECK(failed_with(wp_put(store, &change, &(wp_lsn){0}), WP_CORRUPT,
+                      "newer than the end of the WAL"));
+    wp_store_free(store);
+    wp_sim_free(disk);
+}
+
+static void many_relations_need_few_open_files(void)
 {
     wp_options options = small_options(WP_FULL_PAGES);
     wp_sim *disk = wp_sim_new(512);
     wp_store *store;
-    progress done = {0};
     CHECK_OK(wp_open_on(wp_sim_vfs(disk), &options, &store));
-    CHECK_OK(update_pages(store, &done));
-    wp_sim_fail_sync(disk, WP_RELATION_PREFIX, toss, &(uint64_t){1});
-    CHECK(failed_with(wp_checkpoint(store), WP_IO, "could not sync"));
-    CHECK(failed_with(wp_close(store), WP_IO, "the store has stopped"));
-    CHECK(recovers(disk, &options, done));
+    for (uint32_t n = 0; n < 3 * WP_MAX_OPEN_RELATIONS; n++) {
+        CHECK_OK(wp_put(store, &(wp_change){.page = {n, 0}, .bytes = &n, .size = sizeof n},
+                        &(wp_lsn){0}));
+        CHECK(wp_sim_open_files(disk) < WP_MAX_OPEN_RELATIONS + 5);
+    }
+    CHECK_OK(wp_close(store));
+    wp_sim_power_loss(disk, never, NULL);
+    CHECK_OK(wp_open_on(wp_sim_vfs(disk), &options, &store));
+    for (uint32_t n = 0, found; n < 3 * WP_MAX_OPEN_RELATIONS; n++)
+        CHECK(wp_get(store, (wp_page_id){n, 0}, 0, &found, &(size_t){sizeof found}) == WP_OK &&
+              found == n);
+    CHECK_OK(wp_close(store));
     wp_sim_free(disk);
 }
 
@@ -234,7 +291,9 @@ int main(void)
     RUN(protected_modes_survive_a_crash_at_any_operation);
     RUN(an_unprotected_store_does_not);
     RUN(every_io_error_is_reported_and_loses_nothing);
-    RUN(a_failed_sync_stops_the_store);
+    RUN(a_failed_sync_stops_the_store_and_its_writes_are_not_trusted);
+    RUN(a_page_ahead_of_a_damaged_wal_is_refused);
+    RUN(many_relations_need_few_open_files);
     RUN(an_error_in_a_backup_spares_the_store);
     RUN(a_record_that_outlived_a_lost_one_stays_lost);
     return 0;

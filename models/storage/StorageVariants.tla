@@ -9,9 +9,18 @@ EXTENDS MCStorage
 
 AckOnceWritten == written
 DataLeftUnsynced == data
+DataOnlySynced == SyncAll(data)
 NoImageForHints(page) == FALSE
 FirstPagesLsn(images) == images[1].lsn
 RemoveAllFlushed == flushed
+
+\* The writer that met the error has not reached its PANIC yet.
+PanicLater ==
+    /\ pc["reclaim"] = "FreeSlots" /\ pc' = [pc EXCEPT !["reclaim"] = "AboutToPanic"]
+    /\ UNCHANGED <<shared, wal, written>>
+
+\* Keeps the page in the pool, so that its loss shows only after the crash.
+NoEviction == FALSE /\ UNCHANGED vars
 
 \* ---- The double-write buffer ----
 
@@ -100,6 +109,8 @@ NeverTearsPartOfBatch ==
                             /\ data'[p].cached = Torn /\ data'[q] = Sync(data[q])]_vars
 
 NeverBacksUpTornPage == Torn \notin Elements(backup.pages)
+
+NeverTakesRestartpoint == ~(control.standby /\ pc["checkpoint"] = "RemoveOldWal")
 
 NeverMeetsTruncatedPage == invalid = {}
 =============================================================================

@@ -80,6 +80,7 @@ _ONE_PAGE = replace(
     initial_pages=frozenset({1}),
     backends=frozenset({"backend1"}),
     evictors=frozenset({"evictor1"}),
+    modes=frozenset({"double_writes"}),
     slot_counts=frozenset({1}),
 )
 _TWO_PAGES = replace(
@@ -87,6 +88,6 @@ _TWO_PAGES = replace(
 )
 
 GRAPHS = [
-    _model("replay-storage-checkpoint", _ONE_PAGE, 1, 1, "PowerLoss", "ProcessCrash"),
+    _model("replay-storage-double-writes", _ONE_PAGE, 1, 1, "PowerLoss", "ProcessCrash"),
     _model("replay-storage-combined-writes", _TWO_PAGES, 2, 0, "PowerLoss"),
 ]

@@ -145,7 +145,7 @@ class StorageMachine(RuleBasedStateMachine):
         for page in range(first, min(first + count, self.constants.page_count + 1)):
             if not (hint and self.take("SetHint", page=page)):
                 self._change_now(page)
-        if count > 1:
+        if count > 1 and who < 6:
             self._flush_wal()
         writer = _pick(self.writers, who)
         if writer == "checkpointer":
@@ -154,10 +154,14 @@ class StorageMachine(RuleBasedStateMachine):
             if not (self._write_step(writer, first, True) or self._finish_others()):
                 break
 
-    @precondition(lambda self: _is_up(self) and bool(self.state.slot_state))
-    @rule()
-    def reclaim(self) -> None:
-        self.take(self.state.pc["reclaim"])
+    @precondition(lambda self: _is_up(self) and self.state.mode == "double_writes")
+    @rule(written=st.lists(pages, max_size=2))
+    def reclaim(self, written: list[int]) -> None:
+        """With pages, a step of the reclaimer follows each one's write."""
+        for page in written or [0]:
+            if page:
+                self._write_through(page)
+            self.take(self.state.pc["reclaim"])
 
     @precondition(lambda self: _is_up(self) and _has_something_to_lose(self))
     @rule(steps=st.integers(1, 4) | st.just(40))
@@ -205,7 +209,8 @@ class StorageMachine(RuleBasedStateMachine):
         for _ in range(12):
             if (due := self._syncs_due()) and (passed := passed - 1) < 0:
                 fault, during, by = _pick(due, pick)
-                self.take(fault, during=during, by=by, **fates)
+                unaware = fault == "DataSyncFails" and fates["keep"] % 2 == 0
+                self.take(fault, during=during, by=by, unaware=unaware, **fates)
                 self._recover(pick, then)
                 return
             if self.state.flushed < self.state.written:
@@ -218,8 +223,7 @@ class StorageMachine(RuleBasedStateMachine):
     def rewrite_and_fail(self, page: int, writes: int, fault: str, fates: Fates, pick: int) -> None:
         """Leaves several versions of a page unsynced, with their copies, for a fault to meet."""
         for _ in range(writes):
-            self._begin_write_of(page)
-            self._write_step("evictor2", page)
+            self._write_through(page)
         if fault == "Decay" and pick % 2:
             self._run_checkpoint(40)
         self._strike(fault, fates, pick)
@@ -271,6 +275,10 @@ class StorageMachine(RuleBasedStateMachine):
         self._change_now(page)
         while self.state.pc["evictor2"] != "WritePages" and self._write_step("evictor2", page):
             pass
+
+    def _write_through(self, page: int) -> None:
+        self._begin_write_of(page)
+        self._write_step("evictor2", page)
 
     def _checkpoint_step(self) -> bool:
         if self.state.needed:

@@ -1,6 +1,6 @@
 """Narrates specs/Storage.tla."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from walproof.timeline.narrate import Line, State
 
@@ -26,7 +26,7 @@ _FAULTS = {
 
 def describe(action: str, before: State, after: State) -> Line | None:
     if action in _FAULTS:
-        return Line(*_FAULTS[action], _damage(before, after))
+        return Line(*_FAULTS[action], _damage(action, before, after))
     for narrator in (_backend, _writer, _checkpointer, _startup):
         if line := narrator(action, before, after):
             return line
@@ -34,18 +34,62 @@ def describe(action: str, before: State, after: State) -> Line | None:
 
 
 def conclude(state: State) -> str:
-    findings = []
+    """Points out what is odd about the last state. Whether it is wrong was for TLC to say."""
+    oddities = [*_odd_pages(state), *_odd_positions(state), *_odd_writers(state)]
+    return "; ".join(oddities)
+
+
+def _odd_pages(state: State) -> Iterator[str]:
+    control = state["control"]
+    serving = control["standby"] and state["replayed"] >= control["minRecovery"]
+    log = _log(state)
     for page, block in enumerate(state["data"], 1):
         buffer = state["buffer"][page - 1]
         visible = block["cached"] if buffer["kind"] == "none" else buffer
-        findings.append(f"page {_name(page)} {_content(visible)}")
-    unreplayed = state["wal"][state["replayed"] - state["written"] :]
-    if state["pc"]["startup"] == "Redo" and unreplayed and unreplayed[0]["page"] in _torn(state):
-        findings.append(f"redo needs {_pages([unreplayed[0]['page']])} next")
-    return (
-        f"{', '.join(findings)}; WAL is durable to {state['durable']}"
-        f" and acknowledged to {state['acked']}"
-    )
+        upto = state["replayed"] if serving else max(log, default=0)
+        ours = {lsn for lsn, record in log.items() if record["page"] == page and lsn <= upto}
+        missing = [n for n in ours - set(visible["rows"]) if log[n]["kind"] == "change"]
+        cut = any(record["kind"] in ("truncate", "drop") for record in log.values())
+        extra = [
+            row for row in visible["rows"] if row not in ours and row > state["removed"]["cached"]
+        ]
+        if visible["kind"] == "torn":
+            needed = state["pc"]["startup"] == "Redo"
+            yield f"page {_name(page)} is torn{', and redo needs it' if needed else ''}"
+        elif missing and not cut and (serving or state["phase"] == "running"):
+            acked = ", which was acknowledged" if min(missing) <= state["acked"] else ""
+            yield f"page {_name(page)} lacks row {min(missing)}{acked}"
+        elif extra and serving:
+            yield f"queries see row {extra[0]}, but replay has come only to LSN {upto}"
+        elif extra and state["phase"] == "running":
+            yield f"page {_name(page)} has row {extra[0]}, which the WAL lost"
+        if block["cached"]["lsn"] > state["durable"]:
+            lsn, durable = block["cached"]["lsn"], state["durable"]
+            yield f"page {_name(page)} is written at LSN {lsn}, with WAL durable only to {durable}"
+
+
+def _odd_positions(state: State) -> Iterator[str]:
+    if state["acked"] > state["durable"]:
+        yield f"LSN {state['acked']} is acknowledged, with WAL durable only to {state['durable']}"
+    if state["removed"]["cached"] > state["control"]["redo"]:
+        yield f"recovery would start with LSN {state['control']['redo'] + 1}, which is gone"
+
+
+def _odd_writers(state: State) -> Iterator[str]:
+    for who, batch in state["batch"].items():
+        wanted, slots = len(batch["images"]), len(state["slotState"])
+        if 0 < slots < wanted:
+            yield f"the {who} waits for {wanted} slots, and the buffer has {slots}"
+        lsn = max((image["lsn"] for image in batch["images"]), default=0)
+        point = state["control"]["minRecovery"]
+        if state["phase"] == "finishing" and 0 < point < lsn:
+            yield f"XLogFlush is done with LSN {lsn}, which is past the old minimum recovery point, {point}"
+
+
+def _log(state: State) -> dict[int, State]:
+    """The records by LSN. A trace leaves out those that are recycled, and a model does not."""
+    first = 1 if "faults" in state else state["removed"]["cached"] + 1
+    return dict(enumerate(state["wal"], first))
 
 
 def _backend(action: str, before: State, after: State) -> Line | None:
@@ -59,6 +103,7 @@ def _backend(action: str, before: State, after: State) -> Line | None:
             record = after["wal"][-1]
             note = "with a page image" if record["image"]["kind"] != "none" else "no page image"
             note = "extends the relation" if record["kind"] == "init" else note
+            note = "has not marked it dirty yet" if action == "LogFirst" else note
             return Line(
                 "backend", f"adds row {lsn} to {_pages([record['page']])} (LSN {lsn})", note
             )
@@ -102,7 +147,8 @@ def _writer(action: str, before: State, after: State) -> Line | None:
             return Line(who, f"takes a snapshot of {pages} to write", f"at LSN {lsns}")
         case "FlushWal" if after["phase"] == "recovering":
             point = after["control"]["minRecovery"]
-            return Line(who, "updates the minimum recovery point", f"it is {point}")
+            verb = "leaves" if before["control"] == after["control"] else "sets"
+            return Line(who, f"{verb} the minimum recovery point at {point}")
         case "FlushWal":
             return Line(who, f"flushes WAL to LSN {after['flushed']}", _trust(after))
         case "CopyPages":
@@ -178,10 +224,12 @@ def _startup(action: str, before: State, after: State) -> Line | None:
     return None
 
 
-def _damage(before: State, after: State) -> str:
+def _damage(fault: str, before: State, after: State) -> str:
     notes = []
     for page, (old, new) in enumerate(zip(before["data"], after["data"], strict=True), 1):
-        if old["cached"] != new["cached"]:
+        if not new["unsynced"] and new["cached"] != new["durable"]:
+            notes.append(f"the write of page {_name(page)} is lost, but the OS cache shows it")
+        elif old["cached"] != new["cached"]:
             notes.append(f"page {_name(page)} {_content(new['cached'])}")
     for slot, (old, new) in enumerate(zip(before["copies"], after["copies"], strict=False), 1):
         if old["cached"] != new["cached"] and old["cached"]["page"]:
@@ -190,6 +238,8 @@ def _damage(before: State, after: State) -> str:
         notes.append(f"WAL after LSN {len(after['wal'])} is lost")
     if after["phase"] != "down":
         notes.append("the server carries on")
+    elif fault.endswith("SyncFails"):
+        notes.append("PANIC")
     return "; ".join(notes)
 
 

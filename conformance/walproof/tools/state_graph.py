@@ -1,8 +1,9 @@
 """Has TLC write out a model's whole state graph, and reads it."""
 
+import functools
 import re
 import tempfile
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from walproof.tools.tla_values import parse_state
 _SECONDS = 1800
 _NODE = re.compile(r'(-?\d+) \[label="((?:[^"\\]|\\.)*)"(.*)')
 _EDGE = re.compile(r'(-?\d+) -> (-?\d+) \[label="(\w+)')
+# Few of a variable's values are new.
+_parse_once = functools.lru_cache(maxsize=1 << 14)(parse_state)
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,8 @@ def _read(dump: Path) -> StateGraph:
                 graph.edges[int(edge[1])][edge[3]].add(int(edge[2]))
             elif node := _NODE.match(line):
                 text = node[2].replace("\\n", " ").replace('\\"', '"').replace("\\\\", "\\")
-                graph.states[int(node[1])] = parse_state(text)
+                variables = [_parse_once(variable) for variable in text.split("/\\")]
+                graph.states[int(node[1])] = dict(ChainMap(*variables))
                 if "style = filled" in node[3]:
                     graph.initial.append(int(node[1]))
     return graph

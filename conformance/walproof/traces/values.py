@@ -63,6 +63,8 @@ class Trace:
 
 def plain(value: Any) -> Any:
     """The value as `tla_values` would read it from TLC's output."""
+    if isinstance(value, int | str):
+        return value
     if isinstance(value, msgspec.Struct):
         fields = zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)
         return tla_values.Mapping((name, plain(field)) for name, field in fields)
