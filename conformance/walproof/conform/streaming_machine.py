@@ -102,7 +102,7 @@ class StreamingMachine(RuleBasedStateMachine):
 
     @rule(
         lost=inserts,
-        written=st.booleans(),
+        written=mostly,
         fault=st.sampled_from(_PRIMARY_FAULTS),
         fates=fates,
         others=inserts,
@@ -143,7 +143,7 @@ class StreamingMachine(RuleBasedStateMachine):
             if not self.take("Replay"):
                 break
 
-    @rule(records=inserts, stage=stages, ahead=st.booleans(), fault=faults, fates=fates)
+    @rule(records=inserts, stage=stages, ahead=mostly, fault=faults, fates=fates)
     def fail_over(
         self, records: list[Insert], stage: str, ahead: bool, fault: str, fates: Command
     ) -> None:
