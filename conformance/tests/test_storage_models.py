@@ -8,7 +8,7 @@ STORIES = {
     "storage-off": "writes page A to the data file.*fails +page A is torn",
     "rule-dw4-slot-reuse": "overwrites the copy of page (.), which.*fails +page \\1 is torn",
     "rule-dw5-sync-repairs": "restores page A.*does not sync the data files.*fails +page A is torn",
-    "history-1d4a0ab19a": "the folder is not synced.*flushes WAL.*durable only to.*acknowledges.*is lost",
+    "history-1d4a0ab19a": "folder is not synced.*durable only to.*acknowledges.*is lost",
 }
 
 

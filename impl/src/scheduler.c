@@ -70,13 +70,9 @@ static wp_status reclaim_slots(wp_store *store)
 
 static wp_status finish_batch(wp_store *store, wp_writer *writer)
 {
-    if (writer->next == WP_FLUSH_WAL)
-        WP_TRY(pass(store, wp_step_flush_wal(store, writer)));
-    if (writer->next == WP_COPY_PAGES) {
-        TAKE(pass(store, wp_step_copy_pages(store, writer)), reclaim_slots(store));
-        WP_TRY(pass(store, wp_step_sync_copies(store, writer)));
-    }
-    return pass(store, wp_step_write_pages(store, writer));
+    while (writer->next != WP_START_WRITE)
+        TAKE(pass(store, wp_continue_write(store, writer)), reclaim_slots(store));
+    return WP_OK;
 }
 
 /* WP_WAIT if the page cannot be written now, or need not be. */
@@ -150,6 +146,8 @@ static wp_status write_needed_pages(wp_store *store)
 
 static wp_status checkpoint(wp_store *store)
 {
+    if (store->phase == WP_RECOVERING)
+        return WP_FAIL(WP_INVALID, "a standby takes restartpoints, not checkpoints");
     TAKE(pass(store, wp_step_begin_checkpoint(store)), sleep_until_stepped(store));
     /* Nobody else would finish this checkpoint. */
     WP_MUST(store, write_needed_pages(store));

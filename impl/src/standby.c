@@ -49,29 +49,14 @@ wp_status wp_step_standby_restart(wp_standby *standby)
 
 /* ---- Replay ---- */
 
-static wp_status take_writer_step(wp_store *store, wp_writer *writer)
-{
-    switch (writer->next) {
-    case WP_FLUSH_WAL:
-        return wp_step_flush_wal(store, writer);
-    case WP_COPY_PAGES: {
-        wp_status status = wp_step_copy_pages(store, writer);
-        if (status != WP_WAIT)
-            return status;
-        WP_TRY(wp_step_note_slots(store));
-        return wp_step_free_slots(store);
-    }
-    case WP_SYNC_COPIES:
-        return wp_step_sync_copies(store, writer);
-    default:
-        return wp_step_write_pages(store, writer);
-    }
-}
-
 static wp_status finish_write(wp_store *store, wp_writer *writer)
 {
-    while (writer->next != WP_START_WRITE)
-        WP_TRY(take_writer_step(store, writer));
+    while (writer->next != WP_START_WRITE) {
+        wp_status status = wp_continue_write(store, writer);
+        if (status == WP_WAIT && (status = wp_step_note_slots(store)) == WP_OK)
+            status = wp_step_free_slots(store);
+        WP_TRY(status);
+    }
     return WP_OK;
 }
 

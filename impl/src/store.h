@@ -192,6 +192,10 @@ wp_status wp_step_flush_wal(wp_store *store, wp_writer *writer);
 wp_status wp_step_copy_pages(wp_store *store, wp_writer *writer);
 wp_status wp_step_sync_copies(wp_store *store, wp_writer *writer);
 wp_status wp_step_write_pages(wp_store *store, wp_writer *writer);
+
+/* Takes whichever of those four is next.  It waits only for free slots. */
+wp_status wp_continue_write(wp_store *store, wp_writer *writer);
+
 wp_status wp_step_note_slots(wp_store *store);
 wp_status wp_step_free_slots(wp_store *store);
 

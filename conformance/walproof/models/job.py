@@ -16,7 +16,7 @@ from walproof.tools.tlc_output import Run
 
 _SECONDS = {"quick": 600.0, "deep": 6 * 3600.0}
 _HEAP_MB = {"quick": 2048, "deep": 8192}
-_BRIEF_STATES = 10_000
+_BRIEF_STATES = 25_000
 
 
 def run(

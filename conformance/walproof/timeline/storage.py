@@ -83,7 +83,7 @@ def _odd_writers(state: State) -> Iterator[str]:
         lsn = max((image["lsn"] for image in batch["images"]), default=0)
         point = state["control"]["minRecovery"]
         if state["phase"] == "finishing" and 0 < point < lsn:
-            yield f"XLogFlush is done with LSN {lsn}, which is past the old minimum recovery point, {point}"
+            yield f"LSN {lsn} is flushed, yet past the old minimum recovery point, {point}"
 
 
 def _log(state: State) -> dict[int, State]:
