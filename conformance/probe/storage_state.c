@@ -29,14 +29,14 @@ static void print_record(int64_t number)
     static const char *const kinds[] = {"malformed", "change", "init",      "hint",
                                         "truncate",  "drop",   "checkpoint"};
     wp_frame frame;
-    wp_record record = {0};
+    wp_record record = {.kind = WP_RECORD_CHANGE};
     log_frame(&rig.log, number, &frame);
-    (void)wp_record_decode(frame.payload, frame.payload_size, &record);
+    bool well_formed = wp_record_decode(frame.payload, frame.payload_size, &record) == WP_OK;
     bool is_checkpoint = record.kind == WP_RECORD_CHECKPOINT;
     uint32_t page = page_number(record.change.page);
     uint8_t image[WP_PAGE_SIZE];
     json_open(NULL, '{');
-    json_text("kind", kinds[record.kind]);
+    json_text("kind", kinds[well_formed ? record.kind : 0]);
     json_number("page", is_checkpoint ? 0 : page);
     if (record.has_image && wp_image_unpack(record.change.bytes, record.change.size, image)) {
         wp_page_set_lsn(image, frame.end);

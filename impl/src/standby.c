@@ -53,8 +53,10 @@ static wp_status finish_write(wp_store *store, wp_writer *writer)
 {
     while (writer->next != WP_START_WRITE) {
         wp_status status = wp_continue_write(store, writer);
-        if (status == WP_WAIT && (status = wp_step_note_slots(store)) == WP_OK)
+        if (status == WP_WAIT) {
+            WP_TRY(wp_step_note_slots(store));
             status = wp_step_free_slots(store);
+        }
         WP_TRY(status);
     }
     return WP_OK;
