@@ -2,6 +2,7 @@
 #include "command.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -103,8 +104,11 @@ static void push(void)
     int status = 0;
     if (child < 0 || (child > 0 && waitpid(child, &status, 0) < 0))
         probe_die("Push", "cannot fork");
+    /* End as the child did, so that the cause reaches whoever started the probe. */
+    if (WIFSIGNALED(status))
+        raise(WTERMSIG(status));
     if (status != 0)
-        abort();
+        _exit(WEXITSTATUS(status) ? WEXITSTATUS(status) : 1);
 }
 
 /* Every command is answered before the next is sent, so a fork finds the input's buffer empty. */

@@ -1,7 +1,20 @@
 import re
 
+import pytest
+
 from walproof import paths
-from walproof.conform import graph, job, mutants, probe, session, storage_graph, storage_machine
+from walproof.conform import (
+    graph,
+    job,
+    mutants,
+    probe,
+    session,
+    storage_graph,
+    storage_machine,
+    storage_setup,
+)
+from walproof.conform.probe import EngineCrashed
+from walproof.errors import NoVerdict
 from walproof.traces.checker import Checkers
 from walproof.traces.storage import STORAGE
 
@@ -27,7 +40,7 @@ def test_an_engine_without_its_doublewrite_fsync_is_rejected(walproof, tmp_path)
     assert (again.returncode, again.results[0]["cause"]) == (1, result["cause"])
 
 
-def test_the_default_run_takes_every_action_and_meets_the_hard_cases():
+def test_the_machine_takes_every_action_and_meets_the_hard_cases():
     suite = storage_machine.SUITES[0]
     seen = set()
 
@@ -40,6 +53,11 @@ def test_the_default_run_takes_every_action_and_meets_the_hard_cases():
                 "full buffer": action == "CopyPages" and not taken,
                 "refused start": action == "StartServer" and not taken,
                 "combined write": any(len(batch.images) > 1 for batch in state.batch.values()),
+                "scattered slots": any(
+                    b.slots and b.slots[-1] - b.slots[0] >= len(b.slots)
+                    for b in state.batch.values()
+                ),
+                "stranded page": any(not b.unsynced and b.cached != b.durable for b in state.data),
                 "torn backup": any(page.kind == "torn" for page in state.backup.pages),
                 "restartpoint": state.control.standby and action == "UpdateControlFile" and taken,
                 "recycled WAL": state.removed.cached > 0,
@@ -51,13 +69,37 @@ def test_the_default_run_takes_every_action_and_meets_the_hard_cases():
 
     with Checkers() as checkers, probe.Probe(STORAGE, probe.build(STORAGE, paths.IMPL)) as rig:
         runs = Watched(suite, rig, checkers.get(STORAGE, suite.constants))
-        assert session.explore(runs, 0, job.DEFAULT_EXAMPLES, shrink=False) is None
-    assert not STORAGE.actions.keys() - (+runs.taken).keys()
-    assert not {case for case, _ in seen if (case, True) not in seen}
+        # What one seed reaches varies with the release of Hypothesis.
+        for seed in range(10):
+            assert session.explore(runs, seed, job.DEFAULT_EXAMPLES, shrink=False) is None
+            missed = {case for case, _ in seen if (case, True) not in seen}
+            missed |= STORAGE.actions.keys() - (+runs.taken).keys()
+            if not missed:
+                break
+    assert not missed
 
 
 def test_replay_finds_a_transition_that_the_engine_lacks(tmp_path):
-    program = probe.build(STORAGE, engine_with("image-off-by-one", tmp_path))
+    program = probe.build(STORAGE, engine_with("no-doublewrite-fsync", tmp_path))
     result = graph.replay(storage_graph.GRAPHS[0], program, tmp_path, "", None)
     assert (result.outcome, result.property) == ("violated", "HasEveryTransition")
-    assert "cannot take LogChange" in result.cause
+    assert "cannot take SyncCopies" in result.cause
+
+
+@pytest.mark.parametrize(
+    ("ending", "error"),
+    [("SIGTERM", NoVerdict), ("SIGKILL", NoVerdict), ("SIGSEGV", EngineCrashed)],
+)
+def test_only_the_engines_own_death_counts_against_it(tmp_path, ending, error):
+    text = "wp_status wp_store_format(wp_store *store)\n{"
+    dying = f"#include <signal.h>\n{text} raise({ending});"
+    mutants.plant(mutants.Mutant("", "", "", "src/store.c", text, dying), paths.IMPL, tmp_path)
+    init = storage_setup.init_command(
+        storage_setup.PROTECTED, mode="off", slots=1, segment=64, sector=512
+    )
+    with (
+        probe.Probe(STORAGE, probe.build(STORAGE, tmp_path)) as rig,
+        pytest.raises(error),
+        rig.undone(),
+    ):
+        rig.take("Init", init)

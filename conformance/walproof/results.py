@@ -28,6 +28,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     distinct_states: int | None = None
     steps: int | None = None
     crash_images: int | None = None
+    # What a model is there to show.
+    purpose: str | None = None
     # What went wrong, or why there is no verdict.
     cause: str | None = None
     # Set when the outcome is the expected one but its details are not.

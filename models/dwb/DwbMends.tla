@@ -36,7 +36,8 @@ NotOverwritten(p) == WasCopied(p) => dwb.writePos < ckpt.copiedAt[p] + SlotCount
 BatchCopyIsIntact(p) == WasCopied(p) /\ NotOverwritten(p)
 
 \* SlotLsn and CopyIsRecent: refuse a copy from before the redo point.  The page's LSN alone cannot
-\* tell, because a hint set during a write leaves the buffer dirty under its old LSN.
+\* tell, because a hint set during a write leaves the buffer dirty under its old LSN.  The WAL is
+\* flushed to the label, or one past its end would outrank fresh copies after a crash.
 AtLeastRedoPoint(v) == Max(v.lsn, wal.redo)
 FromThisRedoPoint(copy) == copy.lsn >= wal.control
 

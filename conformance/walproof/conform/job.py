@@ -24,7 +24,7 @@ from walproof.traces.checker import Checkers
 
 SUITES = [*storage_machine.SUITES, *streaming_machine.SUITES]
 GRAPHS = [*storage_graph.GRAPHS]
-DEFAULT_EXAMPLES = 100
+DEFAULT_EXAMPLES = 250
 
 
 def run(

@@ -2,6 +2,7 @@
 
 import contextlib
 import select
+import signal
 import subprocess
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -16,6 +17,8 @@ from walproof.traces.values import Argument, Kind, State, Step
 
 _SECONDS_FOR_A_STEP = 60
 _PROBE_ERROR = 2
+# No bug of the engine's raises these.
+_FROM_OUTSIDE = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
 
 Command = Mapping[str, Argument]
 
@@ -97,6 +100,8 @@ class Probe(contextlib.ExitStack):
             return line
         said, status = (line + child.stdout.read()).strip()[-400:], child.wait()
         self._child = None
+        if -status in _FROM_OUTSIDE:
+            raise NoVerdict(f"the probe was ended by {signal.Signals(-status).name}")
         if status == _PROBE_ERROR:
             raise NoVerdict(f"the probe could not run {command}: {said}")
         raise EngineCrashed(f"it ended with status {status} in {command} {said}")

@@ -16,8 +16,6 @@ from walproof.traces import file, story
 from walproof.traces.checker import Checker
 from walproof.traces.values import Argument, Constants, Kind, Trace
 
-_RULES_IN_A_RUN = 30
-
 
 @dataclass(frozen=True)
 class Suite:
@@ -31,6 +29,7 @@ class Suite:
     sound: bool = True
     # Its share of --examples.
     weight: float = 1.0
+    rules_in_a_run: int = 30
 
 
 class Failure(Exception):
@@ -84,7 +83,7 @@ def explore(session: Session, seed: int, examples: int, shrink: bool) -> Failure
     phases = [hypothesis.Phase.generate, *([hypothesis.Phase.shrink] if shrink else [])]
     settings = hypothesis.settings(
         max_examples=max(1, round(examples * session.suite.weight)),
-        stateful_step_count=_RULES_IN_A_RUN,
+        stateful_step_count=session.suite.rules_in_a_run,
         phases=phases,
         database=None,
         deadline=None,

@@ -5,6 +5,7 @@ counter names; the engine may decline, and TLC judges either answer.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TypeVar
 
 from hypothesis import strategies as st
@@ -25,7 +26,7 @@ _AFTER_DECAY = ("AckedCommitsSurvive", "NoTornPageServed", "RecoverySucceeds")
 pages = st.integers(1, setup.PROTECTED.page_count)
 picks = st.integers(0, 11)
 masks = st.sampled_from([0, 1, _ALL_SECTORS]) | st.integers(0, _ALL_SECTORS)
-blocks = [f"page{n}" for n in range(1, 5)] + [f"slot{n}" for n in range(1, 4)]
+blocks = [f"page{n}" for n in range(1, 5)] + [f"slot{n}" for n in range(1, 5)]
 fates = st.fixed_dictionaries(
     {"keep": st.integers(0, 4), "rest": masks} | dict.fromkeys(blocks, masks)
 )
@@ -163,6 +164,20 @@ class StorageMachine(RuleBasedStateMachine):
                 self._write_through(page)
             self.take(self.state.pc["reclaim"])
 
+    @precondition(lambda self: _is_running(self) and len(self.state.slot_state) > 2)
+    @rule(first=st.integers(1, 2), steps=st.integers(2, 4))
+    def write_around_a_busy_slot(self, first: int, steps: int) -> None:
+        """Frees a slot before one that is in use, so that a batch's slots are not neighbours."""
+        self._write_through(4)
+        self._begin_write_of(4)
+        for action in ("NoteSlots", "FreeSlots"):
+            self.take(action)
+        for page in (first, first + 1):
+            self._change_now(page)
+        self._flush_wal()
+        for _ in range(steps):
+            self._write_step("evictor1", first, eager=True)
+
     @precondition(lambda self: _is_up(self) and _has_something_to_lose(self))
     @rule(steps=st.integers(1, 4) | st.just(40))
     def checkpoint(self, steps: int) -> None:
@@ -170,7 +185,7 @@ class StorageMachine(RuleBasedStateMachine):
 
     @precondition(_is_running)
     @rule(
-        steps=st.integers(1, 3) | st.just(8),
+        steps=st.sampled_from([12, 1, 2, 3]),
         overlap=st.integers(0, 2),
         dirtied=st.booleans(),
         then=recovery_steps,
@@ -180,7 +195,7 @@ class StorageMachine(RuleBasedStateMachine):
             action = self.state.pc["backup"]
             if action == "Done":
                 # WAL from after the backup, for the standby to replay.
-                for page in range(1, overlap + 1):
+                for page in range(1, overlap % 2 + 2):
                     self._change_now(page)
                     self._run_checkpoint(40 if dirtied else 0)
                 self._flush_wal()
@@ -201,7 +216,13 @@ class StorageMachine(RuleBasedStateMachine):
         self._recover(pick, then)
 
     @precondition(_is_running)
-    @rule(page=pages, passed=st.integers(0, 3), fates=fates, pick=picks, then=recovery_steps)
+    @rule(
+        page=pages,
+        passed=st.sampled_from([1, 2, 0, 3]),
+        fates=fates,
+        pick=picks,
+        then=recovery_steps,
+    )
     def fail_sync(self, page: int, passed: int, fates: Fates, pick: int, then: int) -> None:
         """Follows a change to disk, lets some of the syncs on its way pass, and fails the next."""
         self._change_now(page)
@@ -226,6 +247,8 @@ class StorageMachine(RuleBasedStateMachine):
             self._write_through(page)
         if fault == "Decay" and pick % 2:
             self._run_checkpoint(40)
+        elif pick % 4 == 3:
+            self.take("Truncate", page=page)
         self._strike(fault, fates, pick)
         self._recover(pick, 200)
 
@@ -344,11 +367,12 @@ class StorageMachine(RuleBasedStateMachine):
                 self.take("Decay", slot=fates["keep"])
 
 
+# Hypothesis makes near copies of each run, so many short ones reach more than a few long ones.
+_suite = partial(Suite, kind=STORAGE, machine=StorageMachine, rules_in_a_run=12)
+
 SUITES = [
-    Suite("storage", STORAGE, setup.PROTECTED, StorageMachine),
-    Suite("storage-no-checksums", STORAGE, setup.NO_CHECKSUMS, StorageMachine, weight=0.2),
-    Suite("storage-atomic-device", STORAGE, setup.ATOMIC_DEVICE, StorageMachine, weight=0.2),
-    Suite(
-        "storage-unprotected", STORAGE, setup.UNPROTECTED, StorageMachine, sound=False, weight=0.2
-    ),
+    _suite("storage", constants=setup.PROTECTED),
+    _suite("storage-no-checksums", constants=setup.NO_CHECKSUMS, weight=0.15),
+    _suite("storage-atomic-device", constants=setup.ATOMIC_DEVICE, weight=0.15),
+    _suite("storage-unprotected", constants=setup.UNPROTECTED, sound=False, weight=0.15),
 ]

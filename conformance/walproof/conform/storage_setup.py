@@ -16,7 +16,7 @@ PROTECTED = StorageConstants(
     pool_size=3,
     combine_limit=3,
     modes=frozenset({"full_pages", "double_writes"}),
-    slot_counts=frozenset({1, 2, 3}),
+    slot_counts=frozenset({1, 3, 4}),
     checksums=True,
     atomic_pages=False,
 )

@@ -213,13 +213,13 @@ SUITES = [
         STREAMING,
         StreamingConstants("flush_first", _BUFFER_SIZE, _CONTENTS),
         StreamingMachine,
-        weight=0.25,
+        weight=0.1,
     ),
     Suite(
         "streaming-staged",
         STREAMING,
         StreamingConstants("staged", _BUFFER_SIZE, _CONTENTS),
         StreamingMachine,
-        weight=0.25,
+        weight=0.1,
     ),
 ]

@@ -91,6 +91,7 @@ def _check(model: Model, jar: Path, workers: int, seconds: float) -> Result:
         seconds=round(time.monotonic() - started, 2),
         distinct_states=run.distinct_states,
         steps=len(run.behaviour) - 1 if violated else None,
+        purpose=f"{entry.purpose} {model.caveat if violated else ''}".strip(),
         cause=run.cause,
         surprise=_surprise(model, run, violated) if run.outcome == entry.expected else None,
         timeline=timeline,

@@ -36,6 +36,8 @@ class _Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     model: tuple[Entry, ...]
     narrator: str | None = None
     optional_actions: tuple[str, ...] = ()
+    # What the reader of any counterexample from this folder should know.
+    caveat: str = ""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Model:
     config: Path
     narrator: str | None
     may_be_idle: frozenset[str]
+    caveat: str
 
 
 def load(folder: Path) -> list[Model]:
@@ -93,6 +96,7 @@ def _load_one(file: Path) -> list[Model]:
             file.parent / f"{entry.name}.cfg",
             manifest.narrator,
             frozenset(manifest.optional_actions) - frozenset(entry.uses),
+            manifest.caveat,
         )
         if fault := _fault(model, manifest):
             raise BadInput(f"{file}:{_line(text, position)}: {entry.name}: {fault}")

@@ -1,5 +1,6 @@
 """The three output formats."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Sequence
 
@@ -52,6 +53,10 @@ def timeline_lines(timeline: Sequence[Event]) -> list[str]:
 def _story(result: Result, full: bool) -> str:
     lines = [_headline(result)]
     if full or not as_expected(result):
+        if result.purpose and result.timeline:
+            lines += textwrap.wrap(
+                result.purpose, 100, initial_indent=" " * 6, subsequent_indent=" " * 6
+            )
         lines += timeline_lines(result.timeline)
         for text in (result.cause, result.surprise and f"unexpected: {result.surprise}"):
             lines += [f"      {line}" for line in (text or "").splitlines()]

@@ -24,6 +24,9 @@ from walproof.tools.tlc_output import Step
 
 State = dict[str, Any]
 
+# The actor of a timeline's closing line.
+RESULT = "result"
+
 
 class Line(NamedTuple):
     actor: str
@@ -45,7 +48,7 @@ def timeline(
     elif loops_to is not None:
         events.append(Event(last + 1, "then", f"steps {loops_to + 1} to {last} repeat for ever"))
     if behaviour and (conclude := getattr(module, "conclude", None)):
-        events.append(Event(len(events), "result", conclude(behaviour[-1].state)))
+        events.append(Event(len(events), RESULT, conclude(behaviour[-1].state)))
     return tuple(event for event in events if event.does)
 
 

@@ -23,7 +23,13 @@ def timeline(trace: Trace, mismatch: bool = False) -> tuple[Event, ...]:
             events.append(Event(number, "engine", f"declines {call(step)}"))
         else:
             told = _narrate(trace.kind.name, behaviour[number - 1 : number + 1])
-            events += [msgspec.structs.replace(event, step=number) for event in told[:1]]
+            # A narrator may pass over a step, but a trace shows them all.
+            event = (
+                told[0]
+                if told and told[0].actor != narrate.RESULT
+                else Event(0, "engine", f"takes {call(step)}")
+            )
+            events.append(msgspec.structs.replace(event, step=number))
     if mismatch:
         last = trace.steps[-1]
         does = f"{'declines' if last.blocked else 'takes'} {call(last)}"
