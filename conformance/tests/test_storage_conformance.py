@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -77,6 +79,23 @@ def test_the_machine_takes_every_action_and_meets_the_hard_cases():
             if not missed:
                 break
     assert not missed
+
+
+def test_a_seed_repeats_its_runs_whatever_is_imported():
+    script = """
+from walproof import paths
+from walproof.conform import probe, session, storage_machine
+from walproof.traces.checker import Checkers
+suite = storage_machine.SUITES[0]
+with Checkers() as tlc, probe.Probe(suite.kind, probe.build(suite.kind, paths.IMPL)) as rig:
+    runs = session.Session(suite, rig, tlc.get(suite.kind, suite.constants))
+    print(session.explore(runs, 5, 50, shrink=False), runs.steps, sorted(runs.taken.items()))
+"""
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", imports + script], text=True)
+        for imports in ("", "import walproof.pg.job, walproof.models.job")
+    )
+    assert first == second and "PowerLoss" in first
 
 
 def test_replay_finds_a_transition_that_the_engine_lacks(tmp_path):

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import hypothesis
+from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 
+from walproof import paths
 from walproof.conform.probe import Command, EngineCrashed, Probe
 from walproof.results import Result
 from walproof.traces import file, story
@@ -80,6 +82,7 @@ class Session:
 
 
 def explore(session: Session, seed: int, examples: int, shrink: bool) -> Failure | None:
+    set_hypothesis_home_dir(paths.cache("hypothesis"))
     phases = [hypothesis.Phase.generate, *([hypothesis.Phase.shrink] if shrink else [])]
     settings = hypothesis.settings(
         max_examples=max(1, round(examples * session.suite.weight)),

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from walproof.conform import storage_setup as setup
+from walproof.conform.sectors import masks
 from walproof.conform.session import Session, Suite
 from walproof.traces.storage import STORAGE, StorageConstants, StorageState
 from walproof.traces.values import Argument
@@ -19,13 +20,11 @@ from walproof.traces.values import Argument
 Choice = TypeVar("Choice")
 Fates = dict[str, int]
 
-_ALL_SECTORS = 2**64 - 1
 # Damage to the medium may cost anything, as long as no wrong rows are served.
 _AFTER_DECAY = ("AckedCommitsSurvive", "NoTornPageServed", "RecoverySucceeds")
 
 pages = st.integers(1, setup.PROTECTED.page_count)
 picks = st.integers(0, 11)
-masks = st.sampled_from([0, 1, _ALL_SECTORS]) | st.integers(0, _ALL_SECTORS)
 blocks = [f"page{n}" for n in range(1, 5)] + [f"slot{n}" for n in range(1, 5)]
 fates = st.fixed_dictionaries(
     {"keep": st.integers(0, 4), "rest": masks} | dict.fromkeys(blocks, masks)

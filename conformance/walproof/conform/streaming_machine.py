@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from walproof.conform.probe import Command
+from walproof.conform.sectors import masks
 from walproof.conform.session import Session, Suite
 from walproof.traces.streaming import STREAMING, StreamingConstants, StreamingState
 
@@ -17,7 +18,6 @@ Insert = tuple[int, bool]
 CHECKPOINT = 3
 _CONTENTS = frozenset({1, 2, CHECKPOINT})
 _BUFFER_SIZE = 3
-_ALL_SECTORS = 2**64 - 1
 
 # What a record goes through, from the primary's WAL buffer until its commit returns.
 _JOURNEY = (
@@ -32,7 +32,6 @@ batch_sizes = st.sampled_from([_BUFFER_SIZE + 1, 2, 1])
 mostly = st.sampled_from([True, True, True, False])
 stages = st.sampled_from(_JOURNEY[::-1])
 faults = st.sampled_from([*_PRIMARY_FAULTS, "Disconnect", "StandbyPowerLoss", "StandbyCrash"])
-masks = st.sampled_from([0, _ALL_SECTORS]) | st.integers(0, _ALL_SECTORS)
 fates = st.fixed_dictionaries({"keep": st.integers(0, 2), "rest": masks})
 settings = st.fixed_dictionaries(
     {
