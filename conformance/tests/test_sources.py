@@ -37,11 +37,20 @@ def test_every_config_is_a_model_and_those_that_hold_count_their_states():
     assert [entry.name for entry in holding if not entry.distinct_states] == []
 
 
-def test_every_optional_action_is_taken_in_a_model_that_holds():
+def test_only_the_patchs_own_faults_are_idle_in_every_model_that_holds():
     models = manifest.load(paths.MODELS)
+    idle = set()
     for folder in {model.config.parent for model in models}:
         holding = [m for m in models if m.config.parent == folder and m.entry.expected == "holds"]
-        assert not frozenset.intersection(*(model.may_be_idle for model in holding)), folder
+        idle |= frozenset.intersection(*(model.may_be_idle for model in holding))
+    unlocked_or_unpinned_copy = {
+        "UpdateDuringCopy",
+        "StallAfterMemcpy",
+        "ResumeCopy",
+        "RetagDuringCopy",
+    }
+    repair_not_persisted = {"DropCleanBuffer"}
+    assert idle == unlocked_or_unpinned_copy | repair_not_persisted
 
 
 def test_each_storage_action_is_traced_and_has_its_engine_function():
