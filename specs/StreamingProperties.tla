@@ -3,47 +3,128 @@
 (* What must hold of Streaming.  WAL is compared by content, since a       *)
 (* restarted primary can put other records at the same positions.          *)
 (***************************************************************************)
-EXTENDS Streaming
+EXTENDS StreamingFaults
 
 FlushedOnPrimary == UpTo(primary.wal, primary.flushed)
-FlushedOnStandby == UpTo(standby.wal, standby.flushed)
-Promoted == standby.state = "promoted"
 
-AppliedIsFlushedOnPrimary == ~Promoted => IsPrefix(standby.applied, FlushedOnPrimary)
+\* The WAL of the timeline that a standby follows, and the part of it that cannot be lost.
+Timeline(s) == IF s \in promotion.followers THEN standby[promotion.node].wal ELSE primary.wal
+SafeWal(s) == IF s \in promotion.followers THEN standby[promotion.node].synced ELSE FlushedOnPrimary
 
-\* Start-up, archiving and cascading all read the standby's pg_wal.
-StandbyWalIsFlushedOnPrimary == IsPrefix(standby.wal, FlushedOnPrimary)
+Following == {s \in Standbys : ~Chosen(s)}
 
-\* A flush position stays true for ever.  A crash of the standby may undo the other two, and it
-\* closes the connection.
-IsTrue(report) ==
-    /\ AgreeUpTo(FlushedOnStandby, primary.wal, report.flush)
-    /\ link.open => /\ AgreeUpTo(standby.wal, primary.wal, report.write)
-                    /\ AgreeUpTo(standby.applied, primary.wal, report.apply)
+-----------------------------------------------------------------------------
+\* What is applied and handed on.
+
+AppliedIsFlushedOnPrimary == \A s \in Following : IsPrefix(standby[s].applied, SafeWal(s))
+
+\* A page may be written once it is changed, and must not reach disk ahead of its WAL.
+AppliedIsFlushedOnStandby == \A s \in Standbys : IsPrefix(standby[s].applied, standby[s].synced)
+
+\* All of pg_wal, or all up to the bound.  Base backups and logical decoding read no further.
+StandbyWalIsFlushedOnPrimary ==
+    \A s \in Following :
+        IF KeepsTail(s) THEN AgreeUpTo(standby[s].synced, SafeWal(s), standby[s].bound)
+        ELSE IsPrefix(BeforeHole(standby[s].wal), SafeWal(s))
+
+HandedOnIsFlushedOnPrimary ==
+    /\ IsPrefix(archive, FlushedOnPrimary)
+    /\ \A s \in (Cascading \cup Unpatched) \cap Following : IsPrefix(BeforeHole(standby[s].wal), SafeWal(s))
+
+\* pg_rewind, followers and point-in-time recovery all take the history file's word for this.
+TimelinesAgreeUpToSwitchPoint ==
+    promotion # NoPromotion => AgreeUpTo(standby[promotion.node].wal, FlushedOnPrimary, promotion.switchPoint)
+
+\* A standby's WAL only ever becomes a prefix of what it had, or of what one sender streamed.  So
+\* even a tail is WAL that a primary once had, and never a splice of two of its starts.
+Streamed(s) == UpTo(standby[s].wal, receiver[s].written) \o receiver[s].buffer
+StandbyWalIsNeverSpliced ==
+    [][\A s \in Following :
+          \E source \in {standby[s].wal, standby[s].synced, Streamed(s)} :
+              IsPrefix(BeforeHole(standby'[s].wal), source)]_standby
+
+-----------------------------------------------------------------------------
+\* What is reported.
+
+\* A crash of the standby may undo a write or apply position, and it closes the connection.
+IsTrue(s, report) ==
+    /\ AgreeUpTo(standby[s].synced, Timeline(s), Max(report.flush, report.resume))
+    /\ link[s].open => /\ AgreeUpTo(standby[s].wal, Timeline(s), report.write)
+                       /\ AgreeUpTo(standby[s].applied, Timeline(s), report.apply)
 
 ReportedPositionsAreTrue ==
-    /\ IsTrue(sender.reported)
-    /\ \A i \in DOMAIN link.toPrimary : IsTrue(link.toPrimary[i])
-    /\ \A i \in DOMAIN link.toStandby : link.toStandby[i].flush <= primary.flushed
-    /\ receiver.confirmed <= primary.flushed
+    \A s \in Following :
+        /\ IsTrue(s, sender[s].reported)
+        /\ \A i \in DOMAIN link[s].toPrimary : IsTrue(s, link[s].toPrimary[i])
+        /\ \A i \in DOMAIN link[s].toStandby : link[s].toStandby[i].flush <= Len(SafeWal(s))
+        /\ receiver[s].confirmed <= Len(SafeWal(s))
+        /\ link[s].open => IsPrefix(Streamed(s), Timeline(s))
 
-AcknowledgedCommitsAreOnBothDisks ==
-    \A commit \in acknowledged :
-        HasCommit(FlushedOnPrimary, commit) /\ HasCommit(FlushedOnStandby, commit)
+SlotsKeepWhatIsNeeded ==
+    \A s \in Slots \cap Following \cap ServedBy("primary") :
+        /\ primary.removed <= primary.slots[s] /\ primary.slots[s] <= primary.flushed
+        /\ primary.slots[s] <= Min(ResumePoint(s), Flushed(s))
 
-AcknowledgedCommitsSurviveFailover ==
-    Promoted => \A commit \in acknowledged : HasCommit(standby.applied, commit)
+\* After a clean shutdown the old primary can follow any standby that stayed connected.
+CleanShutdownLeavesNothingBehind ==
+    [][primary.state = "stopping" /\ primary'.state = "stopped" =>
+          \A s \in ServedBy("primary") : link[s].open => Readable(s) = Len(primary.wal)]_primary
+
+-----------------------------------------------------------------------------
+\* What a commit that has returned promises, as the manual's table of synchronous_commit modes has
+\* it.  "off" promises nothing, and each later level adds one promise.
+
+Commits(levels) == {c \in acknowledged : c.level \in levels}
+
+OnPrimaryDisk(levels) == \A c \in Commits(levels) : HasCommit(FlushedOnPrimary, c)
+
+\* Failover may take a commit off the standbys that follow, until they get it again.
+OnQuorum(levels, Wal(_)) ==
+    promotion.followers = {} =>
+        \A c \in Commits(levels) :
+            Quorum <= Cardinality({s \in Synchronous : HasCommit(BeforeHole(Wal(s)), c)})
+
+WrittenOnQuorum(levels) == OnQuorum(levels, LAMBDA s : standby[s].wal)
+FlushedOnQuorum(levels) == OnQuorum(levels, LAMBDA s : UpTo(standby[s].wal, Flushed(s)))
+VisibleOnQuorum(levels) == OnQuorum(levels, LAMBDA s : standby[s].applied)
+
+OnPromoted(levels) ==
+    \A s \in Standbys, c \in Commits(levels) :
+        standby[s].state = "promoted" => HasCommit(standby[s].applied, c)
+
+AcknowledgedCommitsAreOnPrimaryDisk == OnPrimaryDisk(Levels \ {"off"})
+AcknowledgedCommitsAreOnStandbyDisks == FlushedOnQuorum({"on", "remote_apply"})
+AcknowledgedCommitsSurviveFailover == OnPromoted({"on", "remote_apply"})
+
+\* Promised only as long as no standby loses power.
+RemoteWritesSurviveCrashes == WrittenOnQuorum({"remote_write"}) /\ OnPromoted({"remote_write"})
+
+\* Promised only as long as no standby restarts.
+RemoteAppliesAreVisible == VisibleOnQuorum({"remote_apply"})
+
+-----------------------------------------------------------------------------
 
 \* What an implementation can assert.
 WellFormed ==
-    /\ primary.flushed <= primary.written /\ primary.written <= Len(primary.wal)
-    /\ primary.waiting \subseteq DOMAIN primary.wal
-    /\ Len(standby.applied) <= standby.flushed /\ standby.flushed <= Len(standby.wal)
-    /\ Len(receiver.buffer) <= BufferSize
-    /\ link.open => sender.running /\ receiver.running /\ sender.early = receiver.early
-    /\ link.toStandby # <<>> => Head(link.toStandby).start = Received
+    /\ primary.removed <= primary.flushed /\ primary.flushed <= primary.written
+    /\ primary.written <= Len(primary.wal) /\ Len(primary.wal) <= primary.written + WalBuffers
+    /\ \A c \in primary.waiting : c.position \in DOMAIN primary.wal
+    /\ \A s \in Standbys :
+        /\ Len(receiver[s].buffer) <= BufferSize /\ receiver[s].written <= EndOfWal(s)
+        /\ link[s].open => sender[s].running /\ receiver[s].running /\ sender[s].early = receiver[s].early
+        /\ link[s].toStandby # <<>> => Head(link[s].toStandby).start = Received(s)
 
+-----------------------------------------------------------------------------
 \* Liveness, under FairSpec.
-FlushedWalIsApplied == <>[](Promoted \/ standby.applied = FlushedOnPrimary)
-WaitingCommitsReturn == <>[](Promoted \/ primary.waiting = {})
+
+\* Once a standby is promoted, only those that can follow it are promised anything.
+Served == IF promotion = NoPromotion THEN Standbys ELSE promotion.followers
+
+FlushedWalIsApplied ==
+    <>[](\A s \in Served :
+            standby[s].applied = UpTo(SafeWal(s), LastRecordEnd(SafeWal(s), Len(SafeWal(s)))))
+
+WaitingCommitsReturn == <>[](promotion # NoPromotion \/ primary.waiting = {})
+ShutdownFinishes == <>[](primary.state # "stopping")
+PromotionFinishes == <>[](\A s \in Standbys : Chosen(s) => standby[s].state = "promoted")
 =============================================================================

@@ -1,50 +1,42 @@
 ----------------------------- MODULE MCStreaming -----------------------------
 (***************************************************************************)
-(* Bounds for Streaming, broken rules, and witnesses.  The WAL and the     *)
-(* sockets are bounded.  That leaves finitely many states, so safety is    *)
-(* checked for any number of faults, and liveness for any finite number.   *)
+(* Bounds for Streaming.  The WAL and the sockets are bounded.  That       *)
+(* leaves finitely many states, so each kind of fault that a model allows  *)
+(* can happen any number of times.                                         *)
 (***************************************************************************)
 EXTENDS StreamingProperties
 
 CONSTANTS
-    MaxRecords,
+    MaxPieces,
     MaxInFlight,    \* messages, each way
-    AllWait,        \* whether every record is a synchronous commit
-    AlwaysEarly     \* whether the standby asks for early sending on every connection
+    Allowed,        \* the commit levels, faults and optional steps that can happen
+    Replies         \* the fields that replies carry; the others stay 0
+
+Crashes == {"Disconnect", "PrimaryCrash", "PrimaryPowerLoss", "StandbyCrash", "StandbyPowerLoss"}
+Steps == IF "crashes" \in Allowed THEN Allowed \cup Crashes ELSE Allowed
+
+Promoted == {s \in Standbys : standby[s].state = "promoted"}
+
+WithinBounds(step) ==
+    /\ step \in Steps
+    /\ step \in Levels \cup {"none"} => Len(primary.wal) < MaxPieces /\ Promoted = {}
+    /\ step = "BeginLongRecord" => Len(primary.wal) + 1 < MaxPieces /\ Promoted = {}
+    /\ step = "InsertOnNewTimeline" => \A s \in Promoted : Len(standby[s].wal) < MaxPieces
 
 BoundedSocket(messages) == Len(messages) < MaxInFlight
 
-\* No action looks at a record's content, so one choice is enough if it tells a new record from
-\* a lost one that the standby still holds at that position.
-NextContent ==
-    LET held == standby.wal \o receiver.buffer
-    IN  IF HasCommit(held, [position |-> Len(primary.wal) + 1, content |-> 1]) THEN 2 ELSE 1
+OnlyReplies(report) == [field \in DOMAIN report |-> IF field \in Replies THEN report[field] ELSE 0]
 
-\* Constrains PrimaryInsert alone, which has no fairness, so it cannot hide a stall.
-BoundedWorkload ==
-    Len(primary'.wal) > Len(primary.wal) =>
-        /\ Len(primary.wal) < MaxRecords
-        /\ primary'.wal = Append(primary.wal, NextContent)
-        /\ AllWait => Len(primary'.wal) \in primary'.waiting
-
-\* Leaves Connect one of its two choices whenever it is enabled.
-BoundedChoices == BoundedWorkload /\ (AlwaysEarly /\ link'.open => sender'.early)
-
-\* Each of these replaces one rule.
-SendEarlyUnasked == Len(primary.wal)
-AnyMessageFits(end) == TRUE
-NeverAnnounce == FALSE
-ReadRegardless(message) == TRUE
-WriteAllReceived == Received
-KeepBuffer == receiver.buffer
-ReportBufferAsWritten ==
-    [write |-> Received, flush |-> standby.flushed, apply |-> Len(standby.applied)]
-ReleaseOnceWritten == Min(primary.flushed, sender.reported.write)
-PromoteAtOnce == TRUE
-
-\* Each of these denies that a situation arises, so its counterexample shows the way there.
-NoBackPressureOnEarlyWal ==
-    ~ /\ Received > primary.flushed
-      /\ link.toStandby # <<>> /\ ~BufferHasRoom(Head(link.toStandby))
-NoFailoverAfterCommit == ~(Promoted /\ ~primary.running /\ acknowledged # {})
+\* Steps only compare contents, so one new content is enough if it differs from all that may still
+\* turn up at its position.  Compared WAL that is equal arises anyway, after each disconnect.
+FreshContent ==
+    LET position == IF Promoted = {} THEN Len(primary.wal) + 1
+                    ELSE Len(standby[promotion.node].wal) + 1
+        held == {primary.wal} \cup UNION {{standby[s].wal, standby[s].synced} : s \in Standbys}
+        taken == {At(wal, position) : wal \in held}
+                 \cup {At(receiver[s].buffer, position - receiver[s].written) : s \in Standbys}
+                 \cup {At(standby[s].wal \o receiver[s].buffer, position) : s \in Standbys}
+                 \cup {c.content : c \in {a \in acknowledged : a.position = position}}
+        free == {c \in Contents : c \notin taken /\ Opening(c) \notin taken}
+    IN  {c \in free : \A other \in free : c <= other}
 =============================================================================

@@ -1,0 +1,99 @@
+---------------------------- MODULE StreamingState ----------------------------
+(***************************************************************************)
+(* The settings and the state of a primary and its standbys.  Streaming    *)
+(* has the rules and the steps.                                            *)
+(***************************************************************************)
+EXTENDS StreamingValues
+
+CONSTANTS
+    Protocol,       \* "flush_first", "staged" or "overlapped"
+    Standbys,
+    Synchronous,    \* synchronous_standby_names = ANY Quorum (Synchronous)
+    Quorum,
+    Cascading,      \* the standbys that stream from Relay, and not from the primary
+    Relay,
+    Unpatched,      \* those that know nothing of early sending, such as pg_receivewal
+    Slots,          \* those that have a slot on the primary
+    Contents,       \* what a record can say
+    \* Sizes, in pieces.
+    WalBuffers,     \* wal_buffers
+    BufferSize,     \* what a walreceiver can hold in memory
+    MinSend,        \* the least that is worth a message before it is written
+    SegmentSize
+
+ASSUME /\ Protocol \in {"flush_first", "staged", "overlapped"}
+       /\ Synchronous \cup Cascading \cup Unpatched \cup Slots \cup {Relay} \subseteq Standbys
+       /\ Cascading \cap (Synchronous \cup Slots \cup {Relay}) = {}
+       /\ Quorum \in 1..Cardinality(Synchronous)
+       /\ Contents \subseteq 1..98
+       /\ \A size \in {WalBuffers, BufferSize, MinSend, SegmentSize} : size \in Nat \ {0}
+
+\* synchronous_commit, which each transaction may set.
+Levels == {"off", "local", "remote_write", "on", "remote_apply"}
+
+\* sender, link, receiver and standby have an entry for each standby.
+VARIABLES primary, sender, link, receiver, standby, promotion, archive, acknowledged
+
+vars == <<primary, sender, link, receiver, standby, promotion, archive, acknowledged>>
+
+\* A status update.  `resume` is where the standby would ask to start again after power loss.
+NoReply == [write |-> 0, flush |-> 0, apply |-> 0, resume |-> 0]
+
+NoSender == [
+    running   |-> FALSE,
+    early     |-> FALSE,            \* sending before the flush was agreed for this connection
+    sent      |-> 0,
+    announced |-> 0,                \* the flush position in the last message sent
+    reported  |-> NoReply]          \* the last reply read
+
+NoReceiver == [
+    running   |-> FALSE,
+    early     |-> FALSE,
+    written   |-> 0,                \* pg_wal is the sender's WAL up to here
+    buffer    |-> <<>>,             \* what was received after that
+    confirmed |-> 0,                \* how far the sender is known to have flushed
+    cutting   |-> FALSE,            \* part-way through erasing a stale tail
+    reported  |-> NoReply]          \* the last reply sent
+
+\* The history file of timeline 2.
+NoPromotion == [node |-> "none", switchPoint |-> 0, followers |-> {}]
+
+Init ==
+    /\ primary = [
+        state   |-> "running",      \* or "stopping", "stopped" (cleanly), or "down"
+        wal     |-> <<>>,           \* all that is inserted
+        written |-> 0,              \* handed to the OS
+        flushed |-> 0,              \* sure to survive power loss
+        removed |-> 0,              \* its segments before this are gone
+        slots   |-> [s \in Slots |-> 0],    \* restart_lsn
+        waiting |-> {}]             \* the commits whose clients wait, as [position, level]
+    /\ sender = [s \in Standbys |-> NoSender]
+    /\ link = [s \in Standbys |-> NoConnection]     \* a queue of messages each way
+    /\ receiver = [s \in Standbys |-> NoReceiver]
+    /\ standby = [s \in Standbys |-> [
+        state   |-> "recovering",   \* or "down", or "promoted"
+        wal     |-> <<>>,           \* its pg_wal, as a read finds it
+        synced  |-> <<>>,           \* the same, as of the last fsync
+        bound   |-> 0,              \* "overlapped" only: in the control file; the rest is the tail
+        applied |-> <<>>]]          \* what its pages reflect
+    /\ promotion = NoPromotion
+    /\ archive = <<>>               \* of timeline 1
+    /\ acknowledged = {}            \* ghost: the commits that clients saw return
+
+KeepsTail(s) == Protocol = "overlapped" /\ s \notin Unpatched
+Recovering(s) == standby[s].state = "recovering"
+Receiving(s) == receiver[s].running /\ ~receiver[s].cutting
+Received(s) == receiver[s].written + Len(receiver[s].buffer)
+EndOfWal(s) == Len(BeforeHole(standby[s].wal))
+Flushed(s) == CommonLength(standby[s].wal, standby[s].synced)
+SegmentStart(position) == position - (position % SegmentSize)
+
+Chosen(s) == promotion.node = s     \* its promotion has begun, and may have finished
+Upstream(s) == IF s \in promotion.followers THEN promotion.node
+               ELSE IF s \in Cascading THEN Relay ELSE "primary"
+ServedBy(node) == {s \in Standbys : Upstream(s) = node}
+
+\* The say of the workload and of fate.  A model replaces these; steps that heal never ask.
+Requested(step) == TRUE
+NewContents == Contents
+=============================================================================
