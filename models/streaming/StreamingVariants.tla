@@ -78,20 +78,15 @@ NoFailoverAfterCommit == ~(Promoted # {} /\ ~PrimaryIsUp /\ acknowledged # {})
 
 NoFlushesOverlap == \A s \in Standbys : sender[s].reported.flush <= primary.flushed
 
-NoHalfDoneCutSurvives ==
-    \A s \in Standbys :
-        ~ /\ standby[s].state = "down" /\ EndOfWal(s) < Len(standby[s].wal)
-          /\ standby[s].wal = standby[s].synced /\ At(primary.wal, 1) = 2
+\* Without power loss, only a cut can leave a hole.
+NoHalfDoneCut == \A s \in Standbys : standby[s].state = "down" => EndOfWal(s) = Len(standby[s].wal)
 
 NoEarlyWalComesFromFile ==
     [][\A s \in Standbys :
           sender'[s].sent > sender[s].sent /\ sender[s].running =>
               InWalBuffers(sender[s].sent + 1) \/ sender[s].sent < primary.flushed]_sender
 
-NoRecordSpansMessagesAndSegments ==
-    \A s \in Standbys :
-        ~ /\ InsideRecord(archive, Len(archive)) /\ Len(standby[s].applied) > Len(archive)
-          /\ BufferSize = 1
+NoLongRecordIsApplied == \A s \in Standbys : ~InsideRecord(standby[s].applied, 1)
 
 \* The primary has restarted without a record that the promoted standby has.
 PromotionBringsNothingBack ==

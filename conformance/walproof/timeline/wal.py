@@ -9,6 +9,10 @@ from string import ascii_lowercase
 
 from walproof.timeline.narrate import State
 
+# As in specs/StreamingValues.tla, where a negative content is the opening piece of a long record.
+HOLE = 0
+_ABANDONED = 99
+
 
 def records(contents: Sequence[int], start: int = 0) -> str:
     """Names the records that follow position `start`."""
@@ -25,6 +29,12 @@ def positions(report: State) -> str:
 
 
 def _record(position: int, content: int) -> str:
+    if content == HOLE:
+        return f"{position} (a hole)"
+    if content == _ABANDONED:
+        return f"{position} (OVERWRITE_CONTRECORD)"
+    if content < 0:
+        return f"{_record(position, -content)} (first part)"
     if 1 <= content <= len(ascii_lowercase):
         return f"{position}{ascii_lowercase[content - 1]}"
     return f"{position}({content})"
