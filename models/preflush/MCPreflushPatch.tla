@@ -1,25 +1,22 @@
 --------------------------- MODULE MCPreflushPatch ---------------------------
 (***************************************************************************)
-(* Bounds for PreflushPatch.  A config picks the kinds of fault, and each  *)
-(* can then happen any number of times.                                    *)
+(* Bounds for PreflushPatch.  A config picks the kinds of fault.  Only     *)
+(* those in which the primary loses WAL are counted; the rest can happen   *)
+(* any number of times.                                                    *)
 (***************************************************************************)
-EXTENDS PreflushPatch
+EXTENDS PreflushMends
 
-CONSTANTS MaxRecords, MaxInFlight
+CONSTANTS MaxPosition, MaxLosses, MaxInFlight
+
+\* No other process can tell that a record is inserted until it is published, so nothing is hidden
+\* by publishing each before the next.
+BoundedWal == RecordEnd(Len(primary.wal)) <= MaxPosition /\ primary.published = Len(primary.wal)
+
+BoundedLosses == primary.era <= MaxLosses
 
 BoundedSocket(messages) == Len(messages) < MaxInFlight
 
-\* A new record differs from a lost one that the standby still holds at that position.
-NextContent ==
-    IF HasCommit(standby.wal, [position |-> Len(primary.wal) + 1, content |-> 1]) THEN 2 ELSE 1
-
-\* Every record is a synchronous commit.
-BoundedWorkload ==
-    Len(primary'.wal) > Len(primary.wal) =>
-        /\ Len(primary.wal) < MaxRecords
-        /\ primary'.wal = Append(primary.wal, NextContent)
-        /\ Len(primary'.wal) \in primary'.waiting
-
-\* With only flushed WAL sent, the patch's other changes never come into play.
-UnpatchedSendRqstPtr == primary.flushed
+\* Keeps a counterexample from releasing a commit while the walsender is still catching up.
+ReleasesOnceCaughtUp ==
+    primary'.released \notin {primary.released, NothingReleased} => sender.sent = SendRqstPtr
 =============================================================================

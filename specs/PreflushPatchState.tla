@@ -1,0 +1,96 @@
+------------------------- MODULE PreflushPatchState -------------------------
+(***************************************************************************)
+(* The variables of PreflushPatch.                                         *)
+(*                                                                         *)
+(* A position holds a record, or half of one.  Its content is the era in   *)
+(* which it was inserted: a new era begins whenever the primary loses WAL, *)
+(* so what it writes next differs from what it lost.                       *)
+(***************************************************************************)
+EXTENDS StreamingWal
+
+CONSTANTS
+    SegmentSize,    \* in positions
+    FirstHalves,    \* the positions whose record continues in the next
+    Levels,         \* the values of synchronous_commit in use
+    Faults,         \* which of AllFaults can happen
+    Features        \* which of AllFeatures are in use
+
+AllLevels == {"remote_write", "on", "remote_apply"}
+AllFaults ==
+    {"disconnect", "primary crash", "primary power loss", "standby crash", "standby power loss"}
+AllFeatures ==
+    {"eviction", "shutdown", "promotion", "pg_receivewal", "archive", "restore", "cascade"}
+
+ASSUME /\ Levels \subseteq AllLevels /\ Faults \subseteq AllFaults /\ Features \subseteq AllFeatures
+       /\ \A p \in FirstHalves : p + 1 \notin FirstHalves
+
+VARIABLES primary, sender, receiver, standby, copies, acknowledged
+
+vars == <<primary, sender, receiver, standby, copies, acknowledged>>
+
+NoSender == [
+    connected |-> FALSE,
+    socket    |-> <<>>,             \* the messages on their way to the standby
+    sent      |-> 0,                \* sentPtr
+    announced |-> 0,                \* the flush position in its last message
+    replied   |-> 0]                \* the flush position in the last reply: the slot's restart_lsn
+
+NoReceiver == [
+    state       |-> "stopped",      \* or "streaming", "closing" a full segment, "panicked"
+    write       |-> 0,              \* LogstreamResult.Write
+    flush       |-> 0,              \* LogstreamResult.Flush
+    senderFlush |-> 0]              \* PATCH: LogstreamResult.SenderFlush
+
+NothingReleased == [level \in Levels |-> 0]
+
+Init ==
+    /\ primary = [
+        state     |-> "running",    \* or "stopping", "down"
+        era       |-> 1,
+        wal       |-> <<>>,
+        published |-> 0,            \* logInsertResult
+        written   |-> 0,
+        flushed   |-> 0,
+        evicted   |-> 0,            \* unflushed WAL up to here has left the WAL buffers
+        released  |-> NothingReleased]      \* WalSndCtl->lsn[]
+    /\ sender = NoSender
+    /\ receiver = NoReceiver
+    /\ standby = [
+        state       |-> "recovering",       \* or "down", "promoted"
+        wal         |-> <<>>,       \* its pg_wal, as a read sees it
+        disk        |-> <<>>,       \* its pg_wal, as last synced
+        flushedUpto |-> 0,          \* the patch's apply bound
+        source      |-> "start-up", \* or "stream", or "fallback" to pg_wal after a stream
+        applied     |-> <<>>,
+        ready       |-> 0,          \* the segments up to here have .ready files
+        reload      |-> FALSE]      \* needreload of its cascading walsender
+    /\ copies = [receivewal |-> <<>>, archive |-> <<>>, cascade |-> <<>>]
+    /\ acknowledged = NothingReleased       \* ghost: clients saw the commits up to here return
+
+SegmentStart(position) == position - (position % SegmentSize)
+SegmentEnd(position) == SegmentStart(position) + SegmentSize
+
+\* The end of the record that starts at a position, and of the last one to end by it.
+RecordEnd(start) == IF start + 1 \in FirstHalves THEN start + 2 ELSE start + 1
+WholeUpTo(position) == IF position \in FirstHalves THEN position - 1 ELSE position
+
+\* A primary that has lost a second half puts XLOG_OVERWRITE_CONTRECORD in its place.
+OverwriteContrecord(era) == 100 + era
+IsOverwriteContrecord(content) == content > 100
+Era(content) == content % 100
+
+\* The standby's files can have holes, where a write was lost and a later one was not.
+Hole == 0
+At(file, position) == IF position <= Len(file) THEN file[position] ELSE Hole
+
+\* The file, with the given positions taken from another.
+Overlay(file, other, positions) ==
+    LET Content(p) == IF p \in positions THEN At(other, p) ELSE At(file, p)
+        filled == {p \in 1..Max(Len(file), Len(other)) : Content(p) # Hole} \cup {0}
+        end == CHOOSE p \in filled : \A q \in filled : q <= p
+    IN  SubSeq([p \in 1..end |-> Content(p)], 1, end)
+
+\* A model replaces these to stay finite.
+MayInsert == TRUE
+MayLoseWal == TRUE
+=============================================================================
