@@ -78,7 +78,10 @@ wp_options wp_default_options(void);
 /* The cause of this thread's last error. */
 const char *wp_error(void);
 
-/* Opens the store in an existing folder, and recovers it. */
+/*
+ * Opens the store in an existing folder, and recovers it.  That promotes a backup or a standby, but
+ * refuses a standby that holds WAL which its primary has not confirmed.
+ */
 wp_status wp_open(const char *folder, const wp_options *options, wp_store **store);
 
 /* Takes a checkpoint, and frees the store even if that fails. */

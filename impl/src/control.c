@@ -15,9 +15,14 @@ static void encode(const wp_control *control, uint8_t *bytes)
     bytes[20] = control->checksums;
     bytes[21] = (uint8_t)control->mode;
     bytes[22] = control->standby;
+    bytes[23] = (uint8_t)control->limit;
     wp_store64(bytes + 24, control->checkpoint);
     wp_store64(bytes + 32, control->redo);
     wp_store64(bytes + 40, control->min_recovery);
+    wp_store64(bytes + 48, control->system);
+    wp_store64(bytes + 56, control->bound);
+    wp_store64(bytes + 64, control->switch_point);
+    wp_store32(bytes + 72, control->timeline);
     wp_seal(bytes, WP_CONTROL_SIZE);
 }
 
@@ -29,15 +34,20 @@ wp_status wp_control_decode(const uint8_t *bytes, wp_control *control)
         return WP_FAIL(WP_REFUSED, "the store has format version %u, and this engine reads %d",
                        wp_load32(bytes + 12), WP_FORMAT_VERSION);
     if (!wp_sealed(bytes, WP_CONTROL_SIZE) || bytes[21] > WP_ATOMIC_WRITES ||
-        wp_load32(bytes + 16) < WP_MIN_SEGMENT_SIZE)
+        bytes[23] > WP_PROMOTING || wp_load32(bytes + 16) < WP_MIN_SEGMENT_SIZE)
         return WP_FAIL(WP_CORRUPT, "\"%s\" is damaged", WP_CONTROL_NAME);
     *control = (wp_control){.segment_size = wp_load32(bytes + 16),
                             .checksums = bytes[20],
                             .mode = bytes[21],
                             .standby = bytes[22],
+                            .limit = bytes[23],
                             .checkpoint = wp_load64(bytes + 24),
                             .redo = wp_load64(bytes + 32),
-                            .min_recovery = wp_load64(bytes + 40)};
+                            .min_recovery = wp_load64(bytes + 40),
+                            .system = wp_load64(bytes + 48),
+                            .bound = wp_load64(bytes + 56),
+                            .switch_point = wp_load64(bytes + 64),
+                            .timeline = wp_load32(bytes + 72)};
     return WP_OK;
 }
 

@@ -93,7 +93,8 @@ wp_status wp_step_redo(wp_store *store)
 {
     wp_frame frame;
     wp_record record;
-    WP_TRY(wp_await(store, store->startup.next == WP_REDO));
+    WP_TRY(wp_await(store, store->startup.next == WP_REDO &&
+                               store->startup.replayed < wp_readable(store)));
     WP_MUST(store, wp_wal_read(&store->wal, store->startup.replayed, &frame));
     WP_MUST(store, wp_record_decode(frame.payload, frame.payload_size, &record));
     /* StartServer has not seen what a standby received since. */

@@ -171,6 +171,10 @@ static wp_status recover(wp_store *store)
     if (status == WP_NOT_FOUND && store->options.create)
         return wp_store_format(store);
     WP_TRY(status);
+    /* Opening promotes.  Whether WAL that the primary may lose is to count is not ours to say. */
+    if (wp_has_tail(store))
+        return WP_FAIL(WP_REFUSED, "the store is a standby with unconfirmed WAL: "
+                                   "start it as an overlapped standby, and promote that");
     WP_TRY(wp_step_sync_data_directory(store));
     WP_TRY(wp_step_repair_pages(store));
     WP_TRY(wp_step_sync_repairs(store));

@@ -8,39 +8,6 @@ static wp_status await_streaming(const wp_primary *primary, bool enabled)
     return wp_await(primary->store, primary->sender.phase == WP_STREAMING && enabled);
 }
 
-wp_status wp_step_connect_admit(wp_primary *primary, wp_socket *socket)
-{
-    /* Not wp_await: on an error, the caller could not tell who has the socket. */
-    if (!wp_insert_allowed(primary->store) || primary->sender.phase != WP_STOPPED)
-        return WP_WAIT;
-    wp_connection_open(primary->connection, socket);
-    primary->sender.phase = WP_CONNECTING;
-    return WP_OK;
-}
-
-wp_status wp_step_connect_accept(wp_primary *primary)
-{
-    const wp_store *store = primary->store;
-    wp_message request;
-    WP_TRY(wp_await(store, primary->sender.phase == WP_CONNECTING));
-    WP_TRY(wp_connection_receive(primary->connection, WP_MESSAGE_REQUEST, &request));
-    if (request.start > store->wal.flushed)
-        return wp_connection_fail(primary->connection,
-                                  WP_FAIL(WP_REFUSED,
-                                          "the standby is at %" PRIu64
-                                          ", ahead of the primary's flush position, %" PRIu64,
-                                          request.start, store->wal.flushed));
-    bool early = request.early && primary->protocol == WP_STAGED;
-    wp_message accept = {.kind = WP_MESSAGE_ACCEPT, .early = early, .mode = store->options.mode};
-    WP_TRY(wp_connection_send(primary->connection, &accept));
-    primary->sender = (wp_sender){.phase = WP_STREAMING,
-                                  .early = early,
-                                  .window = request.buffer_size,
-                                  .sent = request.start,
-                                  .announced = request.start};
-    return WP_OK;
-}
-
 static wp_status send_frames(wp_primary *primary, const uint8_t *frames, size_t size)
 {
     wp_sender *sender = &primary->sender;
@@ -72,16 +39,30 @@ static wp_status read_frames(wp_primary *primary, uint8_t *frames, size_t size, 
     return WP_OK;
 }
 
+static bool is_worth_sending(const wp_primary *primary, uint64_t size)
+{
+    const wp_sender *sender = &primary->sender;
+    return size > 0 && (!sender->early || size >= primary->settings.min_send ||
+                        sender->sent < primary->store->wal.written);
+}
+
+/* Staged: the standby can always make room up to here, so no announcement is stuck behind WAL. */
+static wp_lsn window_end(const wp_primary *primary)
+{
+    const wp_sender *sender = &primary->sender;
+    bool is_staged = primary->settings.protocol == WP_STAGED;
+    return (is_staged ? wp_min(sender->sent, sender->announced) : sender->sent) + sender->window;
+}
+
 wp_status wp_step_send_wal(wp_primary *primary, size_t most)
 {
     const wp_sender *sender = &primary->sender;
     const wp_wal *wal = &primary->store->wal;
     wp_lsn limit = sender->early ? wal->inserted : wal->flushed;
-    /* The standby can always make room for this much, so no announcement is stuck behind it. */
-    wp_lsn window_end = wp_min(sender->sent, sender->announced) + sender->window;
-    wp_lsn end =
-        wp_min(wp_min(limit, window_end), sender->sent + wp_min(most, WP_MAX_WAL_IN_MESSAGE));
-    WP_TRY(await_streaming(primary, sender->sent < end));
+    wp_lsn end = wp_min(wp_min(limit, window_end(primary)),
+                        sender->sent + wp_min(most, WP_MAX_WAL_IN_MESSAGE));
+    WP_TRY(await_streaming(primary,
+                           sender->sent < end && is_worth_sending(primary, end - sender->sent)));
     WP_TRY(wp_connection_drain(primary->connection));
 
     uint8_t *frames = primary->connection->outbox + WP_WAL_MESSAGE_OVERHEAD;
@@ -90,7 +71,7 @@ wp_status wp_step_send_wal(wp_primary *primary, size_t most)
         read_frames(primary, frames, end - sender->sent, limit - sender->sent, &whole);
     if (status != WP_OK)
         return wp_connection_fail(primary->connection, status);
-    return whole > 0 ? send_frames(primary, frames, whole) : WP_WAIT;
+    return is_worth_sending(primary, whole) ? send_frames(primary, frames, whole) : WP_WAIT;
 }
 
 wp_status wp_step_announce_flush(wp_primary *primary)
@@ -101,22 +82,33 @@ wp_status wp_step_announce_flush(wp_primary *primary)
     return send_frames(primary, NULL, 0);
 }
 
+static wp_status check_report(const wp_primary *primary, const wp_report *report)
+{
+    const wp_sender *sender = &primary->sender;
+    wp_lsn confirmed = primary->settings.protocol == WP_OVERLAPPED ? report->resume : report->write;
+    if (report->write > sender->sent)
+        return WP_FAIL(WP_CORRUPT, "the standby reports WAL up to %" PRIu64 ", which was not sent",
+                       report->write);
+    if (confirmed > sender->announced)
+        return WP_FAIL(WP_CORRUPT,
+                       "the standby relies on WAL up to %" PRIu64 ", which was not confirmed to it",
+                       confirmed);
+    return WP_OK;
+}
+
 wp_status wp_step_receive_reply(wp_primary *primary)
 {
-    wp_sender *sender = &primary->sender;
     wp_wal *wal = &primary->store->wal;
     wp_message reply;
     WP_TRY(await_streaming(primary, true));
     WP_TRY(wp_connection_receive(primary->connection, WP_MESSAGE_REPLY, &reply));
-    if (reply.report.write > wp_min(sender->sent, sender->announced))
-        return wp_connection_fail(primary->connection,
-                                  WP_FAIL(WP_CORRUPT,
-                                          "the standby reports WAL up to %" PRIu64
-                                          ", which was not confirmed to it",
-                                          reply.report.write));
-    sender->reported = reply.report;
+    wp_status status = check_report(primary, &reply.report);
+    if (status != WP_OK)
+        return wp_connection_fail(primary->connection, status);
+    primary->sender.reported = reply.report;
+    /* Not the flush position: a tail is streamed again. */
     if (wal->retained != WP_NOTHING_RETAINED)
-        wal->retained = reply.report.flush;
+        wal->retained = reply.report.resume;
     return WP_OK;
 }
 

@@ -32,7 +32,8 @@ static wp_status scan_wal(wp_store *store, wp_lsn *end)
     }
     if (status != WP_NOT_FOUND)
         return status;
-    if (*end < wp_max(store->control.checkpoint, store->control.min_recovery))
+    const wp_control *control = &store->control;
+    if (*end < wp_max(wp_max(control->checkpoint, control->min_recovery), control->bound))
         return WP_FAIL(WP_CORRUPT, "the WAL ends before the point that the control file names");
     return WP_OK;
 }
@@ -41,12 +42,14 @@ wp_status wp_step_start_server(wp_store *store)
 {
     wp_lsn end;
     WP_TRY(wp_await(store, store->phase == WP_DOWN));
+    /* After a failed sync, the cache may show a bound or a promotion that the disk lacks. */
+    WP_TRY(wp_vfs_drop_caches(store->vfs, WP_CONTROL_NAME));
     WP_TRY(wp_control_read(store->vfs, &store->control));
     WP_TRY(wp_check_mode(store->options.mode, store->control.checksums));
     store->wal.segment_size = store->control.segment_size;
     WP_TRY(wp_vfs_drop_caches(store->vfs, WP_WAL_PREFIX));
     WP_TRY(scan_wal(store, &end));
-    WP_TRY(wp_wal_load_retention(&store->wal));
+    WP_TRY(wp_wal_load_retention(&store->wal, store->control.redo));
     store->wal.inserted = store->wal.written = store->wal.flushed = end;
     store->redo_point = store->startup.replayed = store->control.redo;
     store->phase = WP_RECOVERING;
@@ -73,6 +76,18 @@ wp_status wp_prepare_redo(wp_store *store)
     return wp_step_clear_copies(store);
 }
 
+wp_control wp_promoting_control(const wp_store *store)
+{
+    wp_control control = store->control;
+    if (control.limit == WP_PROMOTING)
+        return control;
+    control.limit = WP_PROMOTING;
+    control.timeline++;
+    /* The old primary may have other WAL where the tail is, so the tail is the new timeline's. */
+    control.switch_point = wp_readable(store);
+    return control;
+}
+
 wp_status wp_step_end_redo(wp_store *store)
 {
     WP_TRY(wp_await(store, store->startup.next == WP_END_REDO &&
@@ -82,8 +97,9 @@ wp_status wp_step_end_redo(wp_store *store)
             store, WP_FAIL(WP_CORRUPT, "the WAL changes block %u of relation %u, which is missing",
                            store->startup.invalid->block, store->startup.invalid->relation));
     if (store->control.standby) {
-        wp_control promoted = store->control;
+        wp_control promoted = wp_promoting_control(store);
         promoted.standby = false;
+        promoted.limit = WP_TO_END;
         WP_TRY(wp_set_control(store, promoted));
     }
     store->phase = WP_FINISHING;

@@ -2,8 +2,10 @@
 #include "store.h"
 
 #include <assert.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/random.h>
 
 #define MAX_POOL_PAGES (1u << 24)
 #define MAX_COPY_SLOTS (1u << 20)
@@ -86,7 +88,10 @@ wp_status wp_store_format(wp_store *store)
     WP_TRY(wp_vfs_require_empty(store->vfs, WP_CONTROL_DRAFT_NAME));
     store->control = (wp_control){.segment_size = options->segment_size,
                                   .checksums = options->checksums,
-                                  .mode = options->mode};
+                                  .mode = options->mode,
+                                  .timeline = 1};
+    if (getentropy(&store->control.system, sizeof store->control.system) != 0)
+        return wp_io(errno, "draw", "a system identifier");
     WP_MUST(store, wp_control_create(store->vfs, &store->control));
     WP_MUST(store, wp_copies_clear(&store->copies));
     store->phase = WP_RUNNING;
@@ -100,6 +105,7 @@ void wp_store_check(const wp_store *store)
         return;
     assert(store->control.redo <= store->redo_point && store->redo_point <= wal->inserted);
     assert(wal->flushed <= wal->written && wal->written <= wal->inserted);
+    assert(store->startup.replayed <= wp_readable(store));
     for (uint32_t i = 0; i < store->pool.size; i++) {
         const wp_buffer *buffer = &store->pool.buffers[i];
         assert(buffer->dirty || !(wp_is_busy(buffer) || buffer->just_dirtied || buffer->needed));
@@ -142,6 +148,16 @@ const char *wp_mode_name(wp_mode mode)
 bool wp_insert_allowed(const wp_store *store)
 {
     return store->phase == WP_RUNNING || store->phase == WP_FINISHING;
+}
+
+wp_lsn wp_readable(const wp_store *store)
+{
+    return store->control.limit == WP_TO_BOUND ? store->control.bound : store->wal.flushed;
+}
+
+bool wp_has_tail(const wp_store *store)
+{
+    return store->control.limit == WP_TO_BOUND && store->control.bound < store->wal.written;
 }
 
 wp_status wp_insert_record(wp_store *store, const wp_record *record)

@@ -10,6 +10,7 @@
  *   2. A buffer that is locked, being written, just dirtied or needed is dirty.
  *   3. No page's LSN is past the insert position.
  *   4. Unless a sync is under way, no slot waits for one.
+ *   5. Replay has not passed wp_readable.
  *
  * An error that leaves memory and disk in doubt puts the store in WP_FAILED, like a PANIC.
  * A failed sync is such an error: the kernel may have dropped the writes.
@@ -150,6 +151,11 @@ wp_status wp_await(const wp_store *store, bool enabled);
 wp_status wp_check_mode(wp_mode mode, bool checksums);
 const char *wp_mode_name(wp_mode mode);
 bool wp_insert_allowed(const wp_store *store);
+
+/* Where every reader of a standby's WAL stops, and whether there is unconfirmed WAL past that. */
+wp_lsn wp_readable(const wp_store *store);
+bool wp_has_tail(const wp_store *store);
+
 wp_status wp_insert_record(wp_store *store, const wp_record *record);
 wp_status wp_set_control(wp_store *store, wp_control control);
 wp_status wp_advance_min_recovery(wp_store *store, wp_lsn lsn);
@@ -211,6 +217,9 @@ wp_status wp_step_remove_old_wal(wp_store *store);
 
 /* Refuses WAL whose replay in this store's mode could tear a page that has no image. */
 wp_status wp_check_replay(const wp_store *store, wp_mode logged_under);
+
+/* The control file of a standby whose promotion begins now. */
+wp_control wp_promoting_control(const wp_store *store);
 
 /* Takes the steps between StartServer and Redo, none of which has to wait. */
 wp_status wp_prepare_redo(wp_store *store);

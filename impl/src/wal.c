@@ -26,10 +26,16 @@ void wp_wal_init(wp_wal *wal, wp_vfs *vfs, uint32_t segment_size)
                     .retained = WP_NOTHING_RETAINED};
 }
 
-void wp_wal_close(wp_wal *wal)
+static void close_writing(wp_wal *wal)
 {
     for (size_t i = 0; i < wal->writing_count; i++)
         wp_vfs_close(wal->vfs, &wal->writing[i].file);
+    wal->writing_count = 0;
+}
+
+void wp_wal_close(wp_wal *wal)
+{
+    close_writing(wal);
     wp_vfs_close(wal->vfs, &wal->reading.file);
     free(wal->writing);
     free(wal->unwritten);
@@ -88,7 +94,7 @@ static wp_status open_for_writing(wp_wal *wal, uint64_t number, int *file)
     int error = wal->vfs->open(wal->vfs, name.text, false, file);
     if (error == ENOENT) {
         error = wal->vfs->open(wal->vfs, name.text, true, file);
-        wal->has_new_segment = true;
+        wal->names_changed = true;
     }
     WP_TRY(wp_io(error, "open", name.text));
     grown[wal->writing_count++] = (wp_segment){number, *file};
@@ -119,10 +125,10 @@ wp_status wp_wal_sync(wp_wal *wal)
         if (error != 0)
             return wp_io(error, "sync", name_of(wal->writing[i].number).text);
     }
-    /* The fault model does not ask for this, but strict POSIX does. */
-    if (wal->has_new_segment)
+    /* A cut's unlinks need this.  So does a new segment, under strict POSIX. */
+    if (wal->names_changed)
         WP_TRY(wp_vfs_sync_folder(wal->vfs));
-    wal->has_new_segment = false;
+    wal->names_changed = wal->is_cut = false;
     wal->flushed = wal->written;
 
     size_t still_open = 0;
@@ -259,6 +265,18 @@ wp_status wp_wal_trim(wp_wal *wal)
     return each_segment(&(sweep){.wal = wal}, trim_segment);
 }
 
+wp_status wp_wal_cut(wp_wal *wal, wp_lsn end)
+{
+    int file;
+    close_writing(wal);
+    wal->inserted = wal->written = wal->flushed = end;
+    wal->is_cut = true;
+    wal->names_changed = true;
+    WP_TRY(wp_wal_trim(wal));
+    /* The next sync must cover the segment that was truncated. */
+    return open_for_writing(wal, end / wal->segment_size, &file);
+}
+
 static wp_status recycle_segment(sweep *state, uint64_t number)
 {
     wp_wal *wal = state->wal;
@@ -266,6 +284,7 @@ static wp_status recycle_segment(sweep *state, uint64_t number)
     if (number >= state->keep / wal->segment_size)
         return WP_OK;
     state->changed = true;
+    wal->removed = wp_max(wal->removed, (number + 1) * wal->segment_size);
     if (state->highest >= wal->inserted / wal->segment_size + SPARE_SEGMENTS)
         return wp_io(wal->vfs->unlink(wal->vfs, name.text), "remove", name.text);
     wp_name future = name_of(++state->highest);
@@ -317,15 +336,21 @@ wp_status wp_wal_set_retention(wp_wal *wal, bool on)
     wp_vfs_close(wal->vfs, &file);
     if (on || error != ENOENT)
         WP_TRY(wp_io(error, on ? "create" : "remove", WP_RETENTION_NAME));
-    wal->retained = on ? 0 : WP_NOTHING_RETAINED;
+    wal->retained = on ? wal->removed : WP_NOTHING_RETAINED;
     return wp_vfs_sync_folder(wal->vfs);
 }
 
-wp_status wp_wal_load_retention(wp_wal *wal)
+wp_status wp_wal_load_retention(wp_wal *wal, wp_lsn redo)
 {
+    uint64_t *numbers, oldest = redo / wal->segment_size;
+    size_t count;
+    WP_TRY(wp_vfs_numbers(wal->vfs, WP_WAL_PREFIX, &numbers, &count));
+    wal->removed = (count > 0 ? wp_min(numbers[0], oldest) : oldest) * wal->segment_size;
+    free(numbers);
+
     int file = WP_NO_FILE;
     int error = wal->vfs->open(wal->vfs, WP_RETENTION_NAME, false, &file);
     wp_vfs_close(wal->vfs, &file);
-    wal->retained = error == ENOENT ? WP_NOTHING_RETAINED : 0;
+    wal->retained = error == ENOENT ? WP_NOTHING_RETAINED : wal->removed;
     return wp_io(error == ENOENT ? 0 : error, "open", WP_RETENTION_NAME);
 }

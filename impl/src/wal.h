@@ -33,8 +33,10 @@ typedef struct {
     size_t unwritten_room;
     wp_segment *writing; /* kept open until synced, so that no write error goes unreported */
     size_t writing_count;
-    bool has_new_segment;
+    bool names_changed; /* since the folder was synced */
+    bool is_cut;        /* and the cut is not yet synced */
     wp_segment reading;
+    wp_lsn removed;  /* the segments before this are gone */
     wp_lsn retained; /* a standby may still ask for the WAL from here on */
 } wp_wal;
 
@@ -73,15 +75,20 @@ wp_status wp_check_frames(const uint8_t *bytes, size_t size, wp_lsn start, size_
  */
 wp_status wp_wal_trim(wp_wal *wal);
 
+/* Ends the log, which must be flushed, at `end`.  wp_wal_sync makes that durable. */
+wp_status wp_wal_cut(wp_wal *wal, wp_lsn end);
+
 /* Recycles or removes the segments that lie wholly before `keep` and `retained`. */
 wp_status wp_wal_recycle(wp_wal *wal, wp_lsn keep);
 
 /*
  * Durably turns retention for a standby on or off.  An empty file records it, so each start retains
- * all WAL until the standby reports how much it has.
+ * all the WAL that it finds until the standby reports how much it has.
  */
 wp_status wp_wal_set_retention(wp_wal *wal, bool on);
-wp_status wp_wal_load_retention(wp_wal *wal);
+
+/* Sets `removed` and `retained` at a start.  The WAL from `redo` on has never been removed. */
+wp_status wp_wal_load_retention(wp_wal *wal, wp_lsn redo);
 
 /* Copies the flushed log to another folder.  The caller syncs. */
 wp_status wp_wal_copy(wp_wal *wal, wp_vfs *target);

@@ -10,11 +10,11 @@ static const struct {
     const char *name;
     size_t fields_size, max_tail_size;
 } kinds[] = {
-    [WP_MESSAGE_REQUEST] = {"request", 13, 0},
-    [WP_MESSAGE_ACCEPT] = {"accept", 2, 0},
+    [WP_MESSAGE_REQUEST] = {"request", 25, 0},
+    [WP_MESSAGE_ACCEPT] = {"accept", 14, 0},
     [WP_MESSAGE_WAL] = {"WAL", WP_WAL_MESSAGE_OVERHEAD - WP_MESSAGE_HEADER_SIZE,
                         WP_MAX_WAL_IN_MESSAGE},
-    [WP_MESSAGE_REPLY] = {"reply", 24, 0},
+    [WP_MESSAGE_REPLY] = {"reply", 32, 0},
     [WP_MESSAGE_ERROR] = {"error", 0, WP_ERROR_SIZE - 1},
 };
 
@@ -28,13 +28,17 @@ size_t wp_message_encode(const wp_message *message, uint8_t *bytes)
     uint8_t *fields = bytes + WP_MESSAGE_HEADER_SIZE;
     switch (message->kind) {
     case WP_MESSAGE_REQUEST:
-        wp_store64(fields, message->start);
-        wp_store32(fields + 8, message->buffer_size);
-        fields[12] = message->early;
+        wp_store64(fields, message->system);
+        wp_store32(fields + 8, message->timeline);
+        wp_store64(fields + 12, message->start);
+        wp_store32(fields + 20, message->buffer_size);
+        fields[24] = (uint8_t)message->protocol;
         break;
     case WP_MESSAGE_ACCEPT:
-        fields[0] = message->early;
-        fields[1] = (uint8_t)message->mode;
+        wp_store64(fields, message->system);
+        wp_store32(fields + 8, message->timeline);
+        fields[12] = (uint8_t)message->protocol;
+        fields[13] = (uint8_t)message->mode;
         break;
     case WP_MESSAGE_WAL:
         wp_store64(fields, message->start);
@@ -44,6 +48,7 @@ size_t wp_message_encode(const wp_message *message, uint8_t *bytes)
         wp_store64(fields, message->report.write);
         wp_store64(fields + 8, message->report.flush);
         wp_store64(fields + 16, message->report.apply);
+        wp_store64(fields + 24, message->report.resume);
         break;
     case WP_MESSAGE_ERROR:
         break;
@@ -106,21 +111,27 @@ static bool decode_fields(const uint8_t *fields, wp_message *message)
     wp_report *report = &message->report;
     switch (message->kind) {
     case WP_MESSAGE_REQUEST:
-        message->start = wp_load64(fields);
-        message->buffer_size = wp_load32(fields + 8);
-        message->early = fields[12];
-        return message->buffer_size > 0 && fields[12] <= 1;
+        message->system = wp_load64(fields);
+        message->timeline = wp_load32(fields + 8);
+        message->start = wp_load64(fields + 12);
+        message->buffer_size = wp_load32(fields + 20);
+        message->protocol = fields[24];
+        return message->buffer_size > 0 && fields[24] <= WP_OVERLAPPED;
     case WP_MESSAGE_ACCEPT:
-        message->early = fields[0];
-        message->mode = fields[1];
-        return fields[0] <= 1 && fields[1] <= WP_ATOMIC_WRITES;
+        message->system = wp_load64(fields);
+        message->timeline = wp_load32(fields + 8);
+        message->protocol = fields[12];
+        message->mode = fields[13];
+        return fields[12] <= WP_OVERLAPPED && fields[13] <= WP_ATOMIC_WRITES;
     case WP_MESSAGE_WAL:
         message->start = wp_load64(fields);
         message->flush = wp_load64(fields + 8);
         return true;
     case WP_MESSAGE_REPLY:
-        *report = (wp_report){wp_load64(fields), wp_load64(fields + 8), wp_load64(fields + 16)};
-        return report->apply <= report->flush && report->flush <= report->write;
+        *report = (wp_report){wp_load64(fields), wp_load64(fields + 8), wp_load64(fields + 16),
+                              wp_load64(fields + 24)};
+        return report->apply <= report->resume && report->resume <= report->flush &&
+               report->flush <= report->write;
     default:
         return is_printable(message->tail, message->tail_size);
     }

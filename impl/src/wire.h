@@ -8,11 +8,12 @@
  *
  * From byte 10, by kind:
  *
- *   request  u64 where to start, u32 size of the standby's buffer, u8 1 to ask for early sending
- *   accept   u8 1 if early sending is agreed, u8 the primary's wp_mode
- *   WAL      u64 start, u64 the primary's flush position, then whole WAL frames or none
- *   reply    u64 write, u64 flush and u64 apply position
- *   error    why the sender closes the connection, in printable ASCII
+ *   request  u64 system identifier, u32 timeline, u64 where to start, u32 size of the standby's
+ *            buffer, u8 the wp_protocol that it asks for
+ *   accept   u64 system identifier, u32 timeline, u8 the wp_protocol agreed, u8 the primary's
+ * wp_mode WAL      u64 start, u64 the primary's flush position, then whole WAL frames or none reply
+ * u64 write, u64 flush, u64 apply and u64 resume position error    why the sender closes the
+ * connection, in printable ASCII
  */
 #ifndef WP_WIRE_H
 #define WP_WIRE_H
@@ -33,14 +34,22 @@ typedef enum {
     WP_MESSAGE_ERROR,
 } wp_message_kind;
 
+typedef enum {
+    WP_FLUSH_FIRST, /* only flushed WAL is sent */
+    WP_STAGED,      /* WAL is sent early, and held in the standby's memory until confirmed */
+    WP_OVERLAPPED,  /* WAL is sent early and synced at once, and readers stop at a bound */
+} wp_protocol;
+
 typedef struct {
     wp_lsn write, flush, apply;
+    wp_lsn resume; /* where the standby would ask to start after power loss */
 } wp_report;
 
 typedef struct {
     wp_message_kind kind;
-    uint32_t buffer_size;
-    bool early;
+    uint64_t system;
+    uint32_t timeline, buffer_size;
+    wp_protocol protocol;
     wp_mode mode;
     wp_lsn start, flush;
     wp_report report;

@@ -46,13 +46,15 @@ static void fail_over_on_real_files(wp_protocol protocol, wp_mode mode)
     CHECK_OK(insert_row(&both, &lsn));
     CHECK_OK(settle(&both));
     CHECK((both.standby.receiver.buffered > 0) == (protocol == WP_STAGED));
+    wp_lsn switch_point = both.primary.store->wal.flushed;
     crash_primary(&both);
     CHECK_OK(promote(&both));
     wp_store *promoted = both.standby.store;
     wp_standby_free(&both.standby);
     CHECK(both.acknowledged == 31);
     check_rows(promoted, 31);
-    CHECK(!has_row(promoted, 31));
+    CHECK(has_row(promoted, 31) == (protocol == WP_OVERLAPPED));
+    CHECK(promoted->control.timeline == 2 && promoted->control.switch_point == switch_point);
 
     uint8_t bytes[ROW_SIZE];
     wp_change change = row_change(31, bytes);
@@ -69,17 +71,17 @@ static void fail_over_on_real_files(wp_protocol protocol, wp_mode mode)
 
 static void every_acknowledged_row_survives_failover(void)
 {
-    for (wp_protocol protocol = WP_FLUSH_FIRST; protocol <= WP_STAGED; protocol++) {
+    for (wp_protocol protocol = WP_FLUSH_FIRST; protocol <= WP_OVERLAPPED; protocol++) {
         fail_over_on_real_files(protocol, WP_FULL_PAGES);
         fail_over_on_real_files(protocol, WP_DOUBLE_WRITES);
     }
 }
 
-static void a_backlog_passes_a_narrow_link_and_a_small_buffer(void)
+static void pass_a_backlog(wp_protocol protocol)
 {
     sim_pair sim = new_sim_pair(13);
     wp_lsn lsn;
-    CHECK_OK(start_sim_pair(&sim, WP_DOUBLE_WRITES, WP_DOUBLE_WRITES, WP_STAGED, 3 * ROW_SIZE));
+    CHECK_OK(start_sim_pair(&sim, WP_DOUBLE_WRITES, WP_DOUBLE_WRITES, protocol, 3 * ROW_SIZE));
     while (sim.both.inserted < 40)
         CHECK_OK(insert_row(&sim.both, &lsn));
     CHECK_OK(commit_rows(&sim.both, 1));
@@ -89,29 +91,10 @@ static void a_backlog_passes_a_narrow_link_and_a_small_buffer(void)
     free_sim_pair(&sim);
 }
 
-static wp_status reconnect(sim_pair *sim)
+static void a_backlog_passes_a_narrow_link_and_a_small_buffer(void)
 {
-    wp_sim_link_cut(sim->link);
-    (void)wp_step_stop_sender(&sim->both.primary);
-    CHECK_OK(wp_step_stop_receiver(&sim->both.standby));
-    wp_sim_link_free(sim->link);
-    sim->link = wp_sim_link_new(SIZE_MAX, SIZE_MAX);
-    CHECK_OK(connect_over(&sim->both, sim->link));
-    return settle(&sim->both);
-}
-
-static void restart_primary(sim_pair *sim, wp_mode mode)
-{
-    crash_primary(&sim->both);
-    CHECK_OK(start_primary(&sim->both, wp_sim_vfs(sim->primary_disk), mode, WP_STAGED));
-}
-
-static void commit_alone(pair *both, uint32_t count)
-{
-    wp_lsn lsn = 0;
-    for (uint32_t i = 0; i < count; i++)
-        CHECK_OK(insert_row(both, &lsn));
-    CHECK_OK(wp_commit(both->primary.store, lsn));
+    for (wp_protocol protocol = WP_FLUSH_FIRST; protocol <= WP_OVERLAPPED; protocol++)
+        pass_a_backlog(protocol);
 }
 
 static bool has_first_segment(const wp_sim *disk)
@@ -135,6 +118,7 @@ static void wal_is_retained_until_the_standby_has_it(void)
     CHECK_OK(wp_checkpoint(sim.both.primary.store));
     CHECK(failed_with(settle(&sim.both), WP_NOT_FOUND, "is missing"));
     CHECK(failed_with(wp_step_receive_wal(&sim.both.standby), WP_REFUSED, "is missing"));
+    CHECK(failed_with(reconnect(&sim), WP_REFUSED, "has been removed"));
     free_sim_pair(&sim);
 }
 
@@ -196,9 +180,9 @@ typedef enum {
     LINK
 } device;
 
-static wp_status whole_run(sim_pair *sim, wp_mode mode)
+static wp_status whole_run(sim_pair *sim, wp_protocol protocol, wp_mode mode)
 {
-    WP_TRY(start_sim_pair(sim, mode, mode, WP_STAGED, WP_MAX_FRAME_SIZE));
+    WP_TRY(start_sim_pair(sim, mode, mode, protocol, WP_MAX_FRAME_SIZE));
     WP_TRY(commit_rows(&sim->both, 6));
     WP_TRY(wp_checkpoint(sim->both.primary.store));
     WP_TRY(commit_rows(&sim->both, 3));
@@ -209,13 +193,9 @@ static wp_status whole_run(sim_pair *sim, wp_mode mode)
     return promote(&sim->both);
 }
 
-static bool by_chance(void *seed, const char *name, const wp_sim_change *piece)
-{
-    return next_random(seed) % 2;
-}
-
 /* Returns whether the run came as far as that operation. */
-static bool survives_an_error(wp_mode mode, device failing, uint64_t operation)
+static bool survives_an_error(wp_protocol protocol, wp_mode mode, device failing,
+                              uint64_t operation)
 {
     sim_pair sim = new_sim_pair(SIZE_MAX);
     wp_sim *disk = failing == PRIMARY_DISK ? sim.primary_disk : sim.standby_disk;
@@ -223,7 +203,7 @@ static bool survives_an_error(wp_mode mode, device failing, uint64_t operation)
         wp_sim_link_fail_operation(sim.link, operation);
     else
         wp_sim_fail_operations(disk, operation, 1);
-    wp_status status = whole_run(&sim, mode);
+    wp_status status = whole_run(&sim, protocol, mode);
     /* After the cut, promotion looks at the link once more. */
     uint64_t count = failing == LINK ? wp_sim_link_operations(sim.link) - (status == WP_OK)
                                      : wp_sim_operations(disk);
@@ -234,25 +214,37 @@ static bool survives_an_error(wp_mode mode, device failing, uint64_t operation)
     crash_standby(&sim.both);
     wp_sim_fail_operations(disk, 0, 0);
     wp_sim_power_loss(sim.standby_disk, by_chance, &operation);
+    wp_control control;
+    wp_vfs *vfs = wp_sim_vfs(sim.standby_disk);
+    if (wp_control_read(vfs, &control) == WP_OK && control.standby) {
+        CHECK_OK(start_standby(&sim.both, vfs, mode, 1));
+        CHECK_OK(promote(&sim.both));
+        crash_standby(&sim.both);
+    }
     wp_options options = small_options(mode);
     wp_store *survivor;
-    CHECK_OK(wp_open_on(wp_sim_vfs(sim.standby_disk), &options, &survivor));
+    CHECK_OK(wp_open_on(vfs, &options, &survivor));
     check_rows(survivor, sim.both.acknowledged);
     CHECK_OK(wp_close(survivor));
     free_sim_pair(&sim);
     return was_reached;
 }
 
+static void fail_each_operation(wp_protocol protocol, wp_mode mode)
+{
+    for (device failing = PRIMARY_DISK; failing <= LINK; failing++) {
+        uint64_t operation = 0;
+        while (survives_an_error(protocol, mode, failing, operation))
+            operation++;
+        CHECK(operation > 50);
+    }
+}
+
 static void no_error_is_missed_or_costs_an_acknowledged_row(void)
 {
-    for (wp_mode mode = WP_FULL_PAGES; mode <= WP_DOUBLE_WRITES; mode++) {
-        for (device failing = PRIMARY_DISK; failing <= LINK; failing++) {
-            uint64_t operation = 0;
-            while (survives_an_error(mode, failing, operation))
-                operation++;
-            CHECK(operation > 50);
-        }
-    }
+    fail_each_operation(WP_STAGED, WP_FULL_PAGES);
+    fail_each_operation(WP_STAGED, WP_DOUBLE_WRITES);
+    fail_each_operation(WP_OVERLAPPED, WP_DOUBLE_WRITES);
 }
 
 int main(void)

@@ -11,6 +11,7 @@
 #define PAGE_COUNT 5
 
 typedef struct {
+    wp_protocol protocol; /* of both sides */
     wp_primary primary;
     wp_standby standby;
     uint32_t inserted, acknowledged; /* rows */
@@ -32,7 +33,9 @@ static inline wp_status start_primary(pair *both, wp_vfs *vfs, wp_mode mode, wp_
     wp_options options = small_options(mode);
     wp_store *store;
     WP_TRY(wp_open_on(vfs, &options, &store));
-    CHECK_OK(wp_primary_init(&both->primary, store, protocol));
+    both->protocol = protocol;
+    CHECK_OK(wp_primary_init(&both->primary, store,
+                             (wp_primary_settings){.protocol = protocol, .wal_buffers = 1 << 20}));
     return wp_wal_set_retention(&store->wal, true);
 }
 
@@ -41,7 +44,7 @@ static inline wp_status start_standby(pair *both, wp_vfs *vfs, wp_mode mode, uin
     wp_options options = small_options(mode);
     wp_store *store;
     CHECK_OK(wp_store_new(vfs, &options, &store));
-    CHECK_OK(wp_standby_init(&both->standby, store, buffer_size));
+    CHECK_OK(wp_standby_init(&both->standby, store, both->protocol, buffer_size));
     return wp_step_standby_restart(&both->standby);
 }
 
@@ -101,8 +104,11 @@ static inline wp_status settle(pair *both)
         TRY_STEP(taken, wp_step_send_wal(primary, SIZE_MAX));
         TRY_STEP(taken, wp_step_announce_flush(primary));
         TRY_STEP(taken, wp_step_receive_wal(standby));
+        TRY_STEP(taken, wp_step_compare_tail(standby));
+        TRY_STEP(taken, wp_step_cut_tail(standby));
         TRY_STEP(taken, wp_step_standby_write(standby));
         TRY_STEP(taken, wp_step_standby_flush(standby));
+        TRY_STEP(taken, wp_step_save_bound(standby));
         TRY_STEP(taken, wp_step_replay(standby));
         TRY_STEP(taken, wp_step_send_reply(standby));
         TRY_STEP(taken, wp_step_receive_reply(primary));
@@ -137,7 +143,8 @@ static inline wp_status commit_rows(pair *both, uint32_t count)
     for (uint32_t i = 0; i < count; i++) {
         wp_lsn lsn;
         WP_TRY(insert_row(both, &lsn));
-        wp_wait_for_standby(&both->primary, &both->waiter, lsn);
+        both->waiter.level = WP_COMMIT_ON;
+        wp_begin_commit(&both->primary, &both->waiter, lsn);
         wp_status status = settle(both);
         if (status == WP_OK)
             status = wp_commit(both->primary.store, lsn);
@@ -155,6 +162,8 @@ static inline wp_status commit_rows(pair *both, uint32_t count)
 static inline wp_status promote(pair *both)
 {
     wp_status status = wp_step_stop_receiver(&both->standby);
+    if (status == WP_OK || status == WP_WAIT)
+        status = wp_step_begin_promotion(&both->standby);
     while (status == WP_OK || status == WP_WAIT) {
         status = wp_step_promote(&both->standby);
         if (status != WP_WAIT)
@@ -181,6 +190,14 @@ static inline void check_rows(wp_store *store, uint32_t count)
         CHECK(has_row(store, number));
 }
 
+static inline void commit_alone(pair *both, uint32_t count)
+{
+    wp_lsn lsn = 0;
+    for (uint32_t i = 0; i < count; i++)
+        CHECK_OK(insert_row(both, &lsn));
+    CHECK_OK(wp_commit(both->primary.store, lsn));
+}
+
 /* ---- A pair in memory ---- */
 
 typedef struct {
@@ -205,6 +222,34 @@ static inline wp_status start_sim_pair(sim_pair *sim, wp_mode primary_mode, wp_m
     WP_TRY(start_standby(&sim->both, standby_vfs, standby_mode, buffer_size));
     WP_TRY(connect_over(&sim->both, sim->link));
     return settle(&sim->both);
+}
+
+/* Begins the handshake on a new link. */
+static inline void relink(sim_pair *sim)
+{
+    wp_sim_link_cut(sim->link);
+    (void)wp_step_stop_sender(&sim->both.primary);
+    (void)wp_step_stop_receiver(&sim->both.standby);
+    wp_sim_link_free(sim->link);
+    sim->link = wp_sim_link_new(SIZE_MAX, SIZE_MAX);
+    CHECK_OK(connect_over(&sim->both, sim->link));
+}
+
+static inline wp_status reconnect(sim_pair *sim)
+{
+    relink(sim);
+    return settle(&sim->both);
+}
+
+static inline void restart_primary(sim_pair *sim, wp_mode mode)
+{
+    crash_primary(&sim->both);
+    CHECK_OK(start_primary(&sim->both, wp_sim_vfs(sim->primary_disk), mode, sim->both.protocol));
+}
+
+static inline bool by_chance(void *seed, const char *name, const wp_sim_change *piece)
+{
+    return next_random(seed) % 2;
 }
 
 static inline void free_sim_pair(sim_pair *sim)

@@ -27,18 +27,22 @@ static size_t encode(wp_message message)
 
 static void messages_have_the_documented_layout(void)
 {
-    static const uint8_t request[] = {23, 0, 0, 0, 1, 1, 2, 1, 0, 0, 0, 0, 0, 0, 4, 3, 0, 0, 1};
-    size_t size = encode(
-        (wp_message){WP_MESSAGE_REQUEST, .start = 0x102, .buffer_size = 0x304, .early = true});
+    static const uint8_t request[] = {35, 0, 0, 0, 1, 1, 6, 5, 0, 0, 0, 0, 0, 0, 7, 0,
+                                      0,  0, 2, 1, 0, 0, 0, 0, 0, 0, 4, 3, 0, 0, 2};
+    size_t size =
+        encode((wp_message){WP_MESSAGE_REQUEST, .system = 0x506, .timeline = 7, .start = 0x102,
+                            .buffer_size = 0x304, .protocol = WP_OVERLAPPED});
     CHECK(size == 4 + sizeof request && memcmp(bytes + 4, request, sizeof request) == 0);
     CHECK(wp_load32(bytes) == wp_crc32c(request, sizeof request));
 
     wp_message read;
     CHECK_OK(wp_message_decode(bytes, size, &read));
-    CHECK(read.start == 0x102 && read.buffer_size == 0x304 && read.early);
-    CHECK_OK(wp_message_decode(bytes, encode((wp_message){WP_MESSAGE_REPLY, .report = {9, 8, 7}}),
-                               &read));
-    CHECK(read.report.write == 9 && read.report.flush == 8 && read.report.apply == 7);
+    CHECK(read.start == 0x102 && read.buffer_size == 0x304 && read.protocol == WP_OVERLAPPED);
+    CHECK(read.system == 0x506 && read.timeline == 7);
+    CHECK_OK(wp_message_decode(
+        bytes, encode((wp_message){WP_MESSAGE_REPLY, .report = {9, 8, 6, 7}}), &read));
+    CHECK(read.report.write == 9 && read.report.flush == 8 && read.report.apply == 6 &&
+          read.report.resume == 7);
     CHECK_OK(wp_message_decode(bytes, encode(first_record(5)), &read));
     CHECK(read.flush == 5 && read.tail_size == FRAME_SIZE &&
           memcmp(read.tail, frame, FRAME_SIZE) == 0);
@@ -61,15 +65,17 @@ static void fields_out_of_range_are_refused(void)
 {
     const wp_message messages[] = {
         {WP_MESSAGE_REQUEST, .buffer_size = 0},
-        {WP_MESSAGE_REPLY, .report = {1, 2, 0}},
-        {WP_MESSAGE_REPLY, .report = {2, 1, 2}},
+        {WP_MESSAGE_REPLY, .report = {1, 2, 0, 0}},
+        {WP_MESSAGE_REPLY, .report = {2, 2, 2, 1}},
+        {WP_MESSAGE_REPLY, .report = {2, 1, 0, 2}},
+        {WP_MESSAGE_REQUEST, .buffer_size = 1, .protocol = WP_OVERLAPPED + 1},
         {WP_MESSAGE_ERROR, .tail = (const uint8_t *)"a\nb", .tail_size = 3},
     };
     wp_message read;
     for (size_t i = 0; i < sizeof messages / sizeof *messages; i++)
         CHECK(failed_with(wp_message_decode(bytes, encode(messages[i]), &read), WP_CORRUPT,
                           "out of range"));
-    for (size_t field = 0; field < 2; field++) {
+    for (size_t field = 12; field < 14; field++) {
         size_t size = encode((wp_message){.kind = WP_MESSAGE_ACCEPT});
         bytes[WP_MESSAGE_HEADER_SIZE + field] = 9;
         wp_seal(bytes, size);
@@ -102,8 +108,7 @@ static void standby_refuses(wp_protocol protocol, size_t size, wp_status status,
     send_from(&sim, WP_PRIMARY_END, size);
     if (status == WP_IO)
         wp_connection_close(sim.both.primary.connection);
-    wp_status outcome = wp_step_receive_wal(standby);
-    CHECK(failed_with(outcome == WP_OK ? wp_step_standby_write(standby) : outcome, status, words));
+    CHECK(failed_with(wp_step_receive_wal(standby), status, words));
     CHECK(!wp_sim_link_is_open(sim.link) && strstr(standby->connection->cause, words));
     CHECK(wp_step_standby_write(standby) == WP_WAIT);
     CHECK_OK(wp_step_stop_receiver(standby));
@@ -166,11 +171,12 @@ static void a_false_reply_releases_no_commit(void)
     sim_pair sim = connected(WP_STAGED);
     wp_lsn lsn;
     CHECK_OK(insert_row(&sim.both, &lsn));
-    wp_wait_for_standby(&sim.both.primary, &sim.both.waiter, lsn);
+    sim.both.waiter.level = WP_COMMIT_ON;
+    wp_begin_commit(&sim.both.primary, &sim.both.waiter, lsn);
     CHECK_OK(wp_commit(sim.both.primary.store, lsn));
     send_from(&sim, WP_STANDBY_END,
-              encode((wp_message){WP_MESSAGE_REPLY, .report = {lsn, lsn, 0}}));
-    CHECK(failed_with(wp_step_receive_reply(&sim.both.primary), WP_CORRUPT, "not confirmed"));
+              encode((wp_message){WP_MESSAGE_REPLY, .report = {lsn, lsn, 0, 0}}));
+    CHECK(failed_with(wp_step_receive_reply(&sim.both.primary), WP_CORRUPT, "not sent"));
     CHECK(wp_step_release_commits(&sim.both.primary) == WP_WAIT);
     free_sim_pair(&sim);
 }
@@ -185,7 +191,8 @@ static void primary_refuses_start(wp_lsn start, wp_status status, const char *wo
     CHECK_OK(wp_commit(primary->store, lsn));
     CHECK_OK(wp_step_connect_admit(primary, wp_sim_link_socket(sim.link, WP_PRIMARY_END)));
     send_from(&sim, WP_STANDBY_END,
-              encode((wp_message){WP_MESSAGE_REQUEST, .start = start, .buffer_size = BUFFER_SIZE}));
+              encode((wp_message){WP_MESSAGE_REQUEST, .system = primary->store->control.system,
+                                  .timeline = 1, .start = start, .buffer_size = BUFFER_SIZE}));
     wp_status outcome = wp_step_connect_accept(primary);
     CHECK(failed_with(outcome == WP_OK ? wp_step_send_wal(primary, SIZE_MAX) : outcome, status,
                       words));
