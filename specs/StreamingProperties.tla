@@ -35,12 +35,12 @@ HandedOnIsFlushedOnPrimary ==
 TimelinesAgreeUpToSwitchPoint ==
     promotion # NoPromotion => AgreeUpTo(standby[promotion.node].wal, FlushedOnPrimary, promotion.switchPoint)
 
-\* A standby's WAL only ever becomes a prefix of what it had, or of what one sender streamed.  So
-\* even a tail is WAL that a primary once had, and never a splice of two of its starts.
+\* A standby's WAL only ever becomes a prefix of what it had, of what one sender streamed, or of the
+\* primary's.  So even a tail is WAL that a primary once had, and no splice of two of its starts.
 Streamed(s) == UpTo(standby[s].wal, receiver[s].written) \o receiver[s].buffer
 StandbyWalIsNeverSpliced ==
     [][\A s \in Following :
-          \E source \in {standby[s].wal, standby[s].synced, Streamed(s)} :
+          \E source \in {standby[s].wal, standby[s].synced, Streamed(s), Timeline(s)} :
               IsPrefix(BeforeHole(standby'[s].wal), source)]_standby
 
 -----------------------------------------------------------------------------

@@ -54,6 +54,29 @@ RestoreOverTail(s) ==
        IN  standby' = [standby EXCEPT ![s].wal = wal, ![s].synced = wal, ![s].bound = Len(archive)]
     /\ UNCHANGED receiver /\ OnlyStandbyChanges
 
+\* ---- Starts of the primary that can be told apart ----
+
+\* Each start flushes a checkpoint record before it lets anyone in, as PostgreSQL does after a
+\* crash.  Other records then say which start wrote them.
+Checkpoint == 98
+StartsIn(wal) == 1 + Cardinality({p \in DOMAIN wal : wal[p] = Checkpoint})
+CheckpointAtStart == Append(primary.wal, Checkpoint)
+ContentOfThisStart == {StartsIn(primary.wal)}
+
+WithinBoundsWithCheckpoints(step) ==
+    /\ WithinBounds(step)
+    /\ step \in {"PrimaryCrash", "PrimaryPowerLoss"} => primary.written < MaxPieces
+
+RecordsFollowTheirOwnStart ==
+    \A s \in Standbys :
+        LET wal == BeforeHole(standby[s].wal)
+        IN  \A p \in DOMAIN wal : wal[p] \in {Checkpoint, StartsIn(UpTo(wal, p))}
+
+\* What failover among overlapped standbys must compare: the start first, and then the position.
+IsAheadByStart(t, s) ==
+    \/ StartsIn(standby[t].wal) > StartsIn(standby[s].wal)
+    \/ StartsIn(standby[t].wal) = StartsIn(standby[s].wal) /\ EndOfWal(t) > EndOfWal(s)
+
 \* ---- PostgreSQL before its fixes ----
 
 SendWritten(s) == primary.written

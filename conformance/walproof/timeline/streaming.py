@@ -14,13 +14,13 @@ def describe(action: str, before: State, after: State) -> Line | None:
     name = _standby_in(before, after)
     old, new = _seen_by(name, before), _seen_by(name, after)
     line = (
-        _sender_step(action, new)
+        _sender_step(action, old, new)
         or _receiver_step(action, old, new)
         or _startup_step(action, old, new)
         or _standby_fault(action, old, new)
     )
     if line and len(after["standby"]) > 1:
-        return line._replace(actor=line.actor + name.removeprefix("standby"))
+        return line._replace(actor=f"{line.actor} {name.removeprefix('standby')}")
     return line
 
 
@@ -77,8 +77,8 @@ def _primary_step(action: str, before: State, after: State) -> Line | None:
         case "PrimaryInsert" | "BeginLongRecord":
             levels = [commit["level"] for commit in new["waiting"] - old["waiting"]]
             note = f"a commit, synchronous_commit = {levels[0]}" if levels else ""
-            ends = "the rest of " if old["wal"] and old["wal"][-1] < 0 else ""
-            return Line("primary", f"inserts {ends}{records(new['wal'][-1:], kept - 1)}", note)
+            ends = " (the rest)" if old["wal"] and old["wal"][-1] < 0 else ""
+            return Line("primary", f"inserts {records(new['wal'][-1:], kept - 1)}{ends}", note)
         case "PrimaryWrite":
             return Line("primary", f"writes WAL up to {new['written']}", "not yet synced")
         case "PrimaryFlush":
@@ -103,11 +103,13 @@ def _primary_step(action: str, before: State, after: State) -> Line | None:
     return None
 
 
-def _sender_step(action: str, after: State) -> Line | None:
+def _sender_step(action: str, before: State, after: State) -> Line | None:
     sender = after["sender"]
     match action:
         case "Connect":
             note = "early sending is agreed" if sender["early"] else "expects only flushed WAL"
+            if dropped := before["standby"]["wal"][len(after["standby"]["wal"]) :]:
+                note = f"drops its tail, {records(dropped, sender['sent'])}"
             return Line("walreceiver", f"connects at position {sender['sent']}", note)
         case "SendWal":
             message = after["link"]["toStandby"][-1]

@@ -9,9 +9,9 @@ from string import ascii_lowercase
 
 from walproof.timeline.narrate import State
 
-# As in specs/StreamingValues.tla, where a negative content is the opening piece of a long record.
+# As in StreamingValues and StreamingVariants. A negative content opens a long record.
 HOLE = 0
-_ABANDONED = 99
+_NAMED_PIECES = {HOLE: "a hole", 98: "the start's checkpoint", 99: "OVERWRITE_CONTRECORD"}
 
 
 def records(contents: Sequence[int], start: int = 0) -> str:
@@ -29,10 +29,8 @@ def positions(report: State) -> str:
 
 
 def _record(position: int, content: int) -> str:
-    if content == HOLE:
-        return f"{position} (a hole)"
-    if content == _ABANDONED:
-        return f"{position} (OVERWRITE_CONTRECORD)"
+    if content in _NAMED_PIECES:
+        return f"{position} ({_NAMED_PIECES[content]})"
     if content < 0:
         return f"{_record(position, -content)} (first part)"
     if 1 <= content <= len(ascii_lowercase):
