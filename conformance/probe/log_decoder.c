@@ -82,6 +82,11 @@ int64_t log_number(const decoded_log *log, wp_lsn lsn)
     return number;
 }
 
+bool log_has_frame(const decoded_log *log, wp_sim_view view, wp_lsn start, wp_frame *frame)
+{
+    return read_frame(log, (source)view, start, frame);
+}
+
 void log_frame(const decoded_log *log, int64_t number, wp_frame *frame)
 {
     if (!read_frame(log, number > log->written ? MEMORY : CACHED, log->ends[number - 1], frame))

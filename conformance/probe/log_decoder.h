@@ -27,6 +27,9 @@ void log_refresh(decoded_log *log);
 /* How many records end at or before `lsn`, or -1 if none ends there. */
 int64_t log_number(const decoded_log *log, wp_lsn lsn);
 
+/* Whether a whole frame starts there, wherever the log ends. */
+bool log_has_frame(const decoded_log *log, wp_sim_view view, wp_lsn start, wp_frame *frame);
+
 /* Record `number`, which lies after removed[WP_SIM_CACHED]. */
 void log_frame(const decoded_log *log, int64_t number, wp_frame *frame);
 

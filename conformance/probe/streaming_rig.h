@@ -19,12 +19,15 @@
 /* The content of a checkpoint record, and of one that makes no sense. */
 #define CHECKPOINT_CONTENT 3
 #define NONSENSE (-1)
+#define HOLE 0
+#define STANDBY_NAME "standby1"
 
 typedef struct {
     wp_options options;
     wp_sim *disk;
     wp_store *store; /* NULL while the server is down */
     decoded_log log;
+    int8_t seen[MAX_RECORDS + 1]; /* the contents, for when their segments have been recycled */
 } server;
 
 typedef struct {
@@ -33,18 +36,21 @@ typedef struct {
 } client;
 
 typedef struct {
-    wp_protocol protocol;
+    wp_primary_settings settings;
+    bool skips_checkpoint; /* a restarted primary takes rows at once */
     uint32_t buffer_size;
     size_t fragment;
     server primary_server, standby_server;
     wp_primary primary;
     wp_standby standby;
     wp_sim_link *link;
-    client clients[MAX_RECORDS]; /* one for each synchronous commit ever begun */
+    int64_t furthest;            /* the longest that the primary's WAL has been */
+    client clients[MAX_RECORDS]; /* one for each commit ever begun */
     size_t client_count;
 } streaming_rig;
 
 extern streaming_rig rig;
+extern const char *const level_names[WP_COMMIT_REMOTE_APPLY + 1];
 
 static inline wp_page_id page_id(uint32_t page)
 {

@@ -37,23 +37,50 @@ static void print_frames(const char *key, const uint8_t *frames, size_t size, wp
     json_close(']');
 }
 
-static int64_t content_in_log(const decoded_log *log, int64_t position)
+static int64_t content_in_log(const server *side, int64_t position)
 {
     wp_frame frame;
-    if (position <= log->removed[WP_SIM_CACHED] || position > log->inserted)
+    if (position > side->log.inserted)
         return NONSENSE;
-    log_frame(log, position, &frame);
-    return content_of_frame(frame.bytes, log->ends[position - 1]);
+    if (position <= side->log.removed[WP_SIM_CACHED])
+        return side->seen[position];
+    log_frame(&side->log, position, &frame);
+    return content_of_frame(frame.bytes, side->log.ends[position - 1]);
 }
 
-static void print_log(const server *side)
+static wp_control durable_control(void)
 {
-    json_open("wal", '[');
-    for (int64_t position = 1; position <= side->log.inserted; position++)
-        json_number(NULL, content_in_log(&side->log, position));
+    uint8_t bytes[WP_CONTROL_SIZE];
+    wp_sim_peek(rig.standby_server.disk, WP_SIM_DURABLE, WP_CONTROL_NAME, bytes, sizeof bytes, 0);
+    if (!wp_sealed(bytes, sizeof bytes))
+        return (wp_control){.bound = UINT64_MAX};
+    return (wp_control){.standby = bytes[22],
+                        .redo = wp_load64(bytes + 32),
+                        .bound = wp_load64(bytes + 56),
+                        .switch_point = wp_load64(bytes + 64),
+                        .timeline = wp_load32(bytes + 72)};
+}
+
+/* Each position is read on its own, so that records behind a hole show too. */
+static void print_standby_wal(const char *key, wp_sim_view view, int64_t redo)
+{
+    const server *side = &rig.standby_server;
+    int64_t holes = 0;
+    json_open(key, '[');
+    for (int64_t position = 1; position <= rig.furthest; position++) {
+        wp_frame frame;
+        wp_lsn start = (position - 1) * RECORD_SIZE;
+        bool is_recycled = position <= side->log.removed[view] && position <= redo;
+        if (!is_recycled && !log_has_frame(&side->log, view, start, &frame)) {
+            holes++;
+            continue;
+        }
+        for (; holes > 0; holes--)
+            json_number(NULL, HOLE);
+        json_number(NULL,
+                    is_recycled ? side->seen[position] : content_of_frame(frame.bytes, start));
+    }
     json_close(']');
-    print_position("flushed",
-                   side->store ? side->store->wal.flushed : side->log.ends[side->log.durable]);
 }
 
 /* ---- What the standby has applied ---- */
@@ -83,26 +110,34 @@ static void find_rows(uint32_t page, int64_t *contents)
  * The rows on its pages, in the order of their positions.  A checkpoint leaves no row.  After a
  * restart, pages may be ahead of replay, but only up to the minimum recovery point.
  */
-static void print_applied(void)
+static void print_rows(const server *side)
+{
+    const wp_store *store = side->store;
+    int64_t contents[MAX_RECORDS + 1] = {0};
+    for (uint32_t page = 0; page < PAGE_COUNT; page++)
+        find_rows(page, contents);
+    int64_t replayed = position_of(store->startup.replayed);
+    int64_t last_checkpoint =
+        position_of(wp_max(store->startup.last_checkpoint.lsn, store->control.redo));
+    int64_t earlier = position_of(store->control.min_recovery);
+    for (int64_t position = 1; position <= MAX_RECORDS; position++) {
+        if (contents[position] == 0 && position <= last_checkpoint &&
+            content_in_log(side, position) == CHECKPOINT_CONTENT)
+            contents[position] = CHECKPOINT_CONTENT;
+        if (position <= replayed || (contents[position] != 0 && position > earlier))
+            json_number(NULL, contents[position]);
+    }
+}
+
+/* While it is down its pages may be torn, so the redo point speaks for them until it restarts. */
+static void print_applied(int64_t redo)
 {
     const server *side = &rig.standby_server;
-    const wp_store *store = side->store;
     json_open("applied", '[');
-    if (store) {
-        int64_t contents[MAX_RECORDS + 1] = {0};
-        for (uint32_t page = 0; page < PAGE_COUNT; page++)
-            find_rows(page, contents);
-        int64_t replayed = position_of(store->startup.replayed);
-        int64_t last_checkpoint = position_of(store->startup.last_checkpoint.lsn);
-        int64_t earlier = position_of(store->control.min_recovery);
-        for (int64_t position = 1; position <= MAX_RECORDS; position++) {
-            if (contents[position] == 0 && position <= last_checkpoint &&
-                content_in_log(&side->log, position) == CHECKPOINT_CONTENT)
-                contents[position] = CHECKPOINT_CONTENT;
-            if (position <= replayed || (contents[position] != 0 && position > earlier))
-                json_number(NULL, contents[position]);
-        }
-    }
+    if (side->store)
+        print_rows(side);
+    for (int64_t position = 1; !side->store && position <= redo; position++)
+        json_number(NULL, content_in_log(side, position));
     json_close(']');
 }
 
@@ -114,6 +149,7 @@ static void print_report(const char *key, wp_report report)
     print_position("write", report.write);
     print_position("flush", report.flush);
     print_position("apply", report.apply);
+    print_position("resume", report.resume);
     json_close('}');
 }
 
@@ -137,9 +173,9 @@ static void print_messages(const uint8_t *bytes, size_t total, wp_sim_end to)
         if (is_whole && to == WP_STANDBY_END && message[9] == WP_MESSAGE_WAL) {
             print_wal_message(fields, size - WP_MESSAGE_HEADER_SIZE);
         } else if (is_whole && message[9] == WP_MESSAGE_REPLY &&
-                   size == WP_MESSAGE_HEADER_SIZE + 24) {
+                   size == WP_MESSAGE_HEADER_SIZE + 32) {
             print_report(NULL, (wp_report){wp_load64(fields), wp_load64(fields + 8),
-                                           wp_load64(fields + 16)});
+                                           wp_load64(fields + 16), wp_load64(fields + 24)});
         } else {
             /* No trace has text here, so the run fails. */
             json_text(NULL, "a malformed message");
@@ -170,26 +206,46 @@ static void print_queue(const char *key, bool is_open, const wp_connection *read
 static void print_link(void)
 {
     bool is_open = rig.link && wp_sim_link_is_open(rig.link);
-    json_open("link", '{');
     json_bool("open", is_open);
     print_queue("toStandby", is_open, rig.standby.connection, WP_STANDBY_END);
     print_queue("toPrimary", is_open, rig.primary.connection, WP_PRIMARY_END);
-    json_close('}');
 }
 
 /* ---- The processes ---- */
 
+static const char *primary_state(const wp_store *store)
+{
+    static const char *const names[] = {"running", "stopping", "stopped"};
+    if (!store)
+        return "down";
+    return wp_insert_allowed(store) ? names[rig.primary.state] : "failed";
+}
+
 static void print_primary(void)
 {
     const server *side = &rig.primary_server;
+    const decoded_log *log = &side->log;
+    const wp_wal *wal = side->store && rig.primary.state != WP_PRIMARY_STOPPED ? log->memory : NULL;
+    wp_lsn removed = log->ends[log->removed[WP_SIM_DURABLE]];
     json_open("primary", '{');
-    json_bool("running", side->store && wp_insert_allowed(side->store));
-    print_log(side);
-    print_position("written",
-                   side->store ? side->store->wal.written : side->log.ends[side->log.written]);
+    json_text("state", primary_state(side->store));
+    json_open("wal", '[');
+    for (int64_t position = 1; position <= log->inserted; position++)
+        json_number(NULL, content_in_log(side, position));
+    json_close(']');
+    print_position("written", wal ? wal->written : log->ends[log->written]);
+    print_position("flushed", wal ? wal->flushed : log->ends[log->durable]);
+    print_position("removed", removed);
+    json_open("slots", '{');
+    print_position(STANDBY_NAME, wal ? wal->retained : removed);
+    json_close('}');
     json_open("waiting", '[');
-    for (const wp_waiter *waiter = rig.primary.waiting; waiter; waiter = waiter->next)
-        print_position(NULL, waiter->lsn);
+    for (const wp_waiter *waiter = rig.primary.waiting; waiter; waiter = waiter->next) {
+        json_open(NULL, '{');
+        print_position("position", waiter->lsn);
+        json_text("level", level_names[waiter->level]);
+        json_close('}');
+    }
     json_close(']');
     json_close('}');
 }
@@ -197,48 +253,55 @@ static void print_primary(void)
 static void print_sender(void)
 {
     const wp_sender *sender = &rig.primary.sender;
-    json_open("sender", '{');
     json_bool("running", sender->phase != WP_STOPPED);
     json_bool("early", sender->early);
     print_position("sent", sender->sent);
     print_position("announced", sender->announced);
     print_report("reported", sender->reported);
-    json_close('}');
 }
 
 static void print_receiver(void)
 {
     const wp_receiver *receiver = &rig.standby.receiver;
-    const decoded_log *log = &rig.standby_server.log;
-    json_open("receiver", '{');
     json_bool("running", receiver->phase != WP_STOPPED);
     json_bool("early", receiver->early);
-    print_frames("buffer", rig.standby.buffer, receiver->buffered, log->ends[log->written]);
+    print_position("written", receiver->written);
+    print_frames("buffer", rig.standby.buffer, receiver->buffered, receiver->written);
     print_position("confirmed", receiver->confirmed);
+    /* The engine cuts in one step. */
+    json_bool("cutting", false);
     print_report("reported", receiver->reported);
-    json_close('}');
 }
 
-static const char *standby_state(const server *side)
+static const char *standby_state(const wp_store *store, const wp_control *control)
 {
-    uint8_t bytes[WP_CONTROL_SIZE];
-    wp_control control;
-    if (!side->store)
+    if (!store)
         return "down";
-    wp_sim_peek(side->disk, WP_SIM_DURABLE, WP_CONTROL_NAME, bytes, sizeof bytes, 0);
-    if (wp_control_decode(bytes, &control) != WP_OK)
-        return "failed";
-    if (control.standby)
-        return side->store->phase == WP_RECOVERING ? "recovering" : "failed";
-    return wp_insert_allowed(side->store) ? "promoted" : "failed";
+    if (control->standby)
+        return store->phase == WP_RECOVERING ? "recovering" : "failed";
+    return wp_insert_allowed(store) ? "promoted" : "failed";
 }
 
 static void print_standby(void)
 {
-    json_open("standby", '{');
-    json_text("state", standby_state(&rig.standby_server));
-    print_log(&rig.standby_server);
-    print_applied();
+    wp_control control = durable_control();
+    int64_t redo = position_of(control.redo);
+    json_text("state", standby_state(rig.standby_server.store, &control));
+    print_standby_wal("wal", WP_SIM_CACHED, redo);
+    print_standby_wal("synced", WP_SIM_DURABLE, redo);
+    print_position("bound", control.bound);
+    print_applied(redo);
+}
+
+static void print_promotion(void)
+{
+    wp_control control = durable_control();
+    const char *promoted = control.timeline == 2 ? STANDBY_NAME : "unknown";
+    json_open("promotion", '{');
+    json_text("node", control.timeline == 1 ? "none" : promoted);
+    print_position("switchPoint", control.switch_point);
+    json_open("followers", '[');
+    json_close(']');
     json_close('}');
 }
 
@@ -252,24 +315,32 @@ static void print_acknowledged(void)
         json_open(NULL, '{');
         print_position("position", committer->waiter.lsn);
         json_number("content", committer->content);
+        json_text("level", level_names[committer->waiter.level]);
         json_close('}');
     }
     json_close(']');
 }
 
-static void print_disk(const char *key, const server *side)
+/* A variable that has an entry for each standby. */
+static void print_entry(const char *variable, void (*print_fields)(void))
 {
-    json_open(key, '{');
-    json_number("cached", side->log.written);
-    json_number("durable", side->log.durable);
+    json_open(variable, '{');
+    json_open(STANDBY_NAME, '{');
+    print_fields();
+    json_close('}');
     json_close('}');
 }
 
 static void refresh(server *side)
 {
-    side->log.disk = side->disk;
-    side->log.memory = side->store ? &side->store->wal : NULL;
-    log_refresh(&side->log);
+    decoded_log *log = &side->log;
+    log->disk = side->disk;
+    log->memory = side->store ? &side->store->wal : NULL;
+    log_refresh(log);
+    for (int64_t position = 1; position <= log->inserted; position++)
+        side->seen[position] = (int8_t)content_in_log(side, position);
+    if (log->inserted > rig.furthest)
+        rig.furthest = log->inserted;
 }
 
 void probe_print_state(void)
@@ -277,11 +348,16 @@ void probe_print_state(void)
     refresh(&rig.primary_server);
     refresh(&rig.standby_server);
     print_primary();
-    print_sender();
-    print_link();
-    print_receiver();
-    print_standby();
+    print_entry("sender", print_sender);
+    print_entry("link", print_link);
+    print_entry("receiver", print_receiver);
+    print_entry("standby", print_standby);
+    print_promotion();
+    json_open("archive", '[');
+    json_close(']');
     print_acknowledged();
-    print_disk("primaryDisk", &rig.primary_server);
-    print_disk("standbyDisk", &rig.standby_server);
+    json_open("primaryDisk", '{');
+    json_number("cached", rig.primary_server.log.written);
+    json_number("durable", rig.primary_server.log.durable);
+    json_close('}');
 }

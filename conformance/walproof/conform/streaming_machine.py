@@ -10,32 +10,51 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from walproof.conform.probe import Command
 from walproof.conform.sectors import masks
 from walproof.conform.session import Session, Suite
-from walproof.traces.streaming import STREAMING, StreamingConstants, StreamingState
+from walproof.conform.streaming_setup import CHECKPOINT, RECORD_BYTES, init_command
+from walproof.traces.streaming import (
+    LEVELS,
+    STANDBY,
+    STREAMING,
+    Protocol,
+    StreamingConstants,
+    StreamingState,
+)
 
-Insert = tuple[int, bool]
+Insert = tuple[int, str]
 
-# The content by which the probe knows a checkpoint record. The others are rows.
-CHECKPOINT = 3
-_CONTENTS = frozenset({1, 2, CHECKPOINT})
 _BUFFER_SIZE = 3
+# TLC's time for a step grows with the WAL, so a run goes on with a new pair from here.
+_LONGEST_WAL = 24
 
 # What a record goes through, from the primary's WAL buffer until its commit returns.
-_JOURNEY = (
-    *("PrimaryWrite", "PrimaryFlush", "SendWal", "AnnounceFlush", "ReceiveWal"),
-    *("StandbyWrite", "StandbyFlush", "SendReply", "ReceiveReply", "ReleaseCommits", "Replay"),
+_ON_PRIMARY = ("PrimaryWrite", "PrimaryFlush")
+_TO_STANDBY = ("SendWal", "AnnounceFlush", "ReceiveWal")
+_TAIL = ("CompareTail", "CutTail")
+_ON_STANDBY = ("StandbyWrite", "StandbyFlush", "SaveBound", "Replay")
+_BACK = ("SendReply", "ReceiveReply", "ReleaseCommits")
+_JOURNEY = (*_ON_PRIMARY, *_TO_STANDBY, *_TAIL, *_ON_STANDBY, *_BACK)
+_REPEATED = ("SendWal", "ReceiveWal", "ReceiveReply", "Replay")
+_ANY_TIME = (
+    *_JOURNEY,
+    *("StopSender", "StopReceiver", "Connect", "StandbyRestart"),
+    *("Restartpoint", "FinishShutdown", "Promote"),
 )
-_ANY_TIME = (*_JOURNEY, "StopSender", "StopReceiver", "Connect", "StandbyRestart")
 _PRIMARY_FAULTS = ("PrimaryPowerLoss", "PrimaryCrash")
+_STANDBY_FAULTS = ("StandbyPowerLoss", "StandbyCrash")
 
-inserts = st.lists(st.tuples(st.integers(1, 2), st.booleans()), min_size=1, max_size=4)
+levels = st.sampled_from(["on", "none", *LEVELS])
+inserts = st.lists(st.tuples(st.integers(1, 2), levels), min_size=1, max_size=4)
 batch_sizes = st.sampled_from([_BUFFER_SIZE + 1, 2, 1])
 mostly = st.sampled_from([True, True, True, False])
 stages = st.sampled_from(_JOURNEY[::-1])
-faults = st.sampled_from([*_PRIMARY_FAULTS, "Disconnect", "StandbyPowerLoss", "StandbyCrash"])
-fates = st.fixed_dictionaries({"keep": st.integers(0, 2), "rest": masks})
+faults = st.sampled_from([*_PRIMARY_FAULTS, "Disconnect", *_STANDBY_FAULTS])
+fates = st.fixed_dictionaries(
+    {"keep": st.sampled_from([0, 0, 1, 2]), "rest": masks, "files": st.just(2**64 - 1) | masks}
+)
 settings = st.fixed_dictionaries(
     {
-        "segment": st.sampled_from([4096, 100, 64]),
+        "standbySegmentBytes": st.sampled_from([RECORD_BYTES, 50, 100, 4096]),
+        "sector": st.sampled_from([RECORD_BYTES, 64]),
         "pool": st.integers(1, 2),
         "fragment": st.sampled_from([4096, 7]),
         "slack": st.sampled_from([0, 20]),
@@ -73,19 +92,43 @@ class StreamingMachine(RuleBasedStateMachine):
         self._insert(records)
         self._carry(stage, most)
 
-    @rule(records=inserts, most=batch_sizes, then=st.sampled_from(_JOURNEY[:5]))
-    def send_ahead(self, records: list[Insert], most: int, then: str) -> None:
-        self._send_unflushed(records, most)
-        self._carry(then, most)
+    @rule(records=inserts, most=batch_sizes, written=st.booleans())
+    def send_ahead(self, records: list[Insert], most: int, written: bool) -> None:
+        self._mend()
+        self._insert(records)
+        if written:
+            self.take("PrimaryWrite")
+        self._carry(most=most, without=_ON_PRIMARY)
 
-    @rule(records=inserts, slow=st.sampled_from(["StandbyFlush", *_JOURNEY[:-2]]))
+    @rule(records=inserts, slow=st.sampled_from([*_ON_STANDBY, *_ON_PRIMARY, *_TO_STANDBY]))
     def overtake(self, records: list[Insert], slow: str) -> None:
         """All the steps after a slow one are tried without it."""
-        self._mend(early=True)
-        self._carry("Replay")
-        self._insert([*records, (1, True)])
-        self._carry("Replay", without=slow)
-        self._carry("Replay", without=slow)
+        self._catch_up()
+        self._insert(records)
+        self._carry(without=(slow,))
+        self._carry(without=(slow,))
+
+    @rule(records=inserts, stage=stages, fault=st.sampled_from(_STANDBY_FAULTS), fates=fates)
+    def checkpoint(self, records: list[Insert], stage: str, fault: str, fates: Command) -> None:
+        self._mend()
+        self._insert(records)
+        self._carry(stage)
+        self._checkpoint()
+        self._catch_up()
+        if self.take("Restartpoint"):
+            self.take(fault, **fates)
+
+    @rule(records=inserts, stage=stages, slow=st.sampled_from(["SaveBound", *_JOURNEY[:-1]]))
+    def shut_down(self, records: list[Insert], stage: str, slow: str) -> None:
+        self._catch_up()
+        self._insert(records)
+        self._carry(stage)
+        self.take("BeginShutdown")
+        self._insert(records[:1])
+        self._carry(without=(slow,))
+        if not self.take("FinishShutdown"):
+            self._carry()
+            self.take("FinishShutdown")
 
     # ---- Faults ----
 
@@ -99,126 +142,153 @@ class StreamingMachine(RuleBasedStateMachine):
         if mend:
             self._mend(early)
 
-    @rule(
-        lost=inserts,
-        written=mostly,
-        fault=st.sampled_from(_PRIMARY_FAULTS),
-        fates=fates,
-        others=inserts,
-    )
+    @rule(lost=inserts, written=mostly, fault=faults, fates=fates, others=inserts, early=mostly)
     def diverge(
-        self, lost: list[Insert], written: bool, fault: str, fates: Command, others: list[Insert]
+        self,
+        lost: list[Insert],
+        written: bool,
+        fault: str,
+        fates: Command,
+        others: list[Insert],
+        early: bool,
     ) -> None:
-        self._mend(early=True)
-        self._carry("Replay")
         self._send_unflushed(lost)
         if written:
             self.take("PrimaryWrite")
         self.take(fault, **fates)
-        self._restart_primary()
+        self._mend(early)
         self._insert(others)
-        self._mend(early=True)
-        self._carry("Replay")
+        self._carry()
+        self._carry()
+
+    @rule(
+        lost=inserts,
+        kept=st.integers(0, 1),
+        then=st.lists(st.sampled_from([*_ON_STANDBY, "SendReply", "Restartpoint"]), max_size=3),
+        fault=st.sampled_from(["StandbyPowerLoss", *_STANDBY_FAULTS, "Disconnect"]),
+        fates=fates,
+    )
+    def interrupt_cut(
+        self, lost: list[Insert], kept: int, then: list[str], fault: str, fates: Command
+    ) -> None:
+        self._send_unflushed([*lost, *lost][:4])
+        self.take("PrimaryWrite")
+        self.take("PrimaryPowerLoss", keep=kept)
+        self._mend()
+        self._carry("CutTail")
+        for action in ("StandbyWrite", *then):
+            self.take(action)
+        self.take(fault, **fates)
+        self._catch_up()
 
     @rule(first=st.sampled_from(_PRIMARY_FAULTS), steps=st.integers(0, 3), fates=fates)
     def interrupt_restart(self, first: str, steps: int, fates: Command) -> None:
         self.take(first, **fates)
-        self._restart_primary(steps)
+        for action in ("PrimaryRestart", "PrimaryInsert", "PrimaryWrite")[:steps]:
+            self.take(action, content=CHECKPOINT, level="none")
         self.take("PrimaryPowerLoss", **fates)
 
-    @rule(records=inserts, crash_first=st.booleans(), fates=fates, replays=st.integers(0, 9))
-    def tear_standby(
-        self, records: list[Insert], crash_first: bool, fates: Command, replays: int
-    ) -> None:
-        self._mend(early=True)
-        self._carry("Replay")
-        self._insert(records)
+    @rule(records=inserts, crash_first=st.booleans(), fates=fates)
+    def tear_standby(self, records: list[Insert], crash_first: bool, fates: Command) -> None:
+        self._catch_up()
+        self._insert([*records, (1, "on")])
         self._carry("StandbyWrite")
         if crash_first:
             self.take("StandbyCrash")
         self.take("StandbyPowerLoss", **fates)
         self.take("StandbyRestart")
-        for _ in range(replays):
-            if not self.take("Replay"):
-                break
+        self._exhaust("Replay")
 
-    @rule(records=inserts, stage=stages, ahead=mostly, fault=faults, fates=fates)
+    @rule(records=inserts, flushed=st.booleans(), fault=faults, again=faults, fates=fates)
     def fail_over(
-        self, records: list[Insert], stage: str, ahead: bool, fault: str, fates: Command
+        self, records: list[Insert], flushed: bool, fault: str, again: str, fates: Command
     ) -> None:
-        self._mend(early=True)
-        self._insert(records)
-        self._carry(stage)
-        if ahead:
-            self._send_unflushed(records)
-        self.take("Promote")
+        self._send_unflushed(records)
+        if flushed:
+            self._carry(without=_TO_STANDBY)
+        self.take("BeginPromotion")
         self.take(fault, **fates)
-        self.take("StandbyRestart")
-        self.take("StopReceiver")
+        for action in ("StandbyRestart", "StopReceiver", "Promote", "BeginPromotion", "Replay"):
+            self.take(action)
+        self.take(again, **fates)
+        for action in ("StandbyRestart", "StopSender", "Connect", "BeginPromotion"):
+            self.take(action, asksEarly=True)
         while not self.take("Promote") and self.take("Replay"):
             pass
-        self.take("StopSender")
         self.take("Connect", asksEarly=True)
-        # The spec says no more of a promoted standby, so the run goes on with a new pair.
-        self._begin(early=True)
+        self._begin()
 
     # ---- Ways to get on ----
 
-    def _begin(self, early: bool) -> None:
-        constants = {"protocol": self.constants.protocol, "buffer": self.constants.buffer_size}
-        self.session.begin({**constants, **self.rig})
+    def _begin(self, early: bool = True) -> None:
+        self.session.begin(init_command(self.constants, self.rig))
         self.take("Connect", asksEarly=early)
 
     def _insert(self, records: list[Insert]) -> None:
-        for content, waits in records:
-            self.take("PrimaryInsert", content=content, waits=waits)
+        for content, level in records:
+            self.take("PrimaryInsert", content=content, level=level)
 
     def _exhaust(self, action: str, most: int = _BUFFER_SIZE) -> None:
         while self.take(action, most=most):
             pass
 
-    def _carry(self, last: str, most: int = _BUFFER_SIZE, without: str = "") -> None:
+    def _carry(
+        self, last: str = _JOURNEY[-1], most: int = _BUFFER_SIZE, without: tuple[str, ...] = ()
+    ) -> None:
         for action in _JOURNEY[: _JOURNEY.index(last) + 1]:
-            if action == without:
+            if action in without:
                 continue
-            if action in ("SendWal", "ReceiveWal", "ReceiveReply", "Replay"):
+            if action in _REPEATED:
                 self._exhaust(action, most)
             else:
                 self.take(action)
 
-    def _send_unflushed(self, records: list[Insert], most: int = _BUFFER_SIZE) -> None:
+    def _catch_up(self) -> None:
+        self._mend()
+        for _ in range(3):
+            if self.state.standby[STANDBY].applied != self.state.primary.wal:
+                self._carry()
+
+    def _send_unflushed(self, records: list[Insert]) -> None:
+        self._catch_up()
         self._insert(records)
-        self._exhaust("SendWal", most)
-        self._exhaust("ReceiveWal")
-        self.take("StandbyWrite")
+        self._carry(without=_ON_PRIMARY)
 
-    def _restart_primary(self, steps: int = 4) -> None:
-        """Like PostgreSQL, the engine takes no rows until it has flushed a checkpoint record."""
-        for action in ("PrimaryRestart", "PrimaryInsert", "PrimaryWrite", "PrimaryFlush")[:steps]:
-            self.take(action, content=CHECKPOINT, waits=False)
+    def _checkpoint(self) -> None:
+        for action in _ON_PRIMARY:
+            self.take(action)
+        redo = len(self.state.primary.wal)
+        if self.take("PrimaryInsert", content=CHECKPOINT, level="none"):
+            for action in (*_ON_PRIMARY, "RemoveOldWal"):
+                self.take(action, redo=redo)
 
-    def _mend(self, early: bool) -> None:
-        if self.state.link.open:
+    def _mend(self, early: bool = True) -> None:
+        if len(self.state.primary.wal) > _LONGEST_WAL:
+            self._begin(early)
+        if self.state.primary.state == "stopping":
+            self.take("Disconnect")
+            for action in (*_ON_PRIMARY, "StopSender", "StopReceiver", "Connect", "FinishShutdown"):
+                self.take(action, asksEarly=early)
+        if self.state.link[STANDBY].open:
             return
-        if not self.state.primary.running:
-            self._restart_primary()
+        # Like PostgreSQL, the engine takes no rows after a restart until it has made a checkpoint.
+        if self.take("PrimaryRestart"):
+            self._checkpoint()
         for action in ("StandbyRestart", "StopSender", "StopReceiver", "Connect"):
             self.take(action, asksEarly=early)
 
 
-SUITES = [
-    Suite(
-        "streaming-flush-first",
-        STREAMING,
-        StreamingConstants("flush_first", _BUFFER_SIZE, _CONTENTS),
-        StreamingMachine,
-        weight=0.1,
-    ),
-    Suite(
-        "streaming-staged",
-        STREAMING,
-        StreamingConstants("staged", _BUFFER_SIZE, _CONTENTS),
-        StreamingMachine,
-        weight=0.1,
-    ),
-]
+def _suite(protocol: Protocol, weight: float) -> Suite:
+    constants = StreamingConstants(
+        protocol,
+        contents=frozenset({1, 2, CHECKPOINT}),
+        wal_buffers=4,
+        buffer_size=_BUFFER_SIZE,
+        min_send=2,
+        segment_size=2,
+    )
+    name = f"streaming-{protocol.replace('_', '-')}"
+    return Suite(name, STREAMING, constants, StreamingMachine, weight=weight, rules_in_a_run=12)
+
+
+SUITES = [_suite("flush_first", 0.06), _suite("staged", 0.08), _suite("overlapped", 0.14)]
