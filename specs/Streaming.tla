@@ -193,8 +193,8 @@ ReleaseCommits ==
 \* KeepLogSeg and RemoveOldXlogFiles, at a checkpoint.
 RemoveOldWal ==
     /\ Requested("RemoveOldWal") /\ PrimaryIsUp
-    /\ LET end == primary.removed + SegmentSize
-       IN  /\ end <= primary.flushed /\ \A s \in Slots : end <= primary.slots[s]
+    /\ \E end \in (primary.removed + 1)..primary.flushed :
+           /\ end = SegmentStart(end) /\ \A s \in Slots : end <= primary.slots[s]
            /\ primary' = [primary EXCEPT !.removed = end]
     /\ OnlyPrimaryChanges
 
