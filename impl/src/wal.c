@@ -44,6 +44,13 @@ void wp_wal_close(wp_wal *wal)
 
 /* ---- Appending ---- */
 
+static wp_status moved(const wp_wal *wal, wp_wal_move move)
+{
+    if (wal->observer.moved)
+        wal->observer.moved(wal->observer.context, move);
+    return WP_OK;
+}
+
 static wp_status make_room(wp_wal *wal, size_t more)
 {
     size_t needed = wal->inserted - wal->written + more;
@@ -69,7 +76,7 @@ wp_status wp_wal_insert(wp_wal *wal, const uint8_t *payload, size_t size)
     memcpy(frame + WP_FRAME_HEADER_SIZE, payload, size);
     wp_seal(frame, frame_size);
     wal->inserted += frame_size;
-    return WP_OK;
+    return moved(wal, WP_WAL_INSERTED);
 }
 
 wp_status wp_wal_insert_frames(wp_wal *wal, const uint8_t *frames, size_t size)
@@ -103,6 +110,8 @@ static wp_status open_for_writing(wp_wal *wal, uint64_t number, int *file)
 
 wp_status wp_wal_write(wp_wal *wal)
 {
+    if (wal->written == wal->inserted)
+        return WP_OK;
     for (wp_lsn at = wal->written; at < wal->inserted;) {
         uint64_t number = at / wal->segment_size;
         size_t size = rest_of_segment(wal, at, wal->inserted - at);
@@ -115,7 +124,7 @@ wp_status wp_wal_write(wp_wal *wal)
         at += size;
     }
     wal->written = wal->inserted;
-    return WP_OK;
+    return moved(wal, WP_WAL_WRITTEN);
 }
 
 wp_status wp_wal_sync(wp_wal *wal)
@@ -139,7 +148,7 @@ wp_status wp_wal_sync(wp_wal *wal)
             wp_vfs_close(wal->vfs, &wal->writing[i].file);
     }
     wal->writing_count = still_open;
-    return WP_OK;
+    return moved(wal, WP_WAL_FLUSHED);
 }
 
 wp_status wp_wal_flush(wp_wal *wal, wp_lsn lsn)

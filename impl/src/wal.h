@@ -25,8 +25,21 @@ typedef struct {
     int file;
 } wp_segment;
 
+typedef enum {
+    WP_WAL_INSERTED,
+    WP_WAL_WRITTEN,
+    WP_WAL_FLUSHED
+} wp_wal_move;
+
+/* Hears of each wp_wal_insert, wp_wal_write and wp_wal_sync, whichever step makes it. */
+typedef struct {
+    void (*moved)(void *context, wp_wal_move move); /* or NULL */
+    void *context;
+} wp_wal_observer;
+
 typedef struct {
     wp_vfs *vfs;
+    wp_wal_observer observer;
     uint32_t segment_size;
     wp_lsn inserted, written, flushed;
     uint8_t *unwritten; /* the bytes from `written` to `inserted` */
