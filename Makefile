@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 CORES = $(shell nproc)
-ENGINE_C = $(wildcard impl/src/*.c impl/tests/*.c conformance/probe/*.c)
+ENGINE_C = $(wildcard impl/src/*.c impl/server/*.c impl/tests/*.c conformance/probe/*.c)
 RECORDER_C = $(wildcard conformance/recorder/*.c)
 HEADERS = $(wildcard impl/*/*.h conformance/*/*.h)
 TIDY = xargs -P $(CORES) -I{} $(BIN)/clang-tidy --quiet --extra-arg=-fno-caret-diagnostics {}

@@ -1,4 +1,4 @@
-# `make` builds the library. `make test` runs the C tests under ASan and UBSan.
+# `make` builds the library and the server. `make test` runs the C tests under ASan and UBSan.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
@@ -7,12 +7,16 @@ SANITIZE = -O1 -g -Werror -fsanitize=address,undefined -fno-sanitize-recover=all
 LIBS = -llz4 -lzstd
 
 SOURCES = $(wildcard src/*.c)
+SERVER = $(wildcard server/*.c)
 TESTS = $(patsubst tests/%.c,$(BUILD)/sanitized/tests/%,$(wildcard tests/test_*.c))
 
 .PHONY: all test clean
 .SECONDARY:
 
-all: $(BUILD)/libwalproof.a
+all: $(BUILD)/libwalproof.a $(BUILD)/walproof-server
+
+$(BUILD)/walproof-server: $(SERVER:%.c=$(BUILD)/%.o) $(BUILD)/libwalproof.a
+	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
 $(BUILD)/libwalproof.a: $(SOURCES:%.c=$(BUILD)/%.o)
 	$(RM) $@

@@ -1,0 +1,49 @@
+"""Clients that write to a primary side by side, and remember what it acknowledged."""
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from walproof.conform.server_pair import Client, ServerGone, wait_until
+
+
+class Put(NamedTuple):
+    level: str
+    block: int
+    row: int
+    value: str
+
+    @property
+    def line(self) -> str:
+        return f"put {self.level} {self.block} {self.row} {self.value}"
+
+
+class Load:
+    """Each script is one client's, which begins at once and stops if the server goes."""
+
+    def __init__(self, port: int, scripts: Sequence[Iterable[Put]]) -> None:
+        self.answered: list[Put] = []
+        pool = ThreadPoolExecutor(len(scripts))
+        self._clients = [pool.submit(self._play, port, script) for script in scripts]
+        pool.shutdown(wait=False)
+
+    def _play(self, port: int, script: Iterable[Put]) -> bool:
+        try:
+            with Client(port) as client:
+                for put in script:
+                    client.run(put.line)
+                    self.answered.append(put)
+        except ServerGone:
+            return False
+        return True
+
+    def wait_for_answers(self, count: int) -> None:
+        wait_until(
+            f"{count} puts are answered",
+            lambda: len(self.answered) >= count or all(each.done() for each in self._clients),
+        )
+
+    def finish(self) -> bool:
+        """Whether every put was answered."""
+        finished = [client.result() for client in self._clients]
+        return all(finished)

@@ -1,0 +1,112 @@
+#define _GNU_SOURCE
+#include "clients.h"
+
+#include <poll.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "commands.h"
+
+#define MAX_CLIENTS 128
+#define PAUSE_MILLISECONDS 100
+
+typedef struct {
+    server_node *node; /* NULL if the place is free */
+    pthread_t thread;
+    atomic_bool finished;
+    int socket;
+    tcp_address peer;
+} client;
+
+static client clients[MAX_CLIENTS];
+
+static wp_status converse(client *self)
+{
+    line_reader reader = {.socket = self->socket};
+    char *line, answer[MAX_LINE_SIZE];
+    for (;;) {
+        WP_TRY(read_line(&reader, (patience){NO_DESCRIPTOR, FOR_EVER}, &line));
+        if (strcmp(line, "stream") == 0)
+            break;
+        wp_status status = run_command(self->node, line, answer);
+        if (status == WP_WAIT)
+            return WP_OK;
+        if (status == WP_OK)
+            WP_TRY(write_line(self->socket, "ok%s%s", *answer ? " " : "", answer));
+        else
+            WP_TRY(write_line(self->socket, "error %s", wp_error()));
+    }
+    if (reader.start < reader.end)
+        return WP_FAIL(WP_CORRUPT, "a standby must wait for the answer to \"stream\"");
+    return run_walsender(self->node, self->socket, &self->peer);
+}
+
+static void turn_away(int socket, const tcp_address *peer)
+{
+    say("closing the connection from %s: %s", peer->text, wp_error());
+    /* The peer may have gone, and the log has the cause. */
+    (void)write_line(socket, "error %s", wp_error());
+}
+
+static void *serve(void *argument)
+{
+    client *self = argument;
+    wp_status status = converse(self);
+    if (status != WP_OK && status != WP_NOT_FOUND)
+        turn_away(self->socket, &self->peer);
+    /* The main thread closes the socket, so that it never shuts down a reused descriptor. */
+    (void)shutdown(self->socket, SHUT_WR);
+    self->finished = true;
+    return NULL;
+}
+
+static void reap(client *place)
+{
+    must(wp_io(pthread_join(place->thread, NULL), "join", "a thread"));
+    close(place->socket);
+    place->node = NULL;
+}
+
+static wp_status start_client(server_node *node, int socket, const tcp_address *peer)
+{
+    client *place = NULL;
+    for (client *each = clients; each < clients + MAX_CLIENTS; each++) {
+        if (each->node && each->finished)
+            reap(each);
+        if (!each->node && !place)
+            place = each;
+    }
+    if (!place)
+        return WP_FAIL(WP_REFUSED, "there are %d connections already", MAX_CLIENTS);
+    *place = (client){.node = node, .socket = socket, .peer = *peer};
+    int error = pthread_create(&place->thread, NULL, serve, place);
+    if (error != 0)
+        place->node = NULL;
+    return wp_io(error, "start", "a thread");
+}
+
+void accept_client(server_node *node, int listener)
+{
+    int socket;
+    tcp_address peer;
+    wp_status status = tcp_accept(listener, &socket, &peer);
+    if (status == WP_OK && start_client(node, socket, &peer) != WP_OK) {
+        turn_away(socket, &peer);
+        close(socket);
+    } else if (status != WP_OK && status != WP_WAIT) {
+        say("%s", wp_error());
+        /* Out of descriptors, the listener stays readable. */
+        (void)poll(NULL, 0, PAUSE_MILLISECONDS);
+    }
+}
+
+void end_clients(void)
+{
+    for (client *each = clients; each < clients + MAX_CLIENTS; each++) {
+        if (!each->node)
+            continue;
+        /* This fails only if the connection has ended already. */
+        (void)shutdown(each->socket, SHUT_RDWR);
+        reap(each);
+    }
+}
