@@ -63,7 +63,10 @@ MustAnnounce(s) == sender[s].early /\ sender[s].announced < primary.flushed
 InWalBuffers(p) == p > Len(primary.wal) - WalBuffers
 WalBuffer(p) == primary.wal[p + WalBuffers * ((Len(primary.wal) - p) \div WalBuffers)]
 WalFile(p) == IF p <= primary.written THEN primary.wal[p] ELSE Hole
-ReadWal(p) == IF InWalBuffers(p) THEN WalBuffer(p) ELSE WalFile(p)  \* WALReadFromBuffers, WALRead
+
+\* The choice is made anew for each piece of a message that begins after `start`.  XLogSendPhysical
+\* turns to the file once and for all, which is right only while it sends nothing unwritten.
+ReadWal(start, p) == IF InWalBuffers(p) THEN WalBuffer(p) ELSE WalFile(p)
 
 -----------------------------------------------------------------------------
 \* The rules: receiving.
@@ -227,7 +230,7 @@ Connect(s, asksEarly) ==
 \* The one kind of message to a standby.  Unless `early`, `flush` is today's walEnd.
 Send(s, count) ==
     LET start == sender[s].sent
-        Piece(p) == IF Upstream(s) = "primary" THEN ReadWal(p) ELSE standby[Upstream(s)].wal[p]
+        Piece(p) == IF Upstream(s) = "primary" THEN ReadWal(start, p) ELSE standby[Upstream(s)].wal[p]
         message == [start   |-> start,
                     records |-> SubSeq([i \in 1..count |-> Piece(start + i)], 1, count),
                     flush   |-> UpstreamFlush(s)]

@@ -12,8 +12,12 @@ EXTENDS Streaming
 PrimaryWalAtStart == IF PrimaryUnfinished THEN Append(primary.wal, Abandoned) ELSE primary.wal
 
 \* Overlapped: what lies behind a hole is erased, or it would rejoin the WAL once the hole is
-\* filled.  The other protocols fill a hole with the WAL that was there, and can do without.
-StandbyWalAtStart(s) == BeforeHole(standby[s].wal)
+\* filled.  Only a whole record can be checked, so an unfinished one goes too, but for what the
+\* bound vouches for.  The other protocols fill a hole with the WAL that was there, and need no rule.
+StandbyWalAtStart(s) ==
+    LET wal == standby[s].wal
+    IN  IF KeepsTail(s) THEN UpTo(wal, Max(standby[s].bound, LastRecordEnd(wal, EndOfWal(s))))
+        ELSE BeforeHole(wal)
 
 \* Overlapped: pages may hold the tail by now, so there is no way back to being a standby.
 PromotionAfterCrash(s) == promotion

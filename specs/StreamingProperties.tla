@@ -46,9 +46,13 @@ StandbyWalIsNeverSpliced ==
 -----------------------------------------------------------------------------
 \* What is reported.
 
-\* A crash of the standby may undo a write or apply position, and it closes the connection.
+\* A crash of the standby closes the connection.  It may undo a write or apply position, and the
+\* next start may erase an unfinished record in a tail.
 IsTrue(s, report) ==
-    /\ AgreeUpTo(standby[s].synced, Timeline(s), Max(report.flush, report.resume))
+    /\ AgreeUpTo(standby[s].synced, Timeline(s), report.resume)
+    /\ AgreeUpTo(standby[s].synced, Timeline(s),
+                 IF KeepsTail(s) /\ ~link[s].open THEN LastRecordEnd(Timeline(s), report.flush)
+                 ELSE report.flush)
     /\ link[s].open => /\ AgreeUpTo(standby[s].wal, Timeline(s), report.write)
                        /\ AgreeUpTo(standby[s].applied, Timeline(s), report.apply)
 

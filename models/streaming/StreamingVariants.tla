@@ -10,7 +10,8 @@ EXTENDS MCStreaming
 SendEarlyUnasked(s) == Len(primary.wal)
 OnlyFullBatches(s, count) == count >= MinSend
 NeverAnnounce(s) == FALSE
-AlwaysFromBuffers(p) == WalBuffer(p)
+AlwaysFromBuffers(start, p) == WalBuffer(p)
+RestFromFile(start, p) == IF InWalBuffers(start + 1) THEN WalBuffer(p) ELSE WalFile(p)
 ReadRegardless(s, message) == TRUE
 KeepBuffer(s) == receiver[s].buffer
 AwaitWrite(report, level) == report.write
@@ -45,7 +46,12 @@ SlotAtFlush(report) == Min(report.flush, primary.flushed)
 HasFlushedAll(s) == sender[s].reported.flush = Len(primary.wal)
 SwitchAfterTail(s) == LastRecordEnd(standby[s].wal, EndOfWal(s))
 KeepWhatIsBehindHole(s) == standby[s].wal
+EraseBelowBound(s) == UpTo(standby[s].wal, LastRecordEnd(standby[s].wal, EndOfWal(s)))
 ForgetPromotion(s) == NoPromotion
+
+\* An order in which the standby acknowledges WAL that it cannot know to be flushed.
+FlushOnlyAfterReply ==
+    primary'.flushed > primary.flushed => \E s \in Standbys : sender[s].reported.flush > primary.flushed
 
 \* KeepFileRestoredFromArchive as it is: the segment takes the place of the local one.
 RestoreOverTail(s) ==
@@ -56,26 +62,36 @@ RestoreOverTail(s) ==
 
 \* ---- Starts of the primary that can be told apart ----
 
-\* Each start flushes a checkpoint record before it lets anyone in, as PostgreSQL does after a
-\* crash.  Other records then say which start wrote them.
-Checkpoint == 98
-StartsIn(wal) == 1 + Cardinality({p \in DOMAIN wal : wal[p] = Checkpoint})
-CheckpointAtStart == Append(primary.wal, Checkpoint)
+\* Each start flushes a record of its own kind before it lets anyone in.  The content of every
+\* other record says which start wrote it.
+StartRecord == 98
+StartsIn(wal) == 1 + Cardinality({p \in DOMAIN wal : wal[p] = StartRecord})
+WithStartRecord == Append(primary.wal, StartRecord)
 ContentOfThisStart == {StartsIn(primary.wal)}
-
-WithinBoundsWithCheckpoints(step) ==
-    /\ WithinBounds(step)
-    /\ step \in {"PrimaryCrash", "PrimaryPowerLoss"} => primary.written < MaxPieces
+StartRecordsFit == Len(primary.wal) <= MaxPieces
 
 RecordsFollowTheirOwnStart ==
     \A s \in Standbys :
         LET wal == BeforeHole(standby[s].wal)
-        IN  \A p \in DOMAIN wal : wal[p] \in {Checkpoint, StartsIn(UpTo(wal, p))}
+        IN  \A p \in DOMAIN wal : wal[p] \in {StartRecord, StartsIn(UpTo(wal, p))}
 
 \* What failover among overlapped standbys must compare: the start first, and then the position.
 IsAheadByStart(t, s) ==
     \/ StartsIn(standby[t].wal) > StartsIn(standby[s].wal)
     \/ StartsIn(standby[t].wal) = StartsIn(standby[s].wal) /\ EndOfWal(t) > EndOfWal(s)
+
+\* PostgreSQL's end-of-recovery checkpoint will not do as that record: a shutdown writes the same.
+ShutdownLikeStart ==
+    /\ Requested("BeginShutdown") /\ MayInsert
+    /\ primary' = [primary EXCEPT !.state = "stopping", !.waiting = {}, !.wal = WithStartRecord]
+    /\ OnlyPrimaryChanges
+
+\* An order that keeps the search for that short: each standby streams from one start.
+OneStartEach ==
+    /\ IF primary.flushed = 0 THEN ~receiver["standby2"].running /\ primary.written = 0
+       ELSE ~link["standby1"].open /\ primary.state # "stopping"
+    /\ promotion # NoPromotion => acknowledged # {}
+    /\ standby["standby2"].bound = 0
 
 \* ---- PostgreSQL before its fixes ----
 

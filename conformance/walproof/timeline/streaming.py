@@ -92,6 +92,10 @@ def _primary_step(action: str, before: State, after: State) -> Line | None:
             return Line("primary", f"archives {_archived(before, after)}")
         case "BeginShutdown":
             return Line("primary", "begins a fast shutdown")
+        case "ShutdownLikeStart":
+            return Line(
+                "primary", "inserts its shutdown checkpoint", "it passes for a start record"
+            )
         case "FinishShutdown":
             return Line("primary", "has shut down cleanly", "its walsenders have exited")
         case "PrimaryCrash" | "PrimaryPowerLoss":
@@ -115,6 +119,9 @@ def _sender_step(action: str, before: State, after: State) -> Line | None:
             message = after["link"]["toStandby"][-1]
             early = message["start"] + len(message["records"]) > message["flush"]
             note = f"{'ahead of' if early else 'with'} flush position {message['flush']}"
+            source = after["primary"]["wal"][message["start"] :][: len(message["records"])]
+            if sender["early"] and source != message["records"]:
+                note = f"misread: the primary has {records(source, message['start'])}"
             return Line("walsender", f"sends {records(message['records'], message['start'])}", note)
         case "AnnounceFlush":
             return Line("walsender", f"announces flush position {sender['announced']}")

@@ -11,7 +11,7 @@ from walproof.timeline.narrate import State
 
 # As in StreamingValues and StreamingVariants. A negative content opens a long record.
 HOLE = 0
-_NAMED_PIECES = {HOLE: "a hole", 98: "the start's checkpoint", 99: "OVERWRITE_CONTRECORD"}
+_NAMED_PIECES = {HOLE: "a hole", 98: "start record", 99: "OVERWRITE_CONTRECORD"}
 
 
 def records(contents: Sequence[int], start: int = 0) -> str:
