@@ -20,11 +20,19 @@ static int sync_parent(const char *folder)
     return error;
 }
 
+wp_status open_folder(const char *folder, wp_vfs **vfs)
+{
+    wp_status status = wp_vfs_posix(folder, vfs);
+    if (status != WP_OK && strstr(wp_error(), strerror(EBUSY)))
+        return WP_FAIL(status, "the folder \"%s\" is in use by a running server", folder);
+    return status;
+}
+
 wp_status open_or_make_folder(const char *folder, wp_vfs **vfs)
 {
     int error = mkdir(folder, 0700) == 0 ? sync_parent(folder) : errno;
     WP_TRY(wp_io(error == EEXIST ? 0 : error, "create", folder));
-    return wp_vfs_posix(folder, vfs);
+    return open_folder(folder, vfs);
 }
 
 wp_status refuse_standby(wp_vfs *vfs)

@@ -4,7 +4,8 @@
 
 #include "options.h"
 
-/* Creates the folder if it is missing, durably, and locks it. */
+/* Both lock the folder.  The second creates it, durably, if it is missing. */
+wp_status open_folder(const char *folder, wp_vfs **vfs);
 wp_status open_or_make_folder(const char *folder, wp_vfs **vfs);
 
 /* WP_REFUSED if the folder holds a standby, which opening it as a primary would promote. */

@@ -71,7 +71,7 @@ wp_status open_node(server_node *node)
 {
     const server_options *options = node->options;
     WP_TRY(open_trace(node));
-    WP_TRY(node->is_standby ? wp_vfs_posix(options->folder, &node->vfs)
+    WP_TRY(node->is_standby ? open_folder(options->folder, &node->vfs)
                             : open_or_make_folder(options->folder, &node->vfs));
     WP_TRY(wp_store_new(node->vfs, &options->store, &node->store));
     if ((node->is_standby ? start_standby(node) : start_primary(node)) == WP_OK)
