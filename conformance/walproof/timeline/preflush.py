@@ -92,7 +92,7 @@ def _sender_step(action: str, before: State, after: State) -> Line | None:
                 early = "ahead of" if start + len(message["records"]) > flush else "with"
                 does = f"sends {records(message['records'], start)}"
                 return Line("walsender", does, f"{early} the primary's flush position, {flush}")
-            if before["sender"]["announced"] < min(flush, start):
+            if after["primary"]["evicted"] <= start:
                 return Line("walsender", f"announces flush position {flush}", "added by a mend")
             return Line("walsender", "sends an empty message", "the WAL has left the buffers")
         case "WalSndDone":
