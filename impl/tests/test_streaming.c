@@ -172,6 +172,48 @@ static void only_a_standby_starts_as_one(void)
     free_sim_pair(&sim);
 }
 
+static void become_primary_of(sim_pair *sim, wp_sim *disk)
+{
+    crash_primary(&sim->both);
+    CHECK_OK(start_primary(&sim->both, wp_sim_vfs(disk), WP_FULL_PAGES, WP_STAGED));
+}
+
+static void another_system_or_timeline_is_refused(void)
+{
+    sim_pair sim = new_sim_pair(SIZE_MAX);
+    wp_sim *stranger = wp_sim_new(512), *backup = wp_sim_new(512);
+    CHECK_OK(start_sim_pair(&sim, WP_FULL_PAGES, WP_FULL_PAGES, WP_STAGED, WP_MAX_FRAME_SIZE));
+    CHECK_OK(wp_backup_to(sim.both.primary.store, wp_sim_vfs(backup)));
+
+    become_primary_of(&sim, stranger);
+    CHECK(failed_with(reconnect(&sim), WP_REFUSED, "belongs to another primary"));
+    CHECK(failed_with(wp_step_connect_finish(&sim.both.standby), WP_REFUSED, "another primary"));
+    become_primary_of(&sim, backup);
+    CHECK(failed_with(reconnect(&sim), WP_REFUSED, "on timeline 1, and the primary on 2"));
+    become_primary_of(&sim, sim.primary_disk);
+    CHECK_OK(reconnect(&sim));
+    CHECK_OK(commit_rows(&sim.both, 1));
+    free_sim_pair(&sim);
+    wp_sim_free(stranger);
+    wp_sim_free(backup);
+}
+
+static void a_shutdown_abandons_commits_and_takes_no_new_standby(void)
+{
+    sim_pair sim = new_sim_pair(SIZE_MAX);
+    wp_primary *primary = &sim.both.primary;
+    wp_waiter waiter = {.level = WP_COMMIT_ON};
+    CHECK_OK(start_sim_pair(&sim, WP_FULL_PAGES, WP_FULL_PAGES, WP_STAGED, WP_MAX_FRAME_SIZE));
+    commit_alone(&sim.both, 1);
+    wp_begin_commit(primary, &waiter, primary->store->wal.inserted);
+    relink(&sim);
+    CHECK_OK(wp_step_begin_shutdown(primary));
+    CHECK(waiter.abandoned && !waiter.released);
+    CHECK(failed_with(settle(&sim.both), WP_REFUSED, "shutting down"));
+    CHECK_OK(wp_step_finish_shutdown(primary));
+    free_sim_pair(&sim);
+}
+
 /* ---- An error at every operation ---- */
 
 typedef enum {
@@ -256,6 +298,8 @@ int main(void)
     RUN(a_standby_refuses_older_wal_without_images);
     RUN(a_record_larger_than_the_buffer_is_an_error_and_no_stall);
     RUN(only_a_standby_starts_as_one);
+    RUN(another_system_or_timeline_is_refused);
+    RUN(a_shutdown_abandons_commits_and_takes_no_new_standby);
     RUN(no_error_is_missed_or_costs_an_acknowledged_row);
     return 0;
 }

@@ -12,6 +12,7 @@
 
 typedef struct {
     wp_protocol protocol; /* of both sides */
+    bool never_evicts;    /* the primary, whose evictions would flush its WAL */
     wp_primary primary;
     wp_standby standby;
     uint32_t inserted, acknowledged; /* rows */
@@ -32,6 +33,8 @@ static inline wp_status start_primary(pair *both, wp_vfs *vfs, wp_mode mode, wp_
 {
     wp_options options = small_options(mode);
     wp_store *store;
+    if (both->never_evicts)
+        options.pool_pages = PAGE_COUNT;
     WP_TRY(wp_open_on(vfs, &options, &store));
     both->protocol = protocol;
     CHECK_OK(wp_primary_init(&both->primary, store,

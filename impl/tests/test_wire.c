@@ -99,62 +99,139 @@ static void send_from(sim_pair *sim, wp_sim_end end, size_t size)
     CHECK(socket->send(socket, bytes, size, &sent) == 0 && sent == size);
 }
 
+/* An overlapped standby then has a tail, which `first_record` would cut. */
+static void get_a_tail(sim_pair *sim)
+{
+    wp_change change = {.page = {2, 0}, .bytes = "tail", .size = 4};
+    CHECK_OK(wp_step_primary_insert(&sim->both.primary, &change, NULL));
+    CHECK_OK(settle(&sim->both));
+    restart_primary(sim, WP_FULL_PAGES);
+    relink(sim);
+    CHECK_OK(wp_step_connect_accept(&sim->both.primary));
+    CHECK_OK(wp_step_connect_finish(&sim->both.standby));
+    CHECK(wp_has_tail(sim->both.standby.store));
+}
+
 /* The standby must hang up on `bytes` without touching its disk, and then be able to go on. */
-static void standby_refuses(wp_protocol protocol, size_t size, wp_status status, const char *words)
+static void refuses_under(wp_protocol protocol, size_t size, wp_status status, const char *words)
 {
     sim_pair sim = connected(protocol);
     wp_standby *standby = &sim.both.standby;
+    if (protocol == WP_OVERLAPPED)
+        get_a_tail(&sim);
     uint64_t operations = wp_sim_operations(sim.standby_disk);
     send_from(&sim, WP_PRIMARY_END, size);
     if (status == WP_IO)
         wp_connection_close(sim.both.primary.connection);
     CHECK(failed_with(wp_step_receive_wal(standby), status, words));
     CHECK(!wp_sim_link_is_open(sim.link) && strstr(standby->connection->cause, words));
-    CHECK(wp_step_standby_write(standby) == WP_WAIT);
+    CHECK(wp_step_cut_tail(standby) == WP_WAIT && wp_step_standby_write(standby) == WP_WAIT);
+    CHECK(wp_step_save_bound(standby) == WP_WAIT);
     CHECK_OK(wp_step_stop_receiver(standby));
     CHECK(wp_sim_operations(sim.standby_disk) == operations);
     CHECK_OK(promote(&sim.both));
     free_sim_pair(&sim);
 }
 
+static void standby_refuses(size_t size, wp_status status, const char *words)
+{
+    refuses_under(WP_STAGED, size, status, words);
+    refuses_under(WP_OVERLAPPED, size, status, words);
+}
+
 static void a_bad_frame_closes_the_connection(void)
 {
     size_t size = encode(first_record(FRAME_SIZE));
     for (size_t cut = 1; cut < size; cut += 7)
-        standby_refuses(WP_STAGED, cut, WP_IO, "cut off");
+        standby_refuses(cut, WP_IO, "cut off");
     bytes[size - 1] ^= 1;
-    standby_refuses(WP_STAGED, size, WP_CORRUPT, "message of kind WAL fails its CRC");
+    standby_refuses(size, WP_CORRUPT, "message of kind WAL fails its CRC");
     wp_seal(bytes, size);
-    standby_refuses(WP_STAGED, size, WP_CORRUPT, "record at 0 fails its CRC");
+    standby_refuses(size, WP_CORRUPT, "record at 0 fails its CRC");
     wp_store32(bytes + 4, BUFFER_SIZE + WP_WAL_MESSAGE_OVERHEAD + 1);
-    standby_refuses(WP_STAGED, size, WP_CORRUPT, "can never fit");
+    standby_refuses(size, WP_CORRUPT, "can never fit");
     wp_store32(bytes + 4, UINT32_MAX);
-    standby_refuses(WP_STAGED, size, WP_CORRUPT, "too many");
+    standby_refuses(size, WP_CORRUPT, "too many");
     wp_store32(bytes + 4, WP_MESSAGE_HEADER_SIZE);
-    standby_refuses(WP_STAGED, size, WP_CORRUPT, "too few");
+    standby_refuses(size, WP_CORRUPT, "too few");
     bytes[9] = 77;
-    standby_refuses(WP_STAGED, size, WP_CORRUPT, "unknown kind 77");
+    standby_refuses(size, WP_CORRUPT, "unknown kind 77");
     bytes[8] = 2;
-    standby_refuses(WP_STAGED, size, WP_REFUSED, "version 2");
+    standby_refuses(size, WP_REFUSED, "version 2");
 }
 
 static void a_message_that_breaks_the_protocol_closes_the_connection(void)
 {
-    standby_refuses(WP_STAGED, encode((wp_message){.kind = WP_MESSAGE_REPLY}), WP_CORRUPT,
-                    "expected");
-    standby_refuses(WP_STAGED, encode((wp_message){WP_MESSAGE_WAL, .start = 8}), WP_CORRUPT,
-                    "goes on at 8");
-    standby_refuses(WP_FLUSH_FIRST, encode(first_record(0)), WP_CORRUPT, "not agreed");
-    standby_refuses(WP_STAGED, encode(first_record(30)), WP_CORRUPT,
-                    "flush position is in the middle");
+    standby_refuses(encode((wp_message){.kind = WP_MESSAGE_REPLY}), WP_CORRUPT, "expected");
+    standby_refuses(encode((wp_message){WP_MESSAGE_WAL, .start = 8}), WP_CORRUPT, "goes on at 8");
+    refuses_under(WP_FLUSH_FIRST, encode(first_record(0)), WP_CORRUPT, "not agreed");
+    standby_refuses(encode(first_record(30)), WP_CORRUPT, "flush position is in the middle");
 
     wp_message message = first_record(FRAME_SIZE);
     message.tail_size--;
-    standby_refuses(WP_STAGED, encode(message), WP_CORRUPT, "ends in the middle");
+    standby_refuses(encode(message), WP_CORRUPT, "ends in the middle");
     message = first_record(FRAME_SIZE);
     frame[WP_FRAME_HEADER_SIZE] = 99;
     wp_seal(frame, FRAME_SIZE);
-    standby_refuses(WP_STAGED, encode(message), WP_CORRUPT, "record is malformed");
+    standby_refuses(encode(message), WP_CORRUPT, "record is malformed");
+}
+
+static void a_flush_position_may_not_split_an_earlier_record(void)
+{
+    for (int is_written = 0; is_written <= 1; is_written++) {
+        sim_pair sim = connected(WP_OVERLAPPED);
+        wp_standby *standby = &sim.both.standby;
+        send_from(&sim, WP_PRIMARY_END, encode(first_record(0)));
+        CHECK_OK(wp_step_receive_wal(standby));
+        if (is_written)
+            CHECK_OK(wp_step_standby_write(standby));
+        send_from(&sim, WP_PRIMARY_END,
+                  encode((wp_message){WP_MESSAGE_WAL, .start = FRAME_SIZE, .flush = 30}));
+        CHECK(failed_with(wp_step_receive_wal(standby), WP_CORRUPT, "in the middle"));
+        CHECK(standby->receiver.confirmed == 0);
+        free_sim_pair(&sim);
+    }
+}
+
+static void standby_refuses_accept(uint64_t other_system, uint32_t timeline, wp_protocol protocol,
+                                   const char *words)
+{
+    sim_pair sim = connected(WP_STAGED);
+    uint64_t system = sim.both.standby.store->control.system + other_system;
+    relink(&sim);
+    send_from(&sim, WP_PRIMARY_END,
+              encode((wp_message){WP_MESSAGE_ACCEPT, .system = system, .timeline = timeline,
+                                  .protocol = protocol}));
+    CHECK(wp_step_connect_finish(&sim.both.standby) != WP_OK && !wp_sim_link_is_open(sim.link));
+    CHECK(strstr(sim.both.standby.connection->cause, words));
+    free_sim_pair(&sim);
+}
+
+static void the_standby_checks_who_accepts_it_and_how(void)
+{
+    standby_refuses_accept(1, 1, WP_STAGED, "another primary");
+    standby_refuses_accept(0, 3, WP_STAGED, "on timeline 1, and the primary on 3");
+    standby_refuses_accept(0, 1, WP_OVERLAPPED, "not asked for");
+}
+
+static void primary_refuses_report(wp_protocol protocol, bool resumes_there)
+{
+    sim_pair sim = connected(protocol);
+    wp_lsn lsn;
+    CHECK_OK(insert_row(&sim.both, &lsn));
+    CHECK_OK(wp_step_send_wal(&sim.both.primary, SIZE_MAX));
+    send_from(
+        &sim, WP_STANDBY_END,
+        encode((wp_message){WP_MESSAGE_REPLY, .report = {lsn, lsn, 0, resumes_there ? lsn : 0}}));
+    CHECK(failed_with(wp_step_receive_reply(&sim.both.primary), WP_CORRUPT, "not confirmed"));
+    CHECK(sim.both.primary.store->wal.retained == 0);
+    free_sim_pair(&sim);
+}
+
+static void a_reply_may_not_rely_on_unconfirmed_wal(void)
+{
+    primary_refuses_report(WP_STAGED, false);
+    primary_refuses_report(WP_OVERLAPPED, true);
 }
 
 static void the_flush_position_may_not_go_back(void)
@@ -214,6 +291,9 @@ int main(void)
     RUN(fields_out_of_range_are_refused);
     RUN(a_bad_frame_closes_the_connection);
     RUN(a_message_that_breaks_the_protocol_closes_the_connection);
+    RUN(a_flush_position_may_not_split_an_earlier_record);
+    RUN(the_standby_checks_who_accepts_it_and_how);
+    RUN(a_reply_may_not_rely_on_unconfirmed_wal);
     RUN(the_flush_position_may_not_go_back);
     RUN(a_false_reply_releases_no_commit);
     RUN(a_stream_starts_only_at_a_flushed_record);
