@@ -60,7 +60,6 @@ Take(line) ==
         \/ Is("Restartpoint") /\ ~line.blocked /\ Recovering(s) /\ UNCHANGED vars
         \/ Is("BeginPromotion") /\ BeginPromotion(s)
         \/ Is("Promote") /\ Promote(s)
-        \/ Is("InsertOnNewTimeline") /\ InsertOnNewTimeline(s, args.content)
         \/ Is("Disconnect") /\ Disconnect(s)
         \/ Is("PrimaryCrash") /\ PrimaryCrash
         \/ Is("PrimaryPowerLoss") /\ PrimaryPowerLoss

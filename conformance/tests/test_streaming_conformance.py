@@ -1,18 +1,37 @@
+import re
 from collections import Counter
 
 import pytest
 from msgspec.structs import replace
 
 from walproof import paths
-from walproof.conform import job, mutants, probe, session, streaming_machine
+from walproof.conform import graph, job, mutants, probe, session, streaming_graph, streaming_machine
 from walproof.traces import file
 from walproof.traces import job as trace_job
 from walproof.traces.checker import Checkers
-from walproof.traces.streaming import STREAMING
+from walproof.traces.streaming import LEVELS, STANDBY, STREAMING
 
 SUITES = {suite.name: suite for suite in streaming_machine.SUITES}
-MUTANTS = [mutant for mutant in mutants.load() if mutant.suite in SUITES]
-EARLY_CASES = {"early WAL lost", "other record at a lost position", "early WAL at promotion"}
+MUTANTS = {mutant.name: mutant for mutant in mutants.load() if mutant.suite in SUITES}
+HOLE = 0
+
+TAIL_ACTIONS = {"CompareTail", "CutTail", "SaveBound"}
+EARLY_CASES = {"early WAL lost", "other record at a lost position", "small send held back"}
+TAIL_CASES = {
+    "cut after a match",
+    "cut of several records",
+    "power loss before a cut is synced",
+    "cut record comes back",
+    "promotion with a tail",
+    "acknowledged commit in the tail",
+    "restart with a tail",
+}
+# The actions that a protocol lacks, and the cases that it cannot meet.
+ABSENT = {
+    "flush_first": (TAIL_ACTIONS | {"AnnounceFlush"}, EARLY_CASES | TAIL_CASES),
+    "staged": (TAIL_ACTIONS, TAIL_CASES),
+    "overlapped": (set(), set()),
+}
 
 
 @pytest.fixture(scope="module")
@@ -29,39 +48,66 @@ class Watched(session.Session):
         self.met = Counter()
 
     def begin(self, command):
-        self.lost, self.has_tail, self.dropped_early = {}, False, False
+        self.lost = {}
         super().begin(command)
 
     def take(self, action, **command):
         before = self.state if self.trace.steps else None
         taken = super().take(action, **command)
         if before:
-            cases = self._cases(action, taken, before, self.state)
+            cases = self._taken(action, before, self.state) if taken else self._declined(action)
             self.met.update({case: int(bool(met)) for case, met in cases.items()})
         return taken
 
-    def _cases(self, action, taken, before, after):
-        held = before.standby.wal + before.receiver.buffer
-        lost = dict(list(enumerate(held, 1))[len(after.primary.wal) :] if taken else [])
-        is_fault = action in ("PrimaryCrash", "PrimaryPowerLoss")
-        if is_fault:
-            self.lost |= lost
-        if action == "StopReceiver" and taken:
-            self.dropped_early = len(held) > before.primary.flushed
-        if action == "Promote" and not taken:
-            self.has_tail = not after.receiver.running
-        replayed = action == "Replay" and taken and after.standby.applied[-1]
-        promoted = action == "Promote" and taken
+    def _declined(self, action):
+        primary, link, sender = (
+            self.state.primary,
+            self.state.link[STANDBY],
+            self.state.sender[STANDBY],
+        )
         return {
-            "early WAL lost": is_fault and lost,
+            "back-pressure": action == "ReceiveWal" and link.to_standby,
+            "WAL buffers full": action == "PrimaryInsert" and primary.state == "running",
+            "shutdown waits": action == "FinishShutdown" and primary.state == "stopping",
+            "small send held back": action == "SendWal"
+            and link.open
+            and sender.early
+            and primary.written <= sender.sent == len(primary.wal) - 1,
+        }
+
+    def _taken(self, action, before, after):
+        old, new, receiver = (
+            before.standby[STANDBY],
+            after.standby[STANDBY],
+            before.receiver[STANDBY],
+        )
+        held = old.wal[: receiver.written] + receiver.buffer
+        is_fault = action in ("PrimaryCrash", "PrimaryPowerLoss")
+        lost = dict(list(enumerate(held, 1))[len(after.primary.wal) :]) if is_fault else {}
+        self.lost |= lost
+        replayed = action == "Replay" and new.applied[-1]
+        has_tail = self.suite.constants.protocol == "overlapped" and new.bound < len(new.wal)
+        loses_power = action == "StandbyPowerLoss"
+        promotes = action == "Promote" and has_tail
+        released = {commit.level for commit in after.acknowledged - before.acknowledged}
+        return {
+            "early WAL lost": lost,
             "other record at a lost position": replayed
-            and self.lost.pop(len(after.standby.applied), replayed) != replayed,
-            "early WAL at promotion": promoted and self.dropped_early,
-            "back-pressure": action == "ReceiveWal" and not taken and after.link.to_standby,
-            "promotion with a tail": promoted and self.has_tail,
-            "promotion after a commit": promoted and after.acknowledged,
-            "standby loses written WAL": len(after.standby.wal) < len(before.standby.wal),
+            and self.lost.pop(len(new.applied), replayed) != replayed,
             "primary loses written WAL": after.primary.written < before.primary.written,
+            "hole": HOLE in new.wal and loses_power,
+            "restart from a restartpoint": action == "StandbyRestart" and new.applied,
+            "restart with a tail": action == "StandbyRestart" and has_tail,
+            "restart during promotion": action == "StandbyRestart"
+            and after.promotion.node != "none",
+            "cut after a match": action == "CutTail" and receiver.written > old.bound,
+            "cut of several records": action == "CutTail" and len(old.wal) - len(new.wal) > 1,
+            "power loss before a cut is synced": loses_power and len(old.synced) > len(old.wal),
+            "cut record comes back": loses_power and len(new.wal) > len(old.wal),
+            "promotion with a tail": promotes,
+            "acknowledged commit in the tail": promotes
+            and any(c.position > new.bound and c.level == "on" for c in after.acknowledged),
+            **{f"commit at {level}": level in released for level in LEVELS},
         }
 
 
@@ -74,32 +120,62 @@ def explore(suite, impl, checkers, seed=0):
 @pytest.mark.parametrize("name", SUITES)
 def test_the_default_run_takes_every_action_and_often_meets_the_hard_cases(name, checkers):
     runs, failure = explore(SUITES[name], paths.IMPL, checkers)
-    is_staged = SUITES[name].constants.protocol == "staged"
+    actions, cases = ABSENT[SUITES[name].constants.protocol]
 
     assert failure is None
-    untaken = STREAMING.actions.keys() - (+runs.taken).keys()
-    assert untaken == (set() if is_staged else {"AnnounceFlush"})
-    rare = {case for case, count in runs.met.items() if count < 3}
-    assert rare == (set() if is_staged else EARLY_CASES)
+    assert {action for action in STREAMING.actions if runs.taken[action] < 3} == actions
+    assert {case for case, count in runs.met.items() if count < 3} == cases
 
 
-@pytest.mark.parametrize("mutant", MUTANTS, ids=lambda mutant: mutant.name)
-def test_the_default_run_rejects_each_mutant(mutant, checkers, tmp_path):
-    mutants.plant(mutant, paths.IMPL, tmp_path)
-    _, failure = explore(SUITES[mutant.suite], tmp_path, checkers)
+@pytest.mark.parametrize("name", MUTANTS)
+def test_the_default_run_rejects_each_mutant(name, checkers, tmp_path):
+    mutants.plant(MUTANTS[name], paths.IMPL, tmp_path)
+    _, failure = explore(SUITES[MUTANTS[name].suite], tmp_path, checkers)
     assert failure and failure.violated == "ConformsToSpec"
 
 
-def test_the_saved_trace_holds_until_a_lost_record_is_applied_in_it(tmp_path):
-    saved = paths.TRACES / "streaming-lost-early-wal.ndjson"
+def test_each_step_of_the_engine_is_named_for_a_traced_action():
+    header = (paths.IMPL / "src" / "streaming.h").read_text()
+    steps = {step.title().replace("_", "") for step in re.findall(r"wp_step_(\w+)\(", header)}
+    handshake = {"ConnectRequest", "ConnectAdmit", "ConnectAccept", "ConnectFinish"}
+    assert steps - STREAMING.actions.keys() == handshake
+
+
+def test_replay_reaches_a_cut_over_two_files(tmp_path):
+    mutants.plant(MUTANTS["cut-spares-later-segments"], paths.IMPL, tmp_path)
+    model = streaming_graph.GRAPHS[-1]
+    result = graph.replay(model, probe.build(STREAMING, tmp_path), tmp_path, "", None)
+    assert (result.outcome, result.property) == ("violated", "HasEveryTransition")
+    assert "cannot take CutTail" in result.cause
+
+
+@pytest.mark.parametrize(
+    ("name", "action", "change", "difference"),
+    [
+        (
+            "lost-early-wal",
+            "Replay",
+            {"applied": (3, 1)},
+            "applied: expected <<3, 2>>, actual <<3, 1>>",
+        ),
+        (
+            "overlapped-cut",
+            "CutTail",
+            {"synced": (1,)},
+            "synced: expected <<1, 1, 1>>, actual <<1>>",
+        ),
+    ],
+)
+def test_a_saved_trace_holds_until_it_is_altered(tmp_path, name, action, change, difference):
+    saved = paths.TRACES / f"streaming-{name}.ndjson"
     trace = file.read(saved)
-    number = max(n for n, step in enumerate(trace.steps) if step.action == "Replay")
+    number = max(n for n, step in enumerate(trace.steps) if step.action == action)
     step = trace.steps[number]
-    standby = replace(step.state.standby, applied=(3, 1))
+    standby = {STANDBY: replace(step.state.standby[STANDBY], **change)}
     trace.steps[number] = replace(step, state=replace(step.state, standby=standby))
     file.write(tmp_path / "altered.ndjson", trace)
 
     genuine, altered = trace_job.check([saved, tmp_path / "altered.ndjson"])
     assert genuine.outcome == "holds"
     assert (altered.outcome, altered.steps) == ("violated", number)
-    assert "standby.applied: expected <<3, 2>>, actual <<3, 1>>" in altered.cause
+    assert f"standby.{STANDBY}.{difference}" in altered.cause

@@ -14,6 +14,7 @@ from walproof.conform import (
     session,
     storage_graph,
     storage_machine,
+    streaming_graph,
     streaming_machine,
 )
 from walproof.conform.session import Suite
@@ -23,7 +24,7 @@ from walproof.tools import parallel
 from walproof.traces.checker import Checkers
 
 SUITES = [*storage_machine.SUITES, *streaming_machine.SUITES]
-GRAPHS = [*storage_graph.GRAPHS]
+GRAPHS = [*storage_graph.GRAPHS, *streaming_graph.GRAPHS]
 DEFAULT_EXAMPLES = 250
 
 

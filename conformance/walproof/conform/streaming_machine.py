@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from walproof.conform.probe import Command
 from walproof.conform.sectors import masks
 from walproof.conform.session import Session, Suite
-from walproof.conform.streaming_setup import CHECKPOINT, RECORD_BYTES, init_command
+from walproof.conform.streaming_setup import CHECKPOINT, EVERYTHING, RECORD_BYTES, init_command
 from walproof.traces.streaming import (
     LEVELS,
     STANDBY,
@@ -48,8 +48,14 @@ batch_sizes = st.sampled_from([_BUFFER_SIZE + 1, 2, 1])
 mostly = st.sampled_from([True, True, True, False])
 stages = st.sampled_from(_JOURNEY[::-1])
 faults = st.sampled_from([*_PRIMARY_FAULTS, "Disconnect", *_STANDBY_FAULTS])
+standby_faults = st.sampled_from(_STANDBY_FAULTS)
 fates = st.fixed_dictionaries(
-    {"keep": st.sampled_from([0, 0, 1, 2]), "rest": masks, "files": st.just(2**64 - 1) | masks}
+    {
+        "keep": st.sampled_from([0, 0, 0, 1, 2]),
+        # Losing only the first sector makes a hole.
+        "rest": st.just(EVERYTHING - 1) | masks,
+        "files": st.just(EVERYTHING) | masks,
+    }
 )
 settings = st.fixed_dictionaries(
     {
@@ -92,13 +98,14 @@ class StreamingMachine(RuleBasedStateMachine):
         self._insert(records)
         self._carry(stage, most)
 
-    @rule(records=inserts, most=batch_sizes, written=st.booleans())
-    def send_ahead(self, records: list[Insert], most: int, written: bool) -> None:
-        self._mend()
+    @rule(records=inserts, most=batch_sizes, written=st.booleans(), stage=stages)
+    def send_ahead(self, records: list[Insert], most: int, written: bool, stage: str) -> None:
+        self._catch_up()
         self._insert(records)
         if written:
             self.take("PrimaryWrite")
         self._carry(most=most, without=_ON_PRIMARY)
+        self._carry(stage, most)
 
     @rule(records=inserts, slow=st.sampled_from([*_ON_STANDBY, *_ON_PRIMARY, *_TO_STANDBY]))
     def overtake(self, records: list[Insert], slow: str) -> None:
@@ -108,21 +115,21 @@ class StreamingMachine(RuleBasedStateMachine):
         self._carry(without=(slow,))
         self._carry(without=(slow,))
 
-    @rule(records=inserts, stage=stages, fault=st.sampled_from(_STANDBY_FAULTS), fates=fates)
+    @rule(records=inserts, stage=stages, fault=standby_faults, fates=fates)
     def checkpoint(self, records: list[Insert], stage: str, fault: str, fates: Command) -> None:
         self._mend()
         self._insert(records)
         self._carry(stage)
         self._checkpoint()
         self._catch_up()
+        self._checkpoint()
         if self.take("Restartpoint"):
             self.take(fault, **fates)
 
-    @rule(records=inserts, stage=stages, slow=st.sampled_from(["SaveBound", *_JOURNEY[:-1]]))
+    @rule(records=inserts, stage=stages, slow=st.just("SaveBound") | stages)
     def shut_down(self, records: list[Insert], stage: str, slow: str) -> None:
-        self._catch_up()
-        self._insert(records)
-        self._carry(stage)
+        self._send_unflushed(records)
+        self._carry(stage, without=(slow,))
         self.take("BeginShutdown")
         self._insert(records[:1])
         self._carry(without=(slow,))
@@ -163,7 +170,7 @@ class StreamingMachine(RuleBasedStateMachine):
 
     @rule(
         lost=inserts,
-        kept=st.integers(0, 1),
+        kept=st.integers(0, 2),
         then=st.lists(st.sampled_from([*_ON_STANDBY, "SendReply", "Restartpoint"]), max_size=3),
         fault=st.sampled_from(["StandbyPowerLoss", *_STANDBY_FAULTS, "Disconnect"]),
         fates=fates,
@@ -191,7 +198,7 @@ class StreamingMachine(RuleBasedStateMachine):
     @rule(records=inserts, crash_first=st.booleans(), fates=fates)
     def tear_standby(self, records: list[Insert], crash_first: bool, fates: Command) -> None:
         self._catch_up()
-        self._insert([*records, (1, "on")])
+        self._insert([*records, (1, "on"), (2, "on"), (1, "on")][:5])
         self._carry("StandbyWrite")
         if crash_first:
             self.take("StandbyCrash")
@@ -199,11 +206,11 @@ class StreamingMachine(RuleBasedStateMachine):
         self.take("StandbyRestart")
         self._exhaust("Replay")
 
-    @rule(records=inserts, flushed=st.booleans(), fault=faults, again=faults, fates=fates)
+    @rule(records=inserts, flushed=st.booleans(), fault=faults, again=standby_faults, fates=fates)
     def fail_over(
         self, records: list[Insert], flushed: bool, fault: str, again: str, fates: Command
     ) -> None:
-        self._send_unflushed(records)
+        self._send_unflushed([(1, "on"), *records])
         if flushed:
             self._carry(without=_TO_STANDBY)
         self.take("BeginPromotion")
@@ -291,4 +298,4 @@ def _suite(protocol: Protocol, weight: float) -> Suite:
     return Suite(name, STREAMING, constants, StreamingMachine, weight=weight, rules_in_a_run=12)
 
 
-SUITES = [_suite("flush_first", 0.06), _suite("staged", 0.08), _suite("overlapped", 0.14)]
+SUITES = [_suite("flush_first", 0.1), _suite("staged", 0.12), _suite("overlapped", 0.3)]

@@ -6,6 +6,8 @@ from walproof.traces.streaming import StreamingConstants
 RECORD_BYTES = 36
 # The content by which the probe knows a checkpoint record. The others are rows.
 CHECKPOINT = 3
+# The mask with which all survives a power loss.
+EVERYTHING = 2**64 - 1
 
 
 def init_command(constants: StreamingConstants, rig: Command) -> Command:

@@ -137,7 +137,6 @@ STREAMING = Kind(
         "RemoveOldWal": {"redo": int},
         "Connect": {"asksEarly": bool},
         "SendWal": {"most": int},
-        "InsertOnNewTimeline": {"content": int},
         **{action: {} for action in _WITHOUT_PARAMETERS.split()},
     },
 )
