@@ -69,6 +69,12 @@ def _standby_step(action: str, before: State, after: State) -> Line | None:
     match action:
         case "Clone":
             return Line(_STANDBY, f"is copied from a primary with {after['origin']['mode']}")
+        case "StandbyRestart":
+            found = records(after["standby"][_STANDBY]["wal"])
+            return Line(_STANDBY, "restarts", f"pg_wal holds {found}")
+        case "BeginPromotion":
+            line = streaming.describe(action, before, after)
+            return line and line._replace(actor=_STANDBY)
         case "StoreSyncDataDirectory":
             return Line("", "")
         case "ReplayRecord":

@@ -1,0 +1,111 @@
+"""The published table of pairs says what the models check, and their timelines tell why."""
+
+import itertools
+import re
+
+import pytest
+
+from walproof import paths
+from walproof.models import config, manifest
+
+MODES = ("off", "full_pages", "double_writes", "atomic_writes")
+PROTOCOLS = ("staged", "overlapped")
+# The table's columns: the standby's mode, and whether its device writes a page whole.
+STANDBYS = [*((mode, mode == "atomic_writes") for mode in MODES), ("atomic_writes", False)]
+BOUNDS = {"WithinBounds", "OneMessage", "FlushIfAwaited", "AllThatIsRemovable"}
+SAFETY = {
+    "NoTornPageServed",
+    "NoStalePageServed",
+    "StandbyIsConsistent",
+    "WalBeforeData",
+    "RecoverySucceeds",
+    "DiskIsFlushedOnPrimary",
+    "MinRecoveryWithinBound",
+    "SpecsAgree",
+}
+
+PAGE = (paths.MODELS.parent / "docs" / "standby-protection.md").read_text()
+MODELS = manifest.load(paths.MODELS / "pairs")
+
+
+def rows(heading):
+    """The body of the first table under a heading."""
+    section = PAGE.partition(f"# {heading}\n")[2]
+    table = re.search(r"(^\|.*\n)+", section, re.M)[0]
+    return [[cell.strip(" `*") for cell in row.split("|")[1:-1]] for row in table.splitlines()]
+
+
+def values(model, constant):
+    value = re.search(rf"\b{constant} = (\{{.*?\}}|\S+)", model.config.read_text())[1]
+    return set(re.findall(r"\w+", value))
+
+
+def evidence(model):
+    """What a model's expected outcome says of each pair that it covers."""
+    replaced = set(re.findall(r"<- (?:\[\w+\] )?(\w+)", model.config.read_text())) - BOUNDS
+    checked = set(config.invariants(model.config))
+    if model.entry.expected == "violated":
+        one_pair = len(values(model, "PrimaryModes")) == len(values(model, "Modes")) == 1
+        if one_pair and model.entry.property == "NoTornPageServed":
+            return {(): "tears", ("ReplayAnything",): "tears unless refused"}.get(tuple(replaced))
+    elif not replaced and checked >= SAFETY and "StandbyPowerLoss" in model.entry.uses:
+        if "NeverRefuses" in checked:
+            return "holds"
+        if "NoPageChanges" in checked:
+            return "holds by refusing"
+    return None
+
+
+@pytest.mark.parametrize(
+    ("protocol", "primary", "standby"), list(itertools.product(PROTOCOLS, MODES, STANDBYS)), ids=str
+)
+def test_each_cell_has_its_evidence_and_none_against_it(protocol, primary, standby):
+    mode, atomic = standby
+    header, _, *body = rows("Which pairs are safe")
+    column = STANDBYS.index(standby) + 1
+    assert header[column].startswith(mode)
+    verdict = {row[0]: row for row in body}[primary][column]
+    found = {
+        evidence(model)
+        for model in MODELS
+        if values(model, "Protocol") == {protocol}
+        and primary in values(model, "PrimaryModes")
+        and mode in values(model, "Modes")
+        and values(model, "AtomicPages") == {str(atomic).upper()}
+    }
+    needed = {
+        "safe": {"holds"},
+        "refused": {"holds by refusing", "tears unless refused"},
+        "unsafe": {"tears"},
+    }
+    assert found - {None} == needed[verdict]
+
+
+def test_the_published_bounds_and_counts_are_the_models():
+    published = {f"pair-{row[0]}": row[3:] for row in rows("What was checked")[2:]}
+    bounds = ("MaxChanges", "MaxCheckpoints", "MaxFaults", "MaxPrimaryFaults")
+    holding = [model for model in MODELS if model.entry.expected == "holds"]
+    assert published.keys() == {model.entry.name for model in holding}
+    for model in holding:
+        *numbers, _, tier, states = published[model.entry.name]
+        assert [{number} for number in numbers] == [values(model, bound) for bound in bounds]
+        assert (tier, states) == (model.entry.tier, f"{model.entry.distinct_states:,}")
+
+
+STORIES = {
+    "witness-pair-overlapped-repair": (
+        "no page image.*ahead of flush position 0.*syncs pg_wal.*primary +flushes.*applies record"
+        ".*loses power +page A is torn.*restores page A from its copy.*applies record"
+    ),
+    "rule-pair-refuse-at-redo": (
+        "primary with double_writes.*starts with full_pages.*applies record.*page A is torn"
+        ".*starts with double_writes.*torn, and redo needs it"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STORIES)
+def test_timeline(walproof, name):
+    done = walproof("check", name)
+    assert done.returncode == 0
+    assert re.search(STORIES[name], done.stdout, re.S), done.stdout
