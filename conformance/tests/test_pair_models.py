@@ -48,7 +48,7 @@ def evidence(model):
         one_pair = len(values(model, "PrimaryModes")) == len(values(model, "Modes")) == 1
         if one_pair and model.entry.property == "NoTornPageServed":
             return {(): "tears", ("ReplayAnything",): "tears unless refused"}.get(tuple(replaced))
-    elif not replaced and checked >= SAFETY and "StandbyPowerLoss" in model.entry.uses:
+    elif not replaced and checked >= SAFETY and "StandbyPowerLoss" not in model.may_be_idle:
         if "NeverRefuses" in checked:
             return "holds"
         if "NoPageChanges" in checked:
