@@ -125,7 +125,8 @@ WaitForWALToBecomeAvailable ==
     /\ standby' = [standby EXCEPT !.source = "fallback"]
     /\ UNCHANGED <<primary, sender, receiver, copies, acknowledged>>
 
-\* The page that the reader wants next.  It is past a first half that has no second.
+\* The page that the reader wants next.  It is past a first half that has no second, even one past
+\* Limit: the mends hold back the replay of a record in pg_wal, and not its reading.
 RecPtr ==
     IF /\ Replayed + 1 \in FirstHalves /\ Intact(Replayed + 1)
        /\ At(standby.wal, Replayed + 2) = Hole
@@ -135,6 +136,7 @@ RecPtr ==
 StreamStart == SegmentStart(RecPtr)
 
 \* With StartReplication, which refuses a start past the flush position, and WalReceiverMain.
+\* Left out: the first call after a start sets flushedUpto to StreamStart.
 RequestXLogStreaming ==
     /\ ReadsFiles /\ ~CanReplay
     /\ primary.state = "running" /\ StreamStart <= primary.flushed

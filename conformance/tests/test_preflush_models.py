@@ -78,6 +78,28 @@ STORIES_AS_POSTED = {
         "the new timeline branches off at 1",
         "the primary has flushed record 1b; the promoted standby has applied record 1a",
     ],
+    "preflush-straddle-skips-segment": STORIES["preflush-straddle-skips-segment"],
+    "preflush-cascade-retry": [
+        "sets the cascading walsender's needreload",
+        "reads again after the reload, and sends records 2a, 3a the primary has not flushed",
+    ],
+    "preflush-spliced-wal": [
+        "pg_wal keeps record 2a, with a hole at 1",
+        "pg_wal now holds records 1b, 2a",
+        "applied records 1b, 2a",
+    ],
+}
+
+# What those need changed in their configs. The constraint keeps out the faults of an applied tail.
+NO_TAIL_APPLIED = {"CHECK_DEADLOCK": "CONSTRAINT AppliedIsFlushedOnPrimary CHECK_DEADLOCK"}
+BOUNDS_AS_POSTED = {
+    "preflush-straddle-skips-segment": NO_TAIL_APPLIED,
+    "preflush-cascade-retry": {
+        **NO_TAIL_APPLIED,
+        "MaxPosition = 2": "MaxPosition = 3",
+        "SegmentSize = 1": "SegmentSize = 2",
+    },
+    "preflush-spliced-wal": {'"disconnect"': '"standby power loss"'},
 }
 
 
@@ -129,6 +151,9 @@ def test_counterexample_tells_its_story(name):
 @pytest.mark.parametrize("name", STORIES_AS_POSTED)
 def test_fault_is_no_artefact_of_the_mends(name, tmp_path):
     text = MODELS[name].config.read_text()
+    for old, new in BOUNDS_AS_POSTED.get(name, {}).items():
+        assert old in text
+        text = text.replace(old, new)
     as_posted = tmp_path / "as-posted.cfg"
     as_posted.write_text(re.sub(rf"\b({'|'.join(DECISIONS)}) <- \w+", "", text))
     assert as_posted.read_text() != text
