@@ -154,7 +154,7 @@ def test_too_many_connections_and_a_second_standby_are_turned_away(new_pair):
     with contextlib.ExitStack() as stack:
         clients = [stack.enter_context(Client(pair.primary.port)) for _ in range(129)]
         assert clients[128].answer() == "error there are 128 connections already"
-        assert clients[0].ask("stream") == "ok"
+        assert clients[0].run("stream").isdigit()
         assert clients[1].ask("stream") == "error another standby is connected"
         assert clients[127].ask("checkpoint") == "ok"
 
@@ -288,7 +288,7 @@ def test_bad_messages_to_a_standby(new_pair, protocol):
             peer.settimeout(SECONDS_TO_WAIT)
             with peer.makefile("rb") as incoming:
                 assert incoming.readline() == b"stream\n"
-                peer.sendall(b"ok\n")
+                peer.sendall(b"ok 1\n")
                 assert incoming.read(35)[9] == REQUEST
             return peer
 

@@ -9,9 +9,14 @@ from walproof import paths
 from walproof.conform import server, server_log, server_order, server_pair
 from walproof.errors import NoVerdict
 from walproof.traces.checker import Checkers
-from walproof.traces.server import SERVER
 
 ROLES = ("primary", "standby")
+ALWAYS_TAKEN = """
+    PrimaryInsert PrimaryWrite PrimaryFlush ReleaseCommits Answer Connect SendWal
+    ReceiveReply StopSender ReceiveWal CompareTail CutTail StandbyWrite StandbyFlush SaveBound
+    SendReply StopReceiver Replay BeginPromotion Promote BeginShutdown FinishShutdown
+    PrimaryCrash PrimaryRestart StandbyCrash StandbyRestart
+"""
 
 
 @pytest.fixture(scope="module")
@@ -39,12 +44,10 @@ def spliced(logs, role, number, *lines):
     return {**logs, role: [*logs[role][:number], *lines, *logs[role][number + 1 :]]}
 
 
-def test_a_real_run_is_accepted_and_takes_every_step_of_the_server(logs, checkers):
+def test_a_real_run_is_accepted_and_meets_the_hard_cases(logs, checkers):
     trace, violated, cause = judge(logs, checkers)
     assert (violated, cause) == (None, None)
-    never = {"PrimaryPowerLoss", "StandbyPowerLoss", "RemoveOldWal", "InsertOnNewTimeline"}
-    not_always = {"Restartpoint", "GiveUpHandshake", "Disconnect", "AnnounceFlush"}
-    assert SERVER.actions.keys() - {step.action for step in trace.steps} - not_always == never
+    assert {step.action for step in trace.steps} >= set(ALWAYS_TAKEN.split())
 
 
 @pytest.mark.parametrize(

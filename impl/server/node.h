@@ -40,8 +40,8 @@ typedef struct server_node {
 
     int link_wakeup;
     bool link_is_asleep;
-    uint16_t link_port; /* the standby's end of the connection, which names it in a trace */
-    bool inserting;     /* a client is, and will trace that itself */
+    uint32_t link_id; /* names the latest connection in the traces of both sides */
+    bool inserting;   /* a client is, and will trace that itself */
     FILE *trace;
 } server_node;
 

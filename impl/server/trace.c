@@ -156,7 +156,7 @@ static void write_step(server_node *node, const char *name, const wp_waiter *ans
     if (!out)
         return;
     emit(out, "{\"step\":\"%s\"", name);
-    emit_number(out, "port", node->link_port);
+    emit_number(out, "connection", node->link_id);
     if (node->is_standby)
         emit_standby(out, &node->standby);
     else

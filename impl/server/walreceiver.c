@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "node.h"
+#include "words.h"
 
 #define FIRST_PAUSE_MILLISECONDS 10
 #define LONGEST_PAUSE_MILLISECONDS 1000
@@ -63,29 +64,28 @@ static bool stream(server_node *node, int socket)
     return accepted;
 }
 
-static wp_status ask_to_stream(int socket, patience limit)
+static wp_status ask_to_stream(int socket, patience limit, uint32_t *id)
 {
     line_reader reader = {.socket = socket};
     char *line;
     WP_TRY(write_line(socket, "stream"));
     WP_TRY(read_line(&reader, limit, &line));
-    if (strcmp(line, "ok") != 0)
+    if (strncmp(line, "ok ", strlen("ok ")) != 0)
         return WP_FAIL(WP_REFUSED, "it answers \"%.200s\"", line);
     if (reader.start < reader.end)
         return WP_FAIL(WP_CORRUPT, "it sends more than \"ok\" before it is asked");
-    return WP_OK;
+    return parse_number("the connection's number", line + strlen("ok "), 0, UINT32_MAX, id);
 }
 
 /* WP_OK if it streamed for a time.  Unless it is no longer wanted, wp_error() has a cause. */
 static wp_status use_socket(server_node *node, int socket, patience limit)
 {
-    tcp_address own;
+    uint32_t id;
     wp_socket *shared;
-    WP_TRY(ask_to_stream(socket, limit));
-    WP_TRY(tcp_local_address(socket, &own));
+    WP_TRY(ask_to_stream(socket, limit, &id));
     WP_TRY(share_socket(socket, &shared));
     enter(node);
-    node->link_port = own.port;
+    node->link_id = id;
     wp_status status =
         is_wanted(node) ? wp_step_connect_request(&node->standby, shared, true) : WP_WAIT;
     if (status == WP_WAIT)

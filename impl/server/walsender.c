@@ -1,4 +1,7 @@
 /* The thread of a connection that has asked to stream. */
+#include <errno.h>
+#include <sys/random.h>
+
 #include "node.h"
 
 bool send_what_is_ready(server_node *node)
@@ -9,7 +12,7 @@ bool send_what_is_ready(server_node *node)
     return taken(node, "AnnounceFlush", wp_step_announce_flush(&node->primary)) || sent;
 }
 
-static wp_status admit(server_node *node, int socket, const tcp_address *peer)
+static wp_status admit(server_node *node, int socket, uint32_t id)
 {
     wp_socket *shared;
     if (node->is_standby)
@@ -18,7 +21,7 @@ static wp_status admit(server_node *node, int socket, const tcp_address *peer)
         return WP_FAIL(WP_REFUSED, "no standby was cloned from this server");
     WP_TRY(share_socket(socket, &shared));
     if (wp_step_connect_admit(&node->primary, shared) == WP_OK) {
-        node->link_port = peer->port;
+        node->link_id = id;
         return WP_OK;
     }
     shared->close(shared);
@@ -49,11 +52,14 @@ static void stream(server_node *node, int socket, const tcp_address *peer)
 
 wp_status run_walsender(server_node *node, int socket, const tcp_address *peer)
 {
+    /* A port would not do as a name, as it soon comes round again. */
+    uint32_t id;
+    WP_TRY(wp_io(getentropy(&id, sizeof id) != 0 ? errno : 0, "draw", "a connection's number"));
     enter(node);
-    wp_status status = admit(node, socket, peer);
+    wp_status status = admit(node, socket, id);
     leave(node);
     WP_TRY(status);
-    status = write_line(socket, "ok");
+    status = write_line(socket, "ok %u", id);
     enter(node);
     if (status != WP_OK)
         wp_connection_fail(node->primary.connection, status);

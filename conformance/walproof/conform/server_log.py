@@ -57,8 +57,8 @@ class Message(_Logged, frozen=True):
 
 class Line(_Logged, frozen=True):
     step: str
-    # The standby's TCP port names the process's latest connection, on both sides.
-    port: int
+    # The process's latest connection, by a number that both sides know.
+    connection: int
     primary: Primary | None = None
     standby: Standby | None = None
     message: Message | None = None

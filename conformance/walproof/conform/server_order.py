@@ -50,12 +50,12 @@ def _check_nothing_is_lost(log: Sequence[Line]) -> None:
 class _Merger:
     def __init__(self, primary: Sequence[Line], standby: Sequence[Line]) -> None:
         self._primary, self._standby = deque(primary), deque(standby)
-        self._accepted = {line.port for line in primary if line.step == "ConnectAccept"}
+        self._accepted = {line.connection for line in primary if line.step == "ConnectAccept"}
         self._connected: set[int] = set()
         self._ended: set[int] = set()
         self._in_flight: Counter[tuple[int, str]] = Counter()
         self._traffic_left = Counter(
-            line.port for line in (*primary, *standby) if line.step in _SENDS | _READS
+            line.connection for line in (*primary, *standby) if line.step in _SENDS | _READS
         )
 
     def events(self) -> Iterator[Event]:
@@ -69,29 +69,29 @@ class _Merger:
                 raise NoVerdict(f"the traces fit no order: nothing logged can have led to {steps}")
 
     def _awaits_accept(self, line: Line) -> bool:
-        return line.step in _AFTER_REQUEST and line.port in self._accepted - self._connected
+        return line.step in _AFTER_REQUEST and line.connection in self._accepted - self._connected
 
     def _ends_connection(self, line: Line) -> bool:
-        return line.step in _STOPS | _EXITS and line.port in self._connected - self._ended
+        return line.step in _STOPS | _EXITS and line.connection in self._connected - self._ended
 
     def _is_ready(self, line: Line) -> bool:
         if line.step in ("ConnectAccept", "ConnectFinish") or self._awaits_accept(line):
             return False
         if line.step in _READS:
-            return self._in_flight[line.port, _READS[line.step]] > 0
-        return not self._ends_connection(line) or self._traffic_left[line.port] == 0
+            return self._in_flight[line.connection, _READS[line.step]] > 0
+        return not self._ends_connection(line) or self._traffic_left[line.connection] == 0
 
     def _meet(self) -> bool:
         return (
             bool(self._primary and self._standby)
             and self._primary[0].step == "ConnectAccept"
-            and self._primary[0].port == self._standby[0].port
+            and self._primary[0].connection == self._standby[0].connection
             and self._awaits_accept(self._standby[0])
         )
 
     def _connect(self) -> Event:
         accept = self._primary.popleft()
-        self._connected.add(accept.port)
+        self._connected.add(accept.connection)
         # The standby may have stopped before it read the answer.
         if self._standby[0].step != "ConnectFinish":
             return Event("Connect", (accept,))
@@ -99,13 +99,13 @@ class _Merger:
 
     def _place(self, line: Line) -> Iterator[Event]:
         if way := _SENDS.get(line.step) or _READS.get(line.step):
-            self._in_flight[line.port, way] += 1 if line.step in _SENDS else -1
-            self._traffic_left[line.port] -= 1
+            self._in_flight[line.connection, way] += 1 if line.step in _SENDS else -1
+            self._traffic_left[line.connection] -= 1
         if self._ends_connection(line):
-            self._ended.add(line.port)
+            self._ended.add(line.connection)
             if line.step in _STOPS:
                 yield Event("Disconnect")
-        if line.step in _STOPS and line.port not in self._accepted:
+        if line.step in _STOPS and line.connection not in self._accepted:
             yield Event("GiveUpHandshake", (line,))
         else:
             # A crash is logged before it happens, so its line does not show what it leaves.

@@ -36,13 +36,13 @@ class Translator:
     def __init__(self, primary_log: Sequence[Line]) -> None:
         self._contents: dict[Frame, int] = {}
         # A standby hears of positions past its own WAL. They are those of its connection's primary.
-        last = {line.port: line.primary for line in primary_log if line.primary}
-        self._upstream = {port: _Ruler(_wal(primary)) for port, primary in last.items()}
+        last = {line.connection: line.primary for line in primary_log if line.primary}
+        self._upstream = {connection: _Ruler(_wal(primary)) for connection, primary in last.items()}
 
     def step(self, event: Event) -> Step[Any]:
         parts: dict[str, Any] = {}
         for line in event.lines:
-            upstream = self._upstream.get(line.port, _Ruler(()))
+            upstream = self._upstream.get(line.connection, _Ruler(()))
             if line.primary:
                 parts["primary"] = (self._primary(line.primary),)
             if line.standby:
