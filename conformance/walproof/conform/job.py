@@ -1,4 +1,4 @@
-"""Runs the state machines, the state-graph replays and, on request, the mutants."""
+"""Runs the state machines, the state-graph replays, the server and, on request, the mutants."""
 
 import shlex
 import time
@@ -11,6 +11,8 @@ from walproof.conform import (
     graph,
     mutants,
     probe,
+    server,
+    server_pair,
     session,
     storage_graph,
     storage_machine,
@@ -62,6 +64,11 @@ def run(
     for model in GRAPHS:
         program = programs[model.kind.name]
         tasks[model.name] = partial(graph.replay, model, program, out, repeat, tlc_jar)
+    threaded = server_pair.build(impl)
+    for protocol in server.PROTOCOLS:
+        tasks[f"server-{protocol}"] = partial(
+            server.check, protocol, threaded, out, repeat, tlc_jar
+        )
     results = parallel.side_by_side(lambda name: _attempt(name, tasks[name]), tasks)
     if with_mutants:
         results += mutants.run(SUITES, impl, out, seed, tlc_jar, f"{repeat} --mutants")
