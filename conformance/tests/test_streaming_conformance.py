@@ -14,24 +14,10 @@ from walproof.traces.streaming import LEVELS, STANDBY, STREAMING
 SUITES = {suite.name: suite for suite in streaming_machine.SUITES}
 MUTANTS = {mutant.name: mutant for mutant in mutants.load() if mutant.suite in SUITES}
 HOLE = 0
-
-TAIL_ACTIONS = {"CompareTail", "CutTail", "SaveBound"}
+OFTEN = 5
+# What a suite must meet by itself.
 EARLY_CASES = {"early WAL lost", "other record at a lost position", "small send held back"}
-TAIL_CASES = {
-    "cut after a match",
-    "cut of several records",
-    "power loss before a cut is synced",
-    "cut record comes back",
-    "promotion with a tail",
-    "acknowledged commit in the tail",
-    "restart with a tail",
-}
-# The actions that a protocol lacks, and the cases that it cannot meet.
-ABSENT = {
-    "flush_first": (TAIL_ACTIONS | {"AnnounceFlush"}, EARLY_CASES | TAIL_CASES),
-    "staged": (TAIL_ACTIONS, TAIL_CASES),
-    "overlapped": (set(), set()),
-}
+NEEDED = {"flush_first": set(), "staged": EARLY_CASES, "overlapped": EARLY_CASES | {"hole"}}
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +34,7 @@ class Watched(session.Session):
         self.met = Counter()
 
     def begin(self, command):
-        self.lost = {}
+        self.lost, self.matched = {}, False
         super().begin(command)
 
     def take(self, action, **command):
@@ -85,6 +71,7 @@ class Watched(session.Session):
         is_fault = action in ("PrimaryCrash", "PrimaryPowerLoss")
         lost = dict(list(enumerate(held, 1))[len(after.primary.wal) :]) if is_fault else {}
         self.lost |= lost
+        self.matched = action == "CompareTail" or (self.matched and action != "Connect")
         replayed = action == "Replay" and new.applied[-1]
         has_tail = self.suite.constants.protocol == "overlapped" and new.bound < len(new.wal)
         loses_power = action == "StandbyPowerLoss"
@@ -100,7 +87,7 @@ class Watched(session.Session):
             "restart with a tail": action == "StandbyRestart" and has_tail,
             "restart during promotion": action == "StandbyRestart"
             and after.promotion.node != "none",
-            "cut after a match": action == "CutTail" and receiver.written > old.bound,
+            "cut after a match": action == "CutTail" and self.matched,
             "cut of several records": action == "CutTail" and len(old.wal) - len(new.wal) > 1,
             "power loss before a cut is synced": loses_power and len(old.synced) > len(old.wal),
             "cut record comes back": loses_power and len(new.wal) > len(old.wal),
@@ -117,14 +104,17 @@ def explore(suite, impl, checkers, seed=0):
         return runs, session.explore(runs, seed, job.DEFAULT_EXAMPLES, shrink=False)
 
 
-@pytest.mark.parametrize("name", SUITES)
-def test_the_default_run_takes_every_action_and_often_meets_the_hard_cases(name, checkers):
-    runs, failure = explore(SUITES[name], paths.IMPL, checkers)
-    actions, cases = ABSENT[SUITES[name].constants.protocol]
+def test_the_default_run_takes_every_action_and_often_meets_the_hard_cases(checkers):
+    taken, met = Counter(), Counter()
+    for suite in SUITES.values():
+        runs, failure = explore(suite, paths.IMPL, checkers)
+        assert failure is None
+        assert all(runs.met[case] for case in NEEDED[suite.constants.protocol])
+        taken.update(runs.taken)
+        met.update(runs.met)
 
-    assert failure is None
-    assert {action for action in STREAMING.actions if runs.taken[action] < 3} == actions
-    assert {case for case, count in runs.met.items() if count < 3} == cases
+    assert [action for action in STREAMING.actions if taken[action] < OFTEN] == []
+    assert [case for case, count in met.items() if count < OFTEN] == []
 
 
 @pytest.mark.parametrize("name", MUTANTS)

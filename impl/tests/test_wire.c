@@ -68,16 +68,20 @@ static void fields_out_of_range_are_refused(void)
         {WP_MESSAGE_REPLY, .report = {1, 2, 0, 0}},
         {WP_MESSAGE_REPLY, .report = {2, 2, 2, 1}},
         {WP_MESSAGE_REPLY, .report = {2, 1, 0, 2}},
-        {WP_MESSAGE_REQUEST, .buffer_size = 1, .protocol = WP_OVERLAPPED + 1},
         {WP_MESSAGE_ERROR, .tail = (const uint8_t *)"a\nb", .tail_size = 3},
     };
     wp_message read;
     for (size_t i = 0; i < sizeof messages / sizeof *messages; i++)
         CHECK(failed_with(wp_message_decode(bytes, encode(messages[i]), &read), WP_CORRUPT,
                           "out of range"));
-    for (size_t field = 12; field < 14; field++) {
-        size_t size = encode((wp_message){.kind = WP_MESSAGE_ACCEPT});
-        bytes[WP_MESSAGE_HEADER_SIZE + field] = 9;
+    /* The protocols asked for and agreed, and the mode. */
+    const struct {
+        wp_message_kind kind;
+        size_t offset;
+    } fields[] = {{WP_MESSAGE_REQUEST, 24}, {WP_MESSAGE_ACCEPT, 12}, {WP_MESSAGE_ACCEPT, 13}};
+    for (size_t i = 0; i < sizeof fields / sizeof *fields; i++) {
+        size_t size = encode((wp_message){fields[i].kind, .buffer_size = 1});
+        bytes[WP_MESSAGE_HEADER_SIZE + fields[i].offset] = 9;
         wp_seal(bytes, size);
         CHECK(failed_with(wp_message_decode(bytes, size, &read), WP_CORRUPT, "out of range"));
     }

@@ -19,12 +19,12 @@ from walproof.traces.streaming import (
     StreamingConstants,
     StreamingState,
 )
+from walproof.traces.values import Argument
 
 Insert = tuple[int, str]
+Ending = tuple[list[Insert], bool, str, str, Command]
 
 _BUFFER_SIZE = 3
-# TLC's time for a step grows with the WAL, so a run goes on with a new pair from here.
-_LONGEST_WAL = 24
 
 # What a record goes through, from the primary's WAL buffer until its commit returns.
 _ON_PRIMARY = ("PrimaryWrite", "PrimaryFlush")
@@ -57,6 +57,7 @@ fates = st.fixed_dictionaries(
         "files": st.just(EVERYTHING) | masks,
     }
 )
+endings = st.tuples(inserts, st.booleans(), faults, standby_faults, fates)
 settings = st.fixed_dictionaries(
     {
         "standbySegmentBytes": st.sampled_from([RECORD_BYTES, 50, 100, 4096]),
@@ -73,17 +74,32 @@ class StreamingMachine(RuleBasedStateMachine):
         super().__init__()
         assert isinstance(session.suite.constants, StreamingConstants)
         self.session, self.constants = session, session.suite.constants
-        self.take = session.take
+        self.ending: Ending | None = None
+
+    def take(self, action: str, **command: Argument) -> bool:
+        try:
+            return self.session.take(action, **command)
+        except Exception:
+            self.ending = None
+            raise
 
     @property
     def state(self) -> StreamingState:
         state: StreamingState = self.session.state
         return state
 
-    @initialize(rig=settings, early=mostly)
-    def create(self, rig: Command, early: bool) -> None:
-        self.rig = rig
-        self._begin(early)
+    @initialize(rig=settings, early=mostly, new=st.booleans(), ending=endings)
+    def create(self, rig: Command, early: bool, new: bool, ending: Ending) -> None:
+        """A pair that is not new has recycled segments on both sides."""
+        self.session.begin(init_command(self.constants, rig))
+        self.ending = ending
+        self.take("Connect", asksEarly=early)
+        if not new:
+            self._insert([(1, "none"), (2, "none")])
+            self._carry()
+            self._checkpoint()
+            self._carry()
+            self.take("Restartpoint")
 
     # ---- Work ----
 
@@ -115,6 +131,14 @@ class StreamingMachine(RuleBasedStateMachine):
         self._carry(without=(slow,))
         self._carry(without=(slow,))
 
+    @rule(ahead=st.booleans())
+    def commit_at_each_level(self, ahead: bool) -> None:
+        self._catch_up()
+        self._insert([(1, level) for level in LEVELS[-_BUFFER_SIZE:]])
+        if ahead:
+            self._hurry(without=_ON_PRIMARY)
+        self._hurry()
+
     @rule(records=inserts, stage=stages, fault=standby_faults, fates=fates)
     def checkpoint(self, records: list[Insert], stage: str, fault: str, fates: Command) -> None:
         self._mend()
@@ -124,7 +148,7 @@ class StreamingMachine(RuleBasedStateMachine):
         self._catch_up()
         self._checkpoint()
         if self.take("Restartpoint"):
-            self.take(fault, **fates)
+            self._tear(records, fault, fates)
 
     @rule(records=inserts, stage=stages, slow=st.just("SaveBound") | stages)
     def shut_down(self, records: list[Insert], stage: str, slow: str) -> None:
@@ -132,6 +156,7 @@ class StreamingMachine(RuleBasedStateMachine):
         self._carry(stage, without=(slow,))
         self.take("BeginShutdown")
         self._insert(records[:1])
+        self.take("FinishShutdown")
         self._carry(without=(slow,))
         if not self.take("FinishShutdown"):
             self._carry()
@@ -165,25 +190,27 @@ class StreamingMachine(RuleBasedStateMachine):
         self.take(fault, **fates)
         self._mend(early)
         self._insert(others)
+        self._hurry()
         self._carry()
-        self._carry()
+
+    @rule(lost=inserts, kept=st.integers(0, 2), fates=fates)
+    def lose_power_in_cut(self, lost: list[Insert], kept: int, fates: Command) -> None:
+        self._cut(lost, kept)
+        self.take("StandbyPowerLoss", **fates)
+        self._catch_up()
 
     @rule(
         lost=inserts,
         kept=st.integers(0, 2),
-        then=st.lists(st.sampled_from([*_ON_STANDBY, "SendReply", "Restartpoint"]), max_size=3),
-        fault=st.sampled_from(["StandbyPowerLoss", *_STANDBY_FAULTS, "Disconnect"]),
+        then=st.lists(st.sampled_from([*_ON_STANDBY, "Restartpoint"]), max_size=3),
+        fault=faults,
         fates=fates,
     )
     def interrupt_cut(
         self, lost: list[Insert], kept: int, then: list[str], fault: str, fates: Command
     ) -> None:
-        self._send_unflushed([*lost, *lost][:4])
-        self.take("PrimaryWrite")
-        self.take("PrimaryPowerLoss", keep=kept)
-        self._mend()
-        self._carry("CutTail")
-        for action in ("StandbyWrite", *then):
+        self._cut(lost, kept)
+        for action in then:
             self.take(action)
         self.take(fault, **fates)
         self._catch_up()
@@ -195,19 +222,17 @@ class StreamingMachine(RuleBasedStateMachine):
             self.take(action, content=CHECKPOINT, level="none")
         self.take("PrimaryPowerLoss", **fates)
 
-    @rule(records=inserts, crash_first=st.booleans(), fates=fates)
-    def tear_standby(self, records: list[Insert], crash_first: bool, fates: Command) -> None:
+    @rule(records=inserts, fault=standby_faults, fates=fates)
+    def tear_standby(self, records: list[Insert], fault: str, fates: Command) -> None:
         self._catch_up()
-        self._insert([*records, (1, "on"), (2, "on"), (1, "on")][:5])
-        self._carry("StandbyWrite")
-        if crash_first:
-            self.take("StandbyCrash")
-        self.take("StandbyPowerLoss", **fates)
-        self.take("StandbyRestart")
-        self._exhaust("Replay")
+        self._tear(records, fault, fates)
 
-    @rule(records=inserts, flushed=st.booleans(), fault=faults, again=standby_faults, fates=fates)
-    def fail_over(
+    def teardown(self) -> None:
+        """A promotion is for good, so it is how each run ends."""
+        if self.ending:
+            self._fail_over(*self.ending)
+
+    def _fail_over(
         self, records: list[Insert], flushed: bool, fault: str, again: str, fates: Command
     ) -> None:
         self._send_unflushed([(1, "on"), *records])
@@ -223,32 +248,33 @@ class StreamingMachine(RuleBasedStateMachine):
         while not self.take("Promote") and self.take("Replay"):
             pass
         self.take("Connect", asksEarly=True)
-        self._begin()
 
     # ---- Ways to get on ----
-
-    def _begin(self, early: bool = True) -> None:
-        self.session.begin(init_command(self.constants, self.rig))
-        self.take("Connect", asksEarly=early)
 
     def _insert(self, records: list[Insert]) -> None:
         for content, level in records:
             self.take("PrimaryInsert", content=content, level=level)
 
-    def _exhaust(self, action: str, most: int = _BUFFER_SIZE) -> None:
-        while self.take(action, most=most):
+    def _exhaust(self, action: str, most: int = _BUFFER_SIZE) -> bool:
+        """Whether it was taken at all."""
+        taken = self.take(action, most=most)
+        while taken and action in _REPEATED and self.take(action, most=most):
             pass
+        return taken
 
     def _carry(
         self, last: str = _JOURNEY[-1], most: int = _BUFFER_SIZE, without: tuple[str, ...] = ()
     ) -> None:
         for action in _JOURNEY[: _JOURNEY.index(last) + 1]:
-            if action in without:
-                continue
-            if action in _REPEATED:
+            if action not in without:
                 self._exhaust(action, most)
-            else:
-                self.take(action)
+
+    def _hurry(self, last: str = "Replay", without: tuple[str, ...] = ()) -> None:
+        """After each step, tries those that would tell of it."""
+        for action in _JOURNEY[: _JOURNEY.index(last) + 1]:
+            if action not in without and self._exhaust(action):
+                for telling in ("SaveBound", *_BACK):
+                    self.take(telling)
 
     def _catch_up(self) -> None:
         self._mend()
@@ -261,6 +287,25 @@ class StreamingMachine(RuleBasedStateMachine):
         self._insert(records)
         self._carry(without=_ON_PRIMARY)
 
+    def _tear(self, records: list[Insert], fault: str, fates: Command) -> None:
+        """The standby fails with WAL unsynced. Power goes too, at once or while it is down."""
+        self._insert((records * 5)[:5])
+        self._carry("StandbyWrite")
+        self.take(fault, **fates)
+        if fault == "StandbyCrash":
+            self.take("StandbyPowerLoss", **fates)
+        self.take("StandbyRestart")
+        self._exhaust("Replay")
+
+    def _cut(self, lost: list[Insert], kept: int) -> None:
+        """The primary keeps only `kept` of the records that it has sent ahead."""
+        self._send_unflushed((lost * _BUFFER_SIZE)[:_BUFFER_SIZE])
+        self.take("PrimaryWrite")
+        self.take("PrimaryPowerLoss", keep=kept)
+        self._mend()
+        self._hurry("CutTail")
+        self.take("StandbyWrite")
+
     def _checkpoint(self) -> None:
         for action in _ON_PRIMARY:
             self.take(action)
@@ -270,8 +315,6 @@ class StreamingMachine(RuleBasedStateMachine):
                 self.take(action, redo=redo)
 
     def _mend(self, early: bool = True) -> None:
-        if len(self.state.primary.wal) > _LONGEST_WAL:
-            self._begin(early)
         if self.state.primary.state == "stopping":
             self.take("Disconnect")
             for action in (*_ON_PRIMARY, "StopSender", "StopReceiver", "Connect", "FinishShutdown"):
@@ -295,7 +338,7 @@ def _suite(protocol: Protocol, weight: float) -> Suite:
         segment_size=2,
     )
     name = f"streaming-{protocol.replace('_', '-')}"
-    return Suite(name, STREAMING, constants, StreamingMachine, weight=weight, rules_in_a_run=12)
+    return Suite(name, STREAMING, constants, StreamingMachine, weight=weight, rules_in_a_run=4)
 
 
-SUITES = [_suite("flush_first", 0.1), _suite("staged", 0.12), _suite("overlapped", 0.3)]
+SUITES = [_suite("flush_first", 0.2), _suite("staged", 0.2), _suite("overlapped", 0.5)]
