@@ -126,7 +126,7 @@ def test_a_message_that_nobody_sent_gives_no_verdict():
         order("ConnectAccept", "ConnectFinish ReceiveWal")
 
 
-def test_an_engine_that_acknowledges_before_its_flush_is_rejected(tmp_path):
+def test_an_engine_that_acknowledges_before_its_flush_is_rejected(tmp_path, walproof):
     engine = tmp_path / "engine"
     for part in ("include", "src"):
         shutil.copytree(paths.IMPL / part, engine / part)
@@ -138,4 +138,9 @@ def test_an_engine_that_acknowledges_before_its_flush_is_rejected(tmp_path):
     result = server.check("staged", server_pair.build(engine), tmp_path, "walproof conform")
     assert (result.outcome, result.property) == ("violated", "ConformsToSpec")
     assert result.timeline[-1].does == "takes ReleaseCommits"
-    assert (tmp_path / "failures" / "server-staged" / "primary.trace").is_file()
+    saved = tmp_path / "failures" / "server-staged"
+    assert (saved / "primary.trace").is_file()
+
+    again = walproof("trace", "check", saved / "merged.ndjson", results=True)
+    assert (again.returncode, again.results[0]["steps"]) == (1, result.steps)
+    assert "takes PrimaryInsert" in walproof("trace", "show", saved / "merged.ndjson").stdout

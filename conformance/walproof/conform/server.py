@@ -15,8 +15,8 @@ from walproof.conform.server_log import Line
 from walproof.conform.server_pair import Pair, Server
 from walproof.conform.server_pieces import Translator
 from walproof.errors import NoVerdict
-from walproof.results import Event, Result
-from walproof.traces import story
+from walproof.results import Result
+from walproof.traces import file, story
 from walproof.traces.checker import Checkers
 from walproof.traces.server import SERVER, ServerConstants
 from walproof.traces.streaming import LEVELS, Protocol
@@ -53,8 +53,9 @@ def check(
         # Threads may not interleave the same way again, so the evidence is kept.
         saved = out / "failures" / name
         saved.mkdir(parents=True, exist_ok=True)
-        for file in (*Path(scratch).glob("*.trace"), *Path(scratch).glob("*.log")):
-            shutil.copy(file, saved)
+        for log in (*Path(scratch).glob("*.trace"), *Path(scratch).glob("*.log")):
+            shutil.copy(log, saved)
+        file.write(saved / "merged.ndjson", trace)
     return Result(
         name=name,
         outcome="violated",
@@ -62,7 +63,7 @@ def check(
         seconds=seconds,
         steps=steps,
         cause=cause,
-        timeline=_last_steps(trace),
+        timeline=story.timeline(trace, mismatch=violated == story.CONFORMS)[-_STEPS_TOLD:],
         saved=str(saved),
         repeat=repeat,
     )
@@ -175,12 +176,3 @@ def judge(
         if verdict.violated:
             return trace, ", ".join(sorted(verdict.violated)), None
     return trace, None, None
-
-
-def _last_steps(trace: Trace) -> tuple[Event, ...]:
-    events = []
-    for number, step in list(enumerate(trace.steps))[1:][-_STEPS_TOLD:]:
-        sides = [side for side in ("primary", "standby") if getattr(step.state, side)]
-        actor = "both" if len(sides) > 1 else sides[0] if sides else "fault"
-        events.append(Event(number, actor, f"takes {story.call(step)}"))
-    return tuple(events)

@@ -1,6 +1,7 @@
 """The specs that a trace may name."""
 
+from walproof.traces.server import SERVER
 from walproof.traces.storage import STORAGE
 from walproof.traces.streaming import STREAMING
 
-KINDS = {kind.name: kind for kind in (STORAGE, STREAMING)}
+KINDS = {kind.name: kind for kind in (STORAGE, STREAMING, SERVER)}
