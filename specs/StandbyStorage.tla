@@ -52,6 +52,7 @@ Decoded(pieces, table) == [lsn \in DOMAIN pieces |-> table[pieces[lsn]]]
 RedoIsAllowed(lsn) == wal[lsn].kind # "checkpoint" => MayReplay(mode, ModeAt(lsn))
 
 \* MarkBufferDirtyHint: a standby cannot log the image that a write of hints would need.
+\* wal_log_hints, which keeps the page clean without checksums too, is taken to be off.
 HintDirtiesPage == ~Checksums
 
 PrimaryNeedsImage(page) == OnPrimary!NeedsImage(page)
@@ -216,6 +217,10 @@ SendReply == Stream!SendReply(S) /\ OnlyStreaming
 StopReceiver == Stream!StopReceiver(S) /\ OnlyStreaming
 StandbyRestart == Stream!StandbyRestart(S) /\ OnlyStreaming
 
+\* Promotion waits for the walreceiver to stop.  Without this step only a fault could stop it, and
+\* a model with one fault would never tear a page after promotion.
+Disconnect == Stream!Disconnect(S) /\ OnlyStreaming
+
 \* The startup process starts the walreceiver and looks for the trigger, so both come after repair.
 Connect == InRedo /\ Stream!Connecting(S) /\ OnlyStreaming
 BeginPromotion == InRedo /\ Stream!BeginPromotion(S) /\ OnlyStreaming
@@ -247,7 +252,7 @@ PairNext ==
     \/ PrimaryCrash \/ PrimaryPowerLoss \/ PrimaryRestart
     \/ Connect \/ SendWal \/ AnnounceFlush \/ ReceiveReply \/ StopSender
     \/ ReceiveWal \/ CompareTail \/ CutTail \/ StandbyWrite \/ StandbyFlush \/ SaveBound
-    \/ SendReply \/ StopReceiver
+    \/ SendReply \/ Disconnect \/ StopReceiver
     \/ Clone \/ StandbyPowerLoss \/ StandbyCrash \/ StandbyRestart \/ StartStandby
     \/ StoreSyncDataDirectory \/ StoreRepairPages \/ StoreSyncRepairs \/ StoreClearCopies
     \/ ReplayRecord \/ StandbyHint \/ StoreEvictPage

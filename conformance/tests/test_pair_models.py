@@ -40,6 +40,12 @@ def values(model, constant):
     return set(re.findall(r"\w+", value))
 
 
+def is_unhindered(model):
+    """Whether power may fail at any step, also after a promotion that no fault has led to."""
+    needed = {"StandbyPowerLoss", "Disconnect", "EndRecovery"}
+    return "CONSTRAINT" not in model.config.read_text() and not needed & model.may_be_idle
+
+
 def evidence(model):
     """What a model's expected outcome says of each pair that it covers."""
     replaced = set(re.findall(r"<- (?:\[\w+\] )?(\w+)", model.config.read_text())) - BOUNDS
@@ -48,7 +54,7 @@ def evidence(model):
         one_pair = len(values(model, "PrimaryModes")) == len(values(model, "Modes")) == 1
         if one_pair and model.entry.property == "NoTornPageServed":
             return {(): "tears", ("ReplayAnything",): "tears unless refused"}.get(tuple(replaced))
-    elif not replaced and checked >= SAFETY and "StandbyPowerLoss" not in model.may_be_idle:
+    elif not replaced and checked >= SAFETY and is_unhindered(model):
         if "NeverRefuses" in checked:
             return "holds"
         if "NoPageChanges" in checked:
@@ -96,6 +102,11 @@ STORIES = {
     "witness-pair-overlapped-repair": (
         "no page image.*ahead of flush position 0.*syncs pg_wal.*primary +flushes.*applies record"
         ".*loses power +page A is torn.*restores page A from its copy.*applies record"
+    ),
+    "witness-pair-tear-after-promotion": "is promoted.*page A is torn.*restores the image.*opens",
+    "pair-images-just-turned-on": (
+        "primary with off.*restarts with full_pages.*applies record 2b: a checkpoint"
+        ".*page A is torn.*torn, and redo needs it"
     ),
     "rule-pair-refuse-at-redo": (
         "primary with double_writes.*starts with full_pages.*applies record.*page A is torn"

@@ -32,6 +32,20 @@ InLockstep ==
 
 FaultsOnlyOnceRefused == faults' > faults => Refuses /\ acknowledged # {}
 
+\* The primary has gone from off to full_pages, and the standby has replayed all that it logged.
+FaultsOnlyOnceImagesAreOn ==
+    faults' > faults => origin.mode = "full_pages" /\ InRedo /\ replayed = Len(primary.wal)
+                        /\ origin.owes = "nothing"
+
+FaultsOnlyOncePromoted == faults' > faults => ~control.standby
+
+\* ---- A procedure, for a model that must hold ----
+
+\* Images are turned on, and the standby is at no risk until a restartpoint has recorded that.
+FaultsOnlyPastTheSwitch ==
+    /\ origin'.mode # origin.mode => origin'.mode = "full_pages"
+    /\ faults' > faults => control.mode = "full_pages" /\ control.checkpoint > 0
+
 \* ---- Witnesses: each denies that something happens, so TLC shows how it does ----
 
 NeverServesAfterFault ==
