@@ -152,11 +152,24 @@ def test_too_many_connections_and_a_second_standby_are_turned_away(new_pair):
     pair = new_pair()
     pair.primary.start()
     with contextlib.ExitStack() as stack:
-        clients = [stack.enter_context(Client(pair.primary.port)) for _ in range(129)]
-        assert clients[128].answer() == "error there are 128 connections already"
+        clients = [stack.enter_context(Client(pair.primary.port)) for _ in range(137)]
+        # The last eight places are only for a standby.
+        assert clients[136].answer() == "error there are 128 connections already"
+        assert clients[128].ask("status") == "error there are 128 connections already"
         assert clients[0].run("stream").isdigit()
         assert clients[1].ask("stream") == "error another standby is connected"
         assert clients[127].ask("checkpoint") == "ok"
+
+
+def test_commits_that_wait_for_the_standby_do_not_keep_it_out(new_pair):
+    pair = new_pair()
+    pair.primary.start()
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(Client(pair.primary.port)) for _ in range(128)]
+        for block, client in enumerate(clients):
+            client.send(f"put on {block} 0 waits")
+        pair.standby.start()
+        assert all(client.answer().startswith("ok ") for client in clients)
 
 
 # ---- A mock peer ----
@@ -258,8 +271,8 @@ def test_bad_messages_to_a_standby(new_pair, protocol):
     standby.wait_for(link="stopped", replayed=end, checkpoint=end)
     before = files(standby.folder)
 
-    def frame(kind=2, at=end):
-        payload = struct.pack("<BBHII", kind, 0, 0, 1, 5) + b"new"
+    def frame(kind=2, at=end, flag=0, body=b"new"):
+        payload = struct.pack("<BBHII", kind, flag, 0, 1, 5) + body
         return sealed(struct.pack("<IQ", 16 + len(payload), at) + payload)
 
     def wal(frames, start=end, flush=None):
@@ -267,11 +280,14 @@ def test_bad_messages_to_a_standby(new_pair, protocol):
 
     accept = identity(standby.folder) + bytes([PROTOCOLS.index(protocol), 1])
     hello = message(ACCEPT, accept)
+    checkpoint = frame(kind=6, flag=1, body=struct.pack("<Q", 1 << 40))
     cases = [
         *[(hello + sent, cause) for sent, cause in spoiled(WAL, wal(frame()))],
         (hello + message(WAL, wal(frame()[:-1] + b"?")), f"record at {end} fails its CRC"),
         (hello + message(WAL, wal(frame()[:-1])), "ends in the middle of a WAL record"),
         (hello + message(WAL, wal(frame(kind=99))), "WAL record is malformed"),
+        (hello + message(WAL, wal(frame(kind=1, flag=1))), "page image is malformed"),
+        (hello + message(WAL, wal(checkpoint)), "redo point is past its record"),
         (hello + message(WAL, wal(frame(at=end + 8), end + 8)), "the stream goes on at"),
         (hello + message(WAL, wal(frame(), flush=1)), "flush position goes back"),
         (hello + message(WAL, wal(b""), size=20000), "can never fit the standby's buffer"),

@@ -8,6 +8,10 @@
 #include "commands.h"
 
 #define MAX_CLIENTS 128
+/* Only a standby may stay in one.  Commits that wait for it could otherwise keep it out for ever.
+ */
+#define SPARE_PLACES 8
+#define PLACES (MAX_CLIENTS + SPARE_PLACES)
 #define PAUSE_MILLISECONDS 100
 
 typedef struct {
@@ -18,14 +22,27 @@ typedef struct {
     tcp_address peer;
 } client;
 
-static client clients[MAX_CLIENTS];
+static client clients[PLACES];
+
+static wp_status too_many(void)
+{
+    return WP_FAIL(WP_REFUSED, "there are %d connections already", MAX_CLIENTS);
+}
+
+static wp_status next_line(client *self, line_reader *reader, char **line)
+{
+    if (self < clients + MAX_CLIENTS)
+        return read_line(reader, (patience){NO_DESCRIPTOR, FOR_EVER}, line);
+    wp_status status = read_line(reader, (patience){NO_DESCRIPTOR, HANDSHAKE_MILLISECONDS}, line);
+    return status == WP_OK && strcmp(*line, "stream") == 0 ? WP_OK : too_many();
+}
 
 static wp_status converse(client *self)
 {
     line_reader reader = {.socket = self->socket};
     char *line, answer[MAX_LINE_SIZE];
     for (;;) {
-        WP_TRY(read_line(&reader, (patience){NO_DESCRIPTOR, FOR_EVER}, &line));
+        WP_TRY(next_line(self, &reader, &line));
         if (strcmp(line, "stream") == 0)
             break;
         wp_status status = run_command(self->node, line, answer);
@@ -70,14 +87,14 @@ static void reap(client *place)
 static wp_status start_client(server_node *node, int socket, const tcp_address *peer)
 {
     client *place = NULL;
-    for (client *each = clients; each < clients + MAX_CLIENTS; each++) {
+    for (client *each = clients; each < clients + PLACES; each++) {
         if (each->node && each->finished)
             reap(each);
         if (!each->node && !place)
             place = each;
     }
     if (!place)
-        return WP_FAIL(WP_REFUSED, "there are %d connections already", MAX_CLIENTS);
+        return too_many();
     *place = (client){.node = node, .socket = socket, .peer = *peer};
     int error = pthread_create(&place->thread, NULL, serve, place);
     if (error != 0)
@@ -102,7 +119,7 @@ void accept_client(server_node *node, int listener)
 
 void end_clients(void)
 {
-    for (client *each = clients; each < clients + MAX_CLIENTS; each++) {
+    for (client *each = clients; each < clients + PLACES; each++) {
         if (!each->node)
             continue;
         /* This fails only if the connection has ended already. */

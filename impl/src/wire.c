@@ -1,6 +1,8 @@
 #include "wire.h"
 
 #include "crc32c.h"
+#include "image.h"
+#include "page.h"
 #include "record.h"
 #include "wal.h"
 
@@ -82,17 +84,29 @@ wp_status wp_header_decode(const uint8_t *bytes, wp_message *message, size_t *si
 }
 
 /* A record that redo cannot decode would stop every later start, so it must not reach the disk. */
+static wp_status check_record(const uint8_t *frame, size_t size, wp_lsn start)
+{
+    wp_record record;
+    uint8_t page[WP_PAGE_SIZE];
+    WP_TRY(wp_record_decode(frame + WP_FRAME_HEADER_SIZE, size - WP_FRAME_HEADER_SIZE, &record));
+    /* Its restartpoint would remove WAL that is yet to be replayed. */
+    if (record.kind == WP_RECORD_CHECKPOINT && record.redo > start)
+        return WP_FAIL(WP_CORRUPT, "a checkpoint's redo point is past its record");
+    if (record.has_image && !(wp_image_unpack(record.change.bytes, record.change.size, page) &&
+                              wp_page_is_valid(page, record.change.page, false)))
+        return WP_FAIL(WP_CORRUPT, "a WAL record's page image is malformed");
+    return WP_OK;
+}
+
 static wp_status check_wal(const wp_message *message)
 {
     size_t whole;
-    wp_record record;
     WP_TRY(wp_check_frames(message->tail, message->tail_size, message->start, &whole));
     if (whole < message->tail_size)
         return WP_FAIL(WP_CORRUPT, "a message ends in the middle of a WAL record");
     for (size_t at = 0, size; at < whole; at += size) {
         size = wp_load32(message->tail + at + 4);
-        WP_TRY(wp_record_decode(message->tail + at + WP_FRAME_HEADER_SIZE,
-                                size - WP_FRAME_HEADER_SIZE, &record));
+        WP_TRY(check_record(message->tail + at, size, message->start + at));
     }
     return WP_OK;
 }
