@@ -17,7 +17,7 @@ test: lint
 	$(MAKE) --no-print-directory -s -j $(CORES) -C impl test
 	$(BIN)/walproof check
 	$(BIN)/walproof conform --mutants
-	$(BIN)/pytest -n $(CORES)
+	$(BIN)/pytest -n $(CORES) --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

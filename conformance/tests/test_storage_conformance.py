@@ -1,10 +1,12 @@
+import json
 import re
 import subprocess
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
-from walproof import paths
+from walproof import cli, paths
 from walproof.conform import (
     graph,
     job,
@@ -27,12 +29,16 @@ def engine_with(name, folder):
     return folder
 
 
-def test_an_engine_without_its_doublewrite_fsync_is_rejected(walproof, tmp_path):
+def test_an_engine_without_its_doublewrite_fsync_is_rejected(walproof, tmp_path, monkeypatch):
     engine = engine_with("no-doublewrite-fsync", tmp_path / "my engine")
-    done = walproof("conform", "--impl", engine, "--examples", 20, results=True)
-    result = next(result for result in done.results if result["name"] == "conform-storage")
+    # The other suites and the replays would only take time.
+    monkeypatch.setattr(job, "SUITES", [suite for suite in job.SUITES if suite.name == "storage"])
+    monkeypatch.setattr(job, "GRAPHS", [])
+    options = ["--impl", str(engine), "--examples", "20", "--out", str(tmp_path), "--format=json"]
+    done = CliRunner().invoke(cli.app, ["conform", *options])
+    result, *_ = json.loads(done.stdout)["results"]
 
-    assert done.returncode == 1
+    assert (done.exit_code, result["name"]) == (1, "conform-storage")
     assert (result["outcome"], result["property"]) == ("violated", "ConformsToSpec")
     assert re.match(rf"step {result['steps']}, SyncCopies\(by=\w+\):", result["cause"])
     assert re.search(r"copies\[1\]\.durable\.page: expected \d, actual 0", result["cause"])

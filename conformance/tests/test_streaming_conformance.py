@@ -117,8 +117,8 @@ def test_the_default_run_takes_every_action_and_often_meets_the_hard_cases(check
     assert [case for case, count in met.items() if count < OFTEN] == []
 
 
-@pytest.mark.parametrize("name", MUTANTS)
-def test_the_default_run_rejects_each_mutant(name, checkers, tmp_path):
+@pytest.mark.parametrize("name", ["tail-dropped-on-reconnect", "promotion-stops-at-bound"])
+def test_the_default_run_rejects_the_tempting_fixes(name, checkers, tmp_path):
     mutants.plant(MUTANTS[name], paths.IMPL, tmp_path)
     _, failure = explore(SUITES[MUTANTS[name].suite], tmp_path, checkers)
     assert failure and failure.violated == "ConformsToSpec"

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from walproof.tools import children
@@ -17,9 +17,15 @@ def cores() -> int:
 
 def side_by_side(job: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
     with ThreadPoolExecutor(cores()) as pool:
+        futures = []
         try:
-            return list(pool.map(job, items))
+            for item in items:
+                futures.append(pool.submit(job, item))
+            return [future.result() for future in futures]
         except BaseException:
-            pool.shutdown(wait=False, cancel_futures=True)
-            children.kill_all()
+            running = {future for future in futures if not future.cancel()}
+            # A job that is between two children would start the next one.
+            while running:
+                children.kill_all()
+                running = wait(running, 0.05).not_done
             raise
