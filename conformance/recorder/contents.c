@@ -1,6 +1,7 @@
 /* The calls that change a file's bytes or size, and those that sync them. */
 #include "recorder.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
@@ -192,6 +193,11 @@ static int run_sync(int (*sync_call)(int), int fd, bool whole_file_system)
         return sync_call(fd);
     uint64_t begin = record_alone(
         (struct record){.kind = RECORD_SYNC_BEGIN, .file = whole_file_system ? 0 : file});
+    if (!whole_file_system && claim_sync_failure(file)) {
+        record_alone((struct record){.kind = RECORD_SYNC_FAILED, .offset = begin});
+        errno = EIO;
+        return -1;
+    }
     int result = sync_call(fd);
     if (result == 0)
         record_alone((struct record){.kind = RECORD_SYNC_END, .offset = begin});

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,6 +62,17 @@ __attribute__((constructor)) static void configure(void)
 bool recording(void)
 {
     return folder[0] != '\0';
+}
+
+bool claim_sync_failure(uint64_t file)
+{
+    char request[PATH_MAX + 32];
+    int saved = errno;
+
+    snprintf(request, sizeof request, "%s.fail-%" PRIu64, journal_path, file);
+    bool claimed = syscall(SYS_unlinkat, AT_FDCWD, request, 0) == 0;
+    errno = saved;
+    return claimed;
 }
 
 static bool lies_in_folder(int fd)

@@ -4,6 +4,8 @@
  *   WALPROOF_FOLDER    the folder, as an absolute path without symbolic links
  *   WALPROOF_JOURNAL   the journal, which must exist and begin with JOURNAL_HEADER
  *
+ * A file JOURNAL.fail-INODE makes the next sync of that inode fail with EIO, and is removed.
+ *
  * Invariants:
  *  1. A change is made and journalled under one lock, so the journal's order is the real one.
  *  2. A sync runs outside the lock, between two records. It covers only what precedes the first.
@@ -38,7 +40,8 @@ enum record_kind {
     RECORD_RENAME,     /* from folder into the folder `file`; the payload is old, NUL, new */
     RECORD_SYNC_BEGIN, /* file, or 0 for every file */
     RECORD_SYNC_END,   /* offset is where the journal has its SYNC_BEGIN, or its O_SYNC WRITE */
-    RECORD_UNSEEN      /* the payload says what */
+    RECORD_UNSEEN,     /* the payload says what */
+    RECORD_SYNC_FAILED /* offset is where the journal has its SYNC_BEGIN */
 };
 
 /* In the machine's byte order, and followed by `length` bytes of payload. */
@@ -76,6 +79,9 @@ struct entry {
 struct entry watched_entry(int at, const char *path);
 
 bool recording(void);
+
+/* True for one caller only, if this file's next sync has been asked to fail. */
+bool claim_sync_failure(uint64_t file);
 
 #define EXPORT __attribute__((visibility("default")))
 

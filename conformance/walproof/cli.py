@@ -148,6 +148,21 @@ def pg(
 
 
 @app.command()
+def replay(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A failure that `pg` saved.")],
+    bin_dir: Annotated[
+        Path | None, typer.Option("--bin", metavar="DIR", help="A build in place of the saved one.")
+    ] = None,
+    out: Out = DEFAULT_OUT,
+    style: Style = Format.text,
+) -> None:
+    """Have PostgreSQL recover a saved crash image again."""
+    from walproof.pg import replay
+
+    _finish(_run("replay", out, lambda: replay.run(folder, bin_dir)), style)
+
+
+@app.command()
 def report(out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
     """Sum up the latest results in --out."""
     _finish(store.load(out), style, full=False)

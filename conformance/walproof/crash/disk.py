@@ -5,7 +5,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from walproof.crash.history import ROOT, Create, History, Move, Name, Resize, Step, Sync, Write
+from walproof.crash.history import (
+    ROOT,
+    Create,
+    FailedSync,
+    History,
+    Move,
+    Name,
+    Resize,
+    Step,
+    Sync,
+    Write,
+)
 from walproof.crash.image import Image, Loss, read
 from walproof.errors import NoVerdict
 
@@ -19,7 +30,7 @@ def everything_survives(_step: Step, sectors: int) -> Sequence[bool]:
 
 def check_replay(history: History, folder: Path) -> None:
     """A journal that does not reproduce its folder has missed I/O, and so proves nothing."""
-    disk = Disk(history)
+    disk = Disk(history.without_syncs())
     disk.advance(len(history.steps))
     if paths := disk.crash(everything_survives).differences(read(folder)):
         more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
@@ -67,6 +78,11 @@ class _File:
             settled += 1
         del self.unsynced[:settled]
 
+    def drop(self, covers: range) -> list[Loss]:
+        dropped = {c.step for c in self.unsynced if c.data and not c.synced and c.step in covers}
+        self.unsynced = [change for change in self.unsynced if change.step not in dropped]
+        return [Loss(step, (False,)) for step in dropped]
+
 
 class Disk:
     def __init__(self, history: History, sector: int = 512) -> None:
@@ -76,6 +92,7 @@ class Disk:
         self._files = {file: _File(content) for file, content in history.start.contents.items()}
         self._durable_names: dict[Name, int | None] = dict(history.start.names)
         self._unsynced_names: list[_Naming] = []
+        self._dropped: list[Loss] = []
 
     def advance(self, point: int) -> None:
         """Plays on until `point` steps have been taken."""
@@ -84,6 +101,9 @@ class Disk:
         for number in range(self._point, point):
             self._take(number, self._steps[number])
         self._point = point
+
+    def sync_everything(self) -> None:
+        self._sync(Sync(0, ROOT, "", range(self._point), everything=True))
 
     def crash(self, survival: Survival) -> Image:
         """What a power loss now leaves. The disk itself is unchanged, and can play on."""
@@ -109,6 +129,7 @@ class Disk:
                 else:
                     image.folders.append(prefix + name)
                     to_visit.append((file, f"{prefix}{name}/"))
+        image.losses.extend(self._dropped)
         image.losses.sort(key=lambda loss: loss.step)
         return image
 
@@ -129,6 +150,8 @@ class Disk:
                 self._unsynced_names.append(_Naming(number, names))
             case Sync():
                 self._sync(step)
+            case FailedSync() if step.file in self._files:
+                self._dropped += self._files[step.file].drop(step.covers)
 
     def _write(self, number: int, write: Write) -> None:
         file = self._files[write.file]

@@ -59,6 +59,13 @@ class Sync(Step):
     everything: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class FailedSync(Step):
+    """A sync fails, and the kernel drops the file's writes in `covers`. Its cache keeps them."""
+
+    covers: range
+
+
 @dataclass(frozen=True)
 class Snapshot:
     """A folder before its recording. Files and folders are numbered by their place in `paths`."""
@@ -78,6 +85,14 @@ class History:
     def steps_before(self, place: int) -> int:
         """How many steps had begun to be journalled when `journal.now` returned `place`."""
         return bisect.bisect_left(self.places, place)
+
+    def without_syncs(self) -> "History":
+        """The same steps as reads see them: no sync, good or failed, makes a difference."""
+        steps = [
+            Step(step.pid, step.file, step.path) if isinstance(step, Sync | FailedSync) else step
+            for step in self.steps
+        ]
+        return History(self.start, steps, self.places)
 
 
 def snapshot(folder: Path) -> Snapshot:
@@ -136,9 +151,11 @@ class _Resolver:
                 synced = self._inodes[record.file] if record.file else None
                 self._awaiting_sync[record.place] = synced, range(number)
                 return None
-            case Kind.SYNC_END:
+            case Kind.SYNC_END | Kind.SYNC_FAILED:
                 synced, covers = self._awaiting_sync.pop(record.offset)
                 file = ROOT if synced is None else synced
+                if record.kind is Kind.SYNC_FAILED:
+                    return FailedSync(record.pid, file, self._paths[file], covers)
                 return Sync(record.pid, file, self._paths[file], covers, synced is None)
             case Kind.UNSEEN:
                 what = bytes(record.payload).decode()

@@ -59,6 +59,26 @@ class Image:
         return sorted(files | (set(self.folders) ^ set(other.folders)))
 
 
+def unpack(archive: Path, top: str, point: int) -> Image:
+    """What `pack` wrote. Raises ValueError for a member that it would not have written."""
+    image = Image(point, [], {}, [])
+    with tarfile.open(archive, "r:gz") as tar:
+        for member in tar:
+            first, *rest = member.name.split("/")
+            path = "/".join(rest)
+            if (
+                first != top
+                or {"", ".", ".."} & set(rest)
+                or not (member.isdir() or member.isreg())
+            ):
+                raise ValueError(f"{member.name!r} is no file or folder in {top}")
+            if file := tar.extractfile(member):
+                image.files[path] = file.read()
+            elif path:
+                image.folders.append(path)
+    return image
+
+
 def read(folder: Path) -> Image:
     """A real folder, as it is now."""
     image = Image(0, [], {}, [])

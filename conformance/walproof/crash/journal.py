@@ -25,6 +25,7 @@ class Kind(IntEnum):
     SYNC_BEGIN = 8
     SYNC_END = 9
     UNSEEN = 10
+    SYNC_FAILED = 11
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,13 @@ def create(journal: Path) -> None:
 def now(journal: Path) -> int:
     """A place in the journal that follows every recorded call that has returned."""
     return journal.stat().st_size
+
+
+def fail_next_sync(journal: Path, file: Path) -> Path:
+    """Leaves a request for the recorder, which removes it on failing the file's next sync."""
+    request = journal.with_name(f"{journal.name}.fail-{file.stat().st_ino}")
+    request.touch()
+    return request
 
 
 def read(journal: Path) -> Iterator[Record]:

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from random import Random
 
 from walproof.crash.disk import Disk, Survival, everything_survives
@@ -16,10 +16,27 @@ def images(
 ) -> Iterator[Image]:
     """`count` crash images at points in `span`, in the order of time."""
     disk = Disk(history, sector)
-    styles = itertools.cycle([_tear, _lose, _by_file, _by_file])
+    styles = _styles()
     for point in crash_points(history, span, count, random):
         disk.advance(point)
         yield disk.crash(next(styles)(random))
+
+
+def copies(
+    history: History, span: range, count: int, random: Random, may_tear: Callable[[Step], bool]
+) -> Iterator[Image]:
+    """Copies of the folder made during `span`, each sector read at its own time."""
+    disk = Disk(history.without_syncs())
+    disk.advance(span.start)
+    disk.sync_everything()
+    disk.advance(span[-1])
+    for style in itertools.islice(_styles(), count):
+        fate = style(random)
+
+        def survival(step: Step, sectors: int, fate: Survival = fate) -> Sequence[bool]:
+            return (fate if may_tear(step) else everything_survives)(step, sectors)
+
+        yield disk.crash(survival)
 
 
 def crash_points(history: History, span: range, count: int, random: Random) -> list[int]:
@@ -41,6 +58,10 @@ def crash_points(history: History, span: range, count: int, random: Random) -> l
     rare = [random.choice(group) for group in itertools.islice(itertools.cycle(groups), count // 2)]
     anywhere = random.choices(list(itertools.chain(*groups)), k=count - len(rare) - 1)
     return sorted([*rare, *anywhere, span[-1]])
+
+
+def _styles() -> Iterator[Callable[[Random], Survival]]:
+    return itertools.cycle([_tear, _lose, _by_file, _by_file])
 
 
 def _lose(_random: Random) -> Survival:

@@ -24,7 +24,7 @@ def locate(bin_dir: Path | None) -> Path:
     if bin_dir is not None:
         if not os.access(bin_dir, os.F_OK):
             raise BadInput(f"--bin {bin_dir}: there is no such folder")
-        for program in ("initdb", "postgres"):
+        for program in ("initdb", "postgres", "pg_checksums"):
             if not shutil.which(program, path=bin_dir):
                 raise BadInput(f"--bin {bin_dir}: it holds no program named {program}")
         return bin_dir.resolve()

@@ -11,17 +11,26 @@ from random import Random
 import msgspec
 
 from walproof import progress
-from walproof.crash import sampling
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
-from walproof.pg import installation, recording, recovery, sandbox, saved, scenarios, search, story
+from walproof.pg import (
+    installation,
+    recording,
+    recovery,
+    sandbox,
+    saved,
+    scenarios,
+    search,
+    story,
+    trials,
+)
 from walproof.pg.installation import Installation
+from walproof.pg.recording import Recording
+from walproof.pg.recovery import Failure
 from walproof.pg.sandbox import Sandbox
 from walproof.pg.scenarios import Scenario
 from walproof.pg.settings import Settings, as_arguments, parse
 from walproof.results import Result
-
-IMAGES_PER_SCENARIO = 100
 
 
 def run(
@@ -77,35 +86,46 @@ class _Job:
 
     def _test(self, scenario: Scenario, label: str) -> Result:
         random = Random(f"{scenario.name} {self.seed}")
-        recorded = recording.record(
-            self.box, self.installed, self.cluster, scenario, self.settings, random
-        )
-        commits, steps = len(recorded.ledger.commits), len(recorded.span)
-        progress.say(f"{label}: recorded {commits:,} commits in {steps:,} I/O steps")
-        found = search.first_failure(
-            sampling.images(recorded.history, recorded.span, IMAGES_PER_SCENARIO, random),
-            functools.partial(recovery.recover, self.box, self.installed, recorded),
-            lambda count: progress.say(f"{label}: {count}/{IMAGES_PER_SCENARIO} crash images"),
-        )
-        if not found.failure:
-            return Result(
-                name=scenario.name,
-                outcome="holds" if found.judged == IMAGES_PER_SCENARIO else "inconclusive",
-                seconds=0,
-                crash_images=found.judged,
-                cause=found.doubt,
+        try:
+            first = recording.record(
+                self.box, self.installed, self.cluster, scenario, self.settings, random
             )
+        except recording.Refused as refusal:
+            cause = f"the server refuses to run without data checksums:\n{refusal}"
+            return Result(name=scenario.name, outcome="holds", seconds=0, cause=cause)
+        commits, steps = len(first.ledger.commits), len(first.span)
+        progress.say(f"{label}: recorded {commits:,} commits in {steps:,} I/O steps")
+        judged = 0
+        for recorded, images in trials.of(self.box, self.installed, first, random):
+            found = search.first_failure(
+                images,
+                functools.partial(recovery.recover, self.box, self.installed, recorded),
+                functools.partial(_show_progress, label, judged),
+            )
+            judged += found.judged
+            if found.failure:
+                return self._violated(recorded, found.failure, judged)
+            if found.doubt or not found.judged:
+                raise NoVerdict(found.doubt or "there was no crash image to recover")
+        return Result(name=scenario.name, outcome="holds", seconds=0, crash_images=judged)
+
+    def _violated(self, recorded: Recording, failure: Failure, judged: int) -> Result:
+        scenario = recorded.scenario
         folder = saved.new_folder(self.out, scenario.name)
         result = Result(
             name=scenario.name,
             outcome="violated",
             seconds=0,
-            property=found.failure.violation.property,
-            crash_images=found.judged,
-            cause=found.failure.violation.cause,
-            timeline=story.timeline(recorded, found.failure),
+            property=failure.violation.property,
+            crash_images=judged,
+            cause=failure.violation.cause,
+            timeline=story.timeline(recorded, failure),
             saved=str(folder),
             repeat=self._repeat(scenario),
         )
-        saved.save(folder, result, self.installed, recorded, found.failure)
+        saved.save(folder, result, self.installed, recorded, failure)
         return result
+
+
+def _show_progress(label: str, earlier: int, count: int) -> None:
+    progress.say(f"{label}: {earlier + count} crash images")

@@ -4,9 +4,10 @@ Each client changes only rows of its own, one transaction after another. So the 
 follows from how many commits of each client have survived, however the clients interleaved.
 """
 
+import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Property = Literal[
@@ -15,6 +16,15 @@ Property = Literal[
 
 # The rows that are there before any client starts carry this in place of a transaction's stamp.
 LOADED = 0
+
+
+@dataclass(frozen=True)
+class SideTable:
+    """A table that one transaction filled with the keys below `rows`. With no rows it is gone."""
+
+    name: str
+    stamp: int
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,8 @@ class Commit:
     # Points in the recording: one not after COMMIT was sent, one not before its reply came.
     sent: int
     acknowledged: int
+    # What it makes of a side table. Only one client touches those.
+    side: SideTable | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +47,7 @@ class Contents:
 
     commits: Sequence[int]
     items: Sequence[tuple[int, int]]
+    side: frozenset[SideTable] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -47,7 +60,7 @@ class Violation:
 
 @dataclass(frozen=True)
 class Ledger:
-    loaded_keys: range
+    loaded_keys: Sequence[int]
     # Each client's commits are in its own order.
     commits: Sequence[Commit]
 
@@ -60,7 +73,39 @@ class Ledger:
             counts = f"{len(lost)} of {len(acknowledged)} acknowledged commits"
             cause = f"{counts} missing; the first is transaction {first.stamp}"
             return Violation("AckedCommitsSurvive", cause, first)
-        return self._judge_commits(point, found.commits) or self._judge_items(point, found)
+        return (
+            self._judge_commits(point, found.commits)
+            or self._judge_items(point, found)
+            or self._judge_side_tables(point, found)
+        )
+
+    def after_power_loss(self, point: int) -> "Ledger":
+        """The same promises, at every point of a recording of the recovery."""
+        commits = [
+            replace(
+                commit, sent=-1, acknowledged=0 if commit.acknowledged <= point else sys.maxsize
+            )
+            for commit in self.commits
+            if commit.sent < point
+        ]
+        return Ledger(self.loaded_keys, commits)
+
+    def _judge_side_tables(self, point: int, found: Contents) -> Violation | None:
+        present = set(found.commits)
+        last = {c.side.name: c for c in self.commits if c.side and c.stamp in present}
+        wanted = {c.side for c in last.values() if c.side and c.side.rows}
+        if wanted == found.side:
+            return None
+        name = min(table.name for table in wanted ^ found.side)
+
+        def state(tables: Iterable[SideTable]) -> str:
+            parts = [f"{t.rows} rows of transaction {t.stamp}" for t in tables if t.name == name]
+            return " and ".join(sorted(parts)) or "nothing"
+
+        harmed = last.get(name)
+        lost = harmed and harmed.acknowledged <= point
+        cause = f"{name} holds {state(found.side)}, but should hold {state(wanted)}"
+        return Violation("AckedCommitsSurvive" if lost else "RecoveredIsPrefix", cause, harmed)
 
     def _judge_commits(self, point: int, stamps: Sequence[int]) -> Violation | None:
         present = Counter(stamps)

@@ -1,26 +1,30 @@
 """Prepares a cluster, and runs a scenario on it under the recorder."""
 
 import contextlib
-import functools
-import shutil
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from random import Random
 
 import psycopg
 
-from walproof.crash import disk, history, image, journal, recorder
+from walproof.crash import image
 from walproof.crash.history import History
 from walproof.crash.image import Image
 from walproof.errors import BadInput, NoVerdict
-from walproof.pg import tables, workload
+from walproof.pg import tables
 from walproof.pg.installation import Installation
 from walproof.pg.ledger import Ledger
 from walproof.pg.sandbox import Sandbox
 from walproof.pg.scenarios import Scenario
-from walproof.pg.server import Server, StartFailed
+from walproof.pg.server import LOCK_FILE, Server, StartFailed
 from walproof.pg.settings import Settings
+from walproof.pg.subject import Subject
+from walproof.pg.workload import Workload
+
+
+class Refused(Exception):
+    """The server will not run without data checksums. The message is its own."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,11 @@ class Recording:
     span: range
     ledger: Ledger
     glossary: Glossary
+    scenario: Scenario
+    # If a backup was made during `span`, its label.
+    backup: str | None = None
+    # Whether this is the recovery from an earlier power loss.
+    recovers: bool = False
 
 
 def prepare(sandbox: Sandbox, installation: Installation, settings: Settings) -> Image:
@@ -47,7 +56,11 @@ def prepare(sandbox: Sandbox, installation: Installation, settings: Settings) ->
     with sandbox.folder() as folder:
         server = Server(sandbox, installation, folder)
         server.initdb()
-        with _serving(server, {"fsync": "off", **settings}), server.connect() as connection:
+        with (
+            _blaming(server),
+            server.running({"fsync": "off", **settings}),
+            server.connect() as connection,
+        ):
             # The server takes any name with a dot for an extension's, and says nothing.
             known = {name for (name,) in connection.execute("SELECT lower(name) FROM pg_settings")}
             if unknown := [name for name in settings if "." in name and name not in known]:
@@ -57,6 +70,7 @@ def prepare(sandbox: Sandbox, installation: Installation, settings: Settings) ->
             for template in ("template0", "template1"):
                 connection.execute(f"ALTER DATABASE {template} IS_TEMPLATE false")
                 connection.execute(f"DROP DATABASE {template}")
+            server.shut_down()
         return image.read(server.data)
 
 
@@ -72,19 +86,23 @@ def record(
     with sandbox.folder() as folder:
         server = Server(sandbox, installation, folder)
         cluster.write(server.data, sandbox.owner)
-        start = history.snapshot(server.data)
-        journal_file = folder / "journal"
-        now = functools.partial(journal.now, journal_file)
-        with (
-            _serving(server, settings, _install_recorder(sandbox, server.data, journal_file)),
-            workload.connect(server, now, random) as work,
-        ):
-            began = now()
+        if not scenario.checksums:
+            status, said = server.pg_checksums("--disable", "--no-sync")
+            if status:
+                raise NoVerdict(f"pg_checksums could not turn checksums off:\n{said}")
+        with _blaming(server), Subject(sandbox, server, settings) as subject:
+            try:
+                subject.restart()
+            except StartFailed as error:
+                if not scenario.checksums and re.search("FATAL: .*checksum", str(error), re.S):
+                    raise Refused(str(error)) from error
+                raise
+            work = Workload(subject, random)
+            began = subject.now()
             scenario.drive(work)
-            ended = now()
+            ended = subject.now()
             glossary = _glossary(server)
-        recorded = history.load(start, journal_file)
-        disk.check_replay(recorded, server.data)
+            recorded = subject.finish()
     point = recorded.steps_before
     commits = [
         replace(commit, sent=point(commit.sent), acknowledged=point(commit.acknowledged))
@@ -92,8 +110,33 @@ def record(
     ]
     if not commits:
         raise NoVerdict("the scenario committed nothing")
+    label = None
+    if work.backup:
+        began, ended, label = work.backup.began, work.backup.ended, work.backup.label
     span = range(point(began), point(ended) + 1)
-    return Recording(settings, recorded, span, Ledger(tables.LOADED_KEYS, commits), glossary)
+    ledger = Ledger(tables.LOADED_KEYS, commits)
+    return Recording(settings, recorded, span, ledger, glossary, scenario, label)
+
+
+def record_recovery(
+    sandbox: Sandbox, installation: Installation, before: Recording, crashed: Image
+) -> Recording:
+    """The recovery of a crash image that is known to recover, and the clean shutdown after it."""
+    with sandbox.folder() as folder:
+        server = Server(sandbox, installation, folder)
+        crashed.write(server.data, sandbox.owner)
+        (server.data / LOCK_FILE).unlink(missing_ok=True)
+        with _blaming(server, NoVerdict), Subject(sandbox, server, before.settings) as subject:
+            subject.restart()
+            recorded = subject.finish()
+    return replace(
+        before,
+        history=recorded,
+        span=range(len(recorded.steps) + 1),
+        ledger=before.ledger.after_power_loss(crashed.point),
+        glossary=replace(before.glossary, processes={}),
+        recovers=True,
+    )
 
 
 def _glossary(server: Server) -> Glossary:
@@ -106,26 +149,13 @@ def _glossary(server: Server) -> Glossary:
         return Glossary(dict(processes.fetchall()), dict(relations.fetchall()), int(block_size))
 
 
-def _install_recorder(sandbox: Sandbox, data: Path, journal_file: Path) -> dict[str, str]:
-    # The cache may be closed to the server's user.
-    library = shutil.copyfile(recorder.build(), journal_file.with_name("recorder.so"))
-    journal.create(journal_file)
-    sandbox.give(library)
-    sandbox.give(journal_file)
-    return recorder.environment(library, data, journal_file)
-
-
 @contextlib.contextmanager
-def _serving(
-    server: Server, settings: Settings, environment: Mapping[str, str] | None = None
-) -> Iterator[None]:
-    """A server that meets no power loss, so that no failure of it is a verdict."""
+def _blaming(server: Server, if_it_will_not_start: type[Exception] = BadInput) -> Iterator[None]:
+    """For a server that meets no power loss, so that no failure of it is a verdict."""
     try:
-        with server.running(settings, environment):
-            yield
-            server.shut_down()
+        yield
     except StartFailed as error:
-        blame = NoVerdict if server.lacked_resources() else BadInput
+        blame = NoVerdict if server.lacked_resources() else if_it_will_not_start
         raise blame(f"the server will not start:\n{error}") from error
     except psycopg.Error as error:
         said = server.complaint() if error.sqlstate is None else error

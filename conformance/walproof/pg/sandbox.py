@@ -4,6 +4,7 @@ import contextlib
 import os
 import pwd
 import re
+import resource
 import shutil
 import signal
 import subprocess
@@ -171,7 +172,7 @@ def within(work: Callable[[Sandbox], Answer]) -> Answer:
     cancelled = threading.Event()
 
     def work_and_clean_up() -> Answer:
-        with _without_pg_variables():
+        with _without_pg_variables(), _without_core_dumps():
             sandbox = Sandbox(cancelled)
             try:
                 return work(sandbox)
@@ -216,3 +217,14 @@ def _without_pg_variables() -> Iterator[None]:
         yield
     finally:
         os.environ.update(hidden)
+
+
+@contextlib.contextmanager
+def _without_core_dumps() -> Iterator[None]:
+    """A PANIC would write one into the data folder, behind the recorder's back."""
+    limits = resource.getrlimit(resource.RLIMIT_CORE)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_CORE, limits)

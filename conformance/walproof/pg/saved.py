@@ -1,18 +1,39 @@
-"""Keeps a failure: an account fit for a mailing list, the server's log, and the crash image."""
+"""A saved failure: an account fit for a mailing list, the server's log, and all that repeats it."""
 
 import itertools
 import shlex
+import tarfile
 import textwrap
+import zlib
 from pathlib import Path
 
+import msgspec
+
+from walproof.crash import image
+from walproof.crash.image import Image
+from walproof.errors import BadInput
+from walproof.pg import recovery, settings
 from walproof.pg.installation import Installation
 from walproof.pg.recording import Recording
-from walproof.pg.recovery import Failure
+from walproof.pg.recovery import Case, Failure
 from walproof.pg.server import LOCK_FILE
-from walproof.pg.settings import as_arguments
 from walproof.results import Result
 
 VERSION = 1
+_TOP = "data"
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class Saved(_Versioned):
+    """case.json"""
+
+    scenario: str
+    bin: str
+    point: int
+    case: Case
 
 
 def new_folder(out: Path, name: str) -> Path:
@@ -42,10 +63,10 @@ def save(
         f"{result.property} is violated in the scenario {result.name}.",
         "",
         f"Server:    PostgreSQL {installation.version}",
-        f"Settings:  {shlex.join(as_arguments(recording.settings))}",
+        f"Settings:  {shlex.join(settings.as_arguments(recording.settings))}",
         "",
-        "The server's I/O was recorded, and a power loss was simulated in which only unsynced",
-        "writes were lost or torn. These steps bear on the outcome:",
+        _how(recording),
+        "These steps bear on the outcome:",
         "",
         *events,
         "",
@@ -54,8 +75,42 @@ def save(
         "image.tar.gz is the data folder as the power loss left it; remove its",
         f"{LOCK_FILE} before starting a server on it. server.log is the log of its recovery.",
         "",
-        f"Repeat with: {result.repeat}",
+        "Recover this image again with: walproof replay FOLDER",
+        f"Search again with: {result.repeat}",
     ]
     (folder / "account.txt").write_text("\n".join(lines) + "\n", "utf-8")
     (folder / "server.log").write_text(failure.log, "utf-8")
-    failure.image.pack(folder / "image.tar.gz", "data")
+    failure.image.pack(folder / "image.tar.gz", _TOP)
+    case = recovery.case_of(recording, failure.image)
+    record = Saved(VERSION, result.name, str(installation.bin), failure.image.point, case)
+    (folder / "case.json").write_bytes(msgspec.json.encode(record, enc_hook=list))
+
+
+def load(folder: Path) -> tuple[Saved, Image]:
+    file = folder / "case.json"
+    try:
+        text = file.read_text("utf-8-sig")
+        if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
+            raise ValueError(f"the format version is {version}, and this walproof reads {VERSION}")
+        record = msgspec.json.decode(text, type=Saved)
+        for given in (record.case.settings, record.case.other_settings or {}):
+            settings.parse([f"{name}={value}" for name, value in given.items()])
+        file = folder / "image.tar.gz"
+        return record, image.unpack(file, _TOP, record.point)
+    except OSError as error:
+        raise BadInput(f"{file}: {error.strerror or error}") from error
+    except (ValueError, EOFError, BadInput, msgspec.DecodeError, tarfile.TarError, zlib.error) as e:
+        raise BadInput(f"{file}: {e}") from e
+
+
+def _how(recording: Recording) -> str:
+    if recording.backup:
+        return "The server's I/O was recorded, and an online backup simulated, with torn reads."
+    how = (
+        "The server's I/O was recorded, and a power loss simulated that harms only unsynced writes."
+    )
+    if recording.recovers:
+        how += "\nIt struck during the recovery from an earlier one, or the shutdown after that."
+    if other := recording.scenario.recovery_settings:
+        how += f"\nRecovery was first tried with only: {shlex.join(settings.as_arguments(other))}"
+    return how

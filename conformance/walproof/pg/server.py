@@ -43,6 +43,7 @@ class Server:
         self._sandbox = sandbox
         self._bin = installation.bin
         self._folder = folder
+        self._read_already = 0
         self._process: subprocess.Popen[bytes] | None = None
 
     def initdb(self) -> None:
@@ -54,6 +55,9 @@ class Server:
             last_lines = "\n".join(said.splitlines()[-8:])
             blame = NoVerdict if "No space left on device" in said else BadInput
             raise blame(f"{self._bin}/initdb failed with status {status}:\n{last_lines}")
+
+    def pg_checksums(self, *options: str) -> tuple[int, str]:
+        return self._sandbox.run([self._bin / "pg_checksums", *options, "-D", self.data])
 
     @contextlib.contextmanager
     def running(
@@ -107,8 +111,12 @@ class Server:
         )
 
     def log(self) -> str:
-        files = [self._folder / "server.log", *sorted(self._folder.glob("log/*"))]
+        files = [*self._folder.glob("server.log"), *sorted(self._folder.glob("log/*"))]
         return "".join(file.read_text("utf-8", "replace") for file in files)
+
+    def set_log_aside(self) -> None:
+        """Later complaints are of what is logged from now on."""
+        self._read_already = len(self.log().splitlines())
 
     def lacked_resources(self) -> bool:
         """Whether the machine, and not the server, may be to blame for a failure."""
@@ -117,7 +125,7 @@ class Server:
 
     def complaint(self) -> str:
         """The first error in the log with its details or, if there is none, the last lines."""
-        lines = self.log().splitlines()
+        lines = self.log().splitlines()[self._read_already :]
         for number, line in enumerate(lines):
             if _COMPLAINT.search(line):
                 details = re.findall(

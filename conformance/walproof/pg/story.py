@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from walproof.crash.history import Create, Move, Resize, Step, Sync, Write
+from walproof.crash.history import Create, FailedSync, Move, Resize, Step, Sync, Write
 from walproof.crash.image import Loss
 from walproof.pg.ledger import Commit
 from walproof.pg.recording import Recording
@@ -28,6 +28,10 @@ def timeline(recording: Recording, failure: Failure) -> tuple[Event, ...]:
         if isinstance(step, Sync) and step.path in {_CONTROL_FILE, *paths}
     }
     notes |= dict.fromkeys(last_syncs.values(), "for the last time")
+    failed = [number for number, step in enumerate(steps[:point]) if isinstance(step, FailedSync)]
+    notes |= dict.fromkeys(failed, "the kernel drops the writes")
+    if recording.backup:
+        notes = {loss.step: f"during the backup; {_fate(loss)}" for loss in suspects}
     events = [
         Event(number + 1, _actor(recording, steps[number]), _deed(recording, steps[number]), note)
         for number, note in notes.items()
@@ -39,15 +43,19 @@ def timeline(recording: Recording, failure: Failure) -> tuple[Event, ...]:
 
     losses = failure.image.losses
     torn = sum(any(loss.survived) for loss in losses)
-    events.append(
-        Event(point + 1, "power", "fails", f"unsynced: {len(losses) - torn} lost, {torn} torn")
-    )
+    counts = f"{len(losses) - torn} lost, {torn} torn"
+    if recording.backup:
+        events.append(Event(point + 1, "backup", "ends, and is restored", f"writes: {counts}"))
+    elif recording.recovers:
+        events.append(Event(point + 1, "power", "fails again, in recovery", f"unsynced: {counts}"))
+    else:
+        events.append(Event(point + 1, "power", "fails", f"unsynced: {counts}"))
     if not failure.recovered:
         return (*events, Event(point + 2, "startup", "gives up", "the server will not start"))
     return (
         *events,
         Event(point + 2, "startup", "finishes", "the server accepts connections"),
-        Event(point + 3, "client", "reads the tables", "and finds the damage"),
+        Event(point + 3, "client", "reads the tables", failure.found_when),
     )
 
 
@@ -123,5 +131,7 @@ def _deed(recording: Recording, step: Step) -> str:
             return f"renames {old} to {file}"
         case Move():
             return f"links {file}" if step.new else f"removes {file}"
+        case FailedSync():
+            return f"fails to sync {file}"
         case _:
             return f"syncs {file}"

@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Iterable
 
+import psycopg
+
 from walproof.errors import NoVerdict
-from walproof.pg.ledger import LOADED, Contents
+from walproof.pg.ledger import LOADED, Contents, SideTable
 from walproof.pg.server import Connection
 
 # A third of the keys start out unused, for inserts.
@@ -14,6 +16,8 @@ LOADED_KEYS = range(2000)
 # the updates, so the others can be HOT. Rows are wide enough to straddle sectors.
 _TAG = "CASE WHEN stamp % 3 = 1 THEN stamp ELSE -key END"
 _PAYLOAD = "rpad('', 200 + (key + stamp) % 400, key || ':' || stamp || ' ')"
+
+SIDE_PREFIX = "side_"
 
 # Each index, with its table and column.
 _INDEXES = {
@@ -36,6 +40,16 @@ def create(connection: Connection) -> None:
         """
     )
     connection.execute(f"INSERT INTO items {_rows(LOADED_KEYS, LOADED)}")
+    if connection.execute("SELECT FROM pg_available_extensions WHERE name = 'amcheck'").rowcount:
+        connection.execute("CREATE EXTENSION amcheck")
+
+
+def filling(table: SideTable, exists: bool) -> str:
+    """The statements that give a side table a new file, and fill it. The index comes last."""
+    rows = _rows(range(table.rows), table.stamp)
+    if exists:
+        return f"TRUNCATE {table.name}; INSERT INTO {table.name} {rows}"
+    return f"CREATE TABLE {table.name} AS {rows}; ALTER TABLE {table.name} ADD PRIMARY KEY (key)"
 
 
 def changes(stamp: int, written: Collection[int], deleted: Collection[int]) -> str:
@@ -56,12 +70,30 @@ def read(connection: Connection) -> Contents:
     items = connection.execute(f"SELECT key, stamp, {intact} FROM items").fetchall()
     if garbled := [key for key, _, is_intact in items if not is_intact]:
         raise Damaged(f"row {garbled[0]} holds bytes that no transaction wrote")
-    return Contents([stamp for (stamp,) in commits], [(key, stamp) for key, stamp, _ in items])
+    side = set()
+    for name in _side_tables(connection):
+        sound = f"bool_and({intact}) AND count(DISTINCT key) = count(*) AND max(key) < count(*)"
+        groups = connection.execute(f"SELECT stamp, count(*), {sound} FROM {name} GROUP BY stamp")
+        for stamp, rows, is_sound in groups.fetchall() or [(LOADED, 0, True)]:
+            if not is_sound:
+                raise Damaged(f"{name} has {rows} rows, and some are missing, doubled or garbled")
+            side.add(SideTable(name, stamp, rows))
+    stamps = [stamp for (stamp,) in commits]
+    return Contents(stamps, [(key, stamp) for key, stamp, _ in items], frozenset(side))
+
+
+def _side_tables(connection: Connection) -> list[str]:
+    found = connection.execute(
+        "SELECT relname FROM pg_class WHERE relkind = 'r' AND starts_with(relname, %s)",
+        [SIDE_PREFIX],
+    )
+    return [name for (name,) in found]
 
 
 def check_indexes(connection: Connection) -> None:
     """Each index must lead to its table's rows, along its leaves and down from its root."""
-    for index, (table, column) in _INDEXES.items():
+    indexes = _INDEXES | {f"{name}_pkey": (name, "key") for name in _side_tables(connection)}
+    for index, (table, column) in indexes.items():
         _allow_only(connection, "seqscan")
         rows = connection.execute(f"SELECT {column}, ctid::text FROM {table}").fetchall()
         rows.sort()
@@ -86,6 +118,13 @@ def check_indexes(connection: Connection) -> None:
                     f"{how} the index {index} finds {len(found)} rows, "
                     f"which are not the {len(expected)} rows of its table"
                 )
+    if connection.execute("SELECT FROM pg_extension WHERE extname = 'amcheck'").rowcount:
+        try:
+            connection.execute(
+                "SELECT bt_index_parent_check(name) FROM unnest(%s::regclass[]) name", [[*indexes]]
+            )
+        except psycopg.errors.IndexCorrupted as error:
+            raise Damaged(f"amcheck finds damage: {error}") from error
 
 
 def _allow_only(connection: Connection, *methods: str) -> None:
@@ -95,7 +134,7 @@ def _allow_only(connection: Connection, *methods: str) -> None:
 
 def _rows(keys: Iterable[int], stamp: int) -> str:
     return (
-        f"SELECT key, stamp, {_TAG}, {_PAYLOAD} "
+        f"SELECT key, stamp, {_TAG} AS tag, {_PAYLOAD} AS payload "
         f"FROM unnest({_array(keys)}) key, int4({stamp}) stamp"
     )
 

@@ -1,34 +1,48 @@
 """The verbs that scenarios are written in."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from random import Random
 
+import psycopg
+
 from walproof.pg import tables
-from walproof.pg.ledger import Commit
-from walproof.pg.server import Connection, Server
+from walproof.pg.ledger import Commit, SideTable
+from walproof.pg.server import Connection
+from walproof.pg.subject import Subject
 
 _CLIENTS = 4
 _ROLLED_BACK = 0.1
 
 
-class Workload:
-    """Clients that commit random changes. `now` gives the recording's current place."""
+@dataclass(frozen=True)
+class Backup:
+    # Places in the recording, from pg_backup_start's return to pg_backup_stop's.
+    began: int
+    ended: int
+    label: str
 
-    def __init__(
-        self,
-        admin: Connection,
-        connections: list[Connection],
-        now: Callable[[], int],
-        random: Random,
-    ) -> None:
+
+class Workload:
+    """Clients that commit random changes, and one more session for all else."""
+
+    def __init__(self, subject: Subject, random: Random) -> None:
         self.commits: list[Commit] = []
-        self._admin = admin
-        self._connections = connections
-        self._now = now
+        self.backup: Backup | None = None
+        self._subject = subject
         self._random = random
         self._next_stamp = 1
+        self._side: dict[str, SideTable] = {}
+        self._connect()
+
+    def _connect(self) -> None:
+        self._connections = [self._subject.connect() for _ in range(_CLIENTS + 1)]
+
+    @property
+    def _admin(self) -> Connection:
+        return self._connections[_CLIENTS]
 
     def run(self, statement: str) -> None:
         """Runs one statement in a session that is not a client's."""
@@ -47,8 +61,7 @@ class Workload:
 
         Another session starts the statement `meanwhile` as the clients begin.
         """
-        stamps = range(self._next_stamp, self._next_stamp + transactions)
-        self._next_stamp = stamps.stop
+        stamps = self._stamps(transactions)
         randoms = [Random(self._random.random()) for _ in range(clients)]
 
         def work(client: int) -> None:
@@ -57,7 +70,7 @@ class Workload:
                 keys = frozenset(random.sample(tables.KEYS[client::_CLIENTS], rows))
                 deleted = frozenset(key for key in keys if random.random() < deleting)
                 commits = random.random() >= _ROLLED_BACK
-                self._transact(client, stamp, keys - deleted, deleted, commits)
+                self._transact(Commit(client, stamp, keys - deleted, deleted, 0, 0), "", commits)
 
         with ThreadPoolExecutor(clients + 1) as pool:
             sessions = [pool.submit(work, client) for client in range(clients)]
@@ -66,26 +79,65 @@ class Workload:
             for session in sessions:
                 session.result()
 
-    def _transact(
-        self,
-        client: int,
-        stamp: int,
-        written: frozenset[int],
-        deleted: frozenset[int],
-        commits: bool,
-    ) -> None:
-        connection = self._connections[client]
+    # ---- Side tables, each change a transaction of its own ----
+
+    def load(self, name: str, rows: int) -> None:
+        """Creates the table in bulk or, if it exists, truncates and fills it."""
+        table = SideTable(tables.SIDE_PREFIX + name, self._next_stamp, rows)
+        self._change(table, tables.filling(table, table.name in self._side))
+
+    def shrink(self, name: str, rows: int) -> None:
+        """Deletes all but the first rows, and has VACUUM cut the file."""
+        table = replace(self._side[tables.SIDE_PREFIX + name], rows=rows)
+        self._change(table, f"DELETE FROM {table.name} WHERE key >= {rows}")
+        self.run(f"VACUUM {table.name}")
+
+    def drop(self, name: str) -> None:
+        table = replace(self._side[tables.SIDE_PREFIX + name], rows=0)
+        self._change(table, f"DROP TABLE {table.name}")
+        del self._side[table.name]
+
+    # ---- Mishaps ----
+
+    def crash_and_restart(self) -> None:
+        """The server's processes end at once. The OS cache stays, with all that is unsynced."""
+        self._subject.restart()
+        self._connect()
+
+    def fail_checkpoint_sync(self, table: str) -> None:
+        """A checkpoint's fsync of the table fails. A server that lives on is asked for another."""
+        [(path,)] = self._admin.execute("SELECT pg_relation_filepath(%s)", [table])
+        with self._subject.failing_sync(path), contextlib.suppress(psycopg.Error):
+            self.run("CHECKPOINT")
+        with contextlib.suppress(psycopg.OperationalError):
+            self.run("CHECKPOINT")
+        self.crash_and_restart()
+
+    @contextlib.contextmanager
+    def backing_up(self) -> Iterator[None]:
+        """The scenario's images are then copies made during the block, and no crash images."""
+        session = self._subject.connect()
+        session.execute("SELECT pg_backup_start('walproof', fast => true)")
+        began = self._subject.now()
+        yield
+        [(label,)] = session.execute("SELECT labelfile FROM pg_backup_stop(false)")
+        self.backup = Backup(began, self._subject.now(), label)
+
+    def _stamps(self, count: int) -> range:
+        self._next_stamp += count
+        return range(self._next_stamp - count, self._next_stamp)
+
+    def _change(self, table: SideTable, statements: str) -> None:
+        [stamp] = self._stamps(1)
+        self._transact(Commit(_CLIENTS, stamp, frozenset(), frozenset(), 0, 0, table), statements)
+        self._side[table.name] = table
+
+    def _transact(self, commit: Commit, statements: str, commits: bool = True) -> None:
+        connection = self._connections[commit.client]
+        changes = tables.changes(commit.stamp, sorted(commit.written), sorted(commit.deleted))
         # Stricter levels would fail transactions that merely share a page.
-        begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
-        connection.execute(f"{begin}; {tables.changes(stamp, sorted(written), sorted(deleted))}")
-        sent = self._now()
+        connection.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {statements}; {changes}")
+        sent = self._subject.now()
         connection.execute("COMMIT" if commits else "ROLLBACK")
         if commits:
-            self.commits.append(Commit(client, stamp, written, deleted, sent, self._now()))
-
-
-@contextlib.contextmanager
-def connect(server: Server, now: Callable[[], int], random: Random) -> Iterator[Workload]:
-    with contextlib.ExitStack() as stack:
-        connections = [stack.enter_context(server.connect()) for _ in range(_CLIENTS + 1)]
-        yield Workload(connections[0], connections[1:], now, random)
+            self.commits.append(replace(commit, sent=sent, acknowledged=self._subject.now()))

@@ -1,4 +1,5 @@
-"""Each module here is one scenario: its `SETTINGS`, and a function `drive` that does the work."""
+"""Each module here is one scenario: a function `drive` that does the work, its `SETTINGS`, and any
+other field of Scenario in capitals."""
 
 import fnmatch
 import importlib
@@ -16,6 +17,12 @@ class Scenario:
     name: str
     settings: Settings
     drive: Callable[[Workload], None]
+    images: int = 16
+    checksums: bool = True
+    # If given, recovery is tried with these settings alone, and without the user's.
+    recovery_settings: Settings | None = None
+    # How many crash images have their recovery recorded, for a second power loss.
+    recoveries: int = 0
 
 
 def select(globs: Sequence[str]) -> list[Scenario]:
@@ -32,4 +39,5 @@ def select(globs: Sequence[str]) -> list[Scenario]:
 
 def _load(module_name: str) -> Scenario:
     module = importlib.import_module(f"{__name__}.{module_name}")
-    return Scenario(module_name.replace("_", "-"), module.SETTINGS, module.drive)
+    fields = {name.lower(): value for name, value in vars(module).items() if name.isupper()}
+    return Scenario(name=module_name.replace("_", "-"), drive=module.drive, **fields)

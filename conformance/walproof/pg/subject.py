@@ -1,0 +1,58 @@
+"""The server under test, with the recorder in it."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+
+from walproof.crash import disk, history, journal, recorder
+from walproof.crash.history import History
+from walproof.pg.sandbox import Sandbox
+from walproof.pg.server import Connection, Server
+from walproof.pg.settings import Settings
+
+
+class Subject(contextlib.ExitStack):
+    """Leaving it closes its connections, and stops the server at once."""
+
+    def __init__(self, sandbox: Sandbox, server: Server, settings: Settings) -> None:
+        super().__init__()
+        self._server, self._settings = server, settings
+        self._start = history.snapshot(server.data)
+        self._journal = server.data.with_name("journal")
+        # The cache may be closed to the server's user.
+        library = shutil.copyfile(recorder.build(), server.data.with_name("recorder.so"))
+        journal.create(self._journal)
+        sandbox.give(library)
+        sandbox.give(self._journal)
+        self._environment = recorder.environment(library, server.data, self._journal)
+
+    def restart(self) -> None:
+        """Starts the server, after an immediate shutdown if it is running."""
+        self.close()
+        self._server.set_log_aside()
+        self.enter_context(self._server.running(self._settings, self._environment))
+
+    def connect(self) -> Connection:
+        connection = self._server.connect()
+        self.callback(connection.close)
+        return connection
+
+    def now(self) -> int:
+        return journal.now(self._journal)
+
+    @contextlib.contextmanager
+    def failing_sync(self, path: str) -> Iterator[None]:
+        """The first sync of that file in the block fails."""
+        request = journal.fail_next_sync(self._journal, self._server.data / path)
+        try:
+            yield
+        finally:
+            request.unlink(missing_ok=True)
+
+    def finish(self) -> History:
+        """Shuts the server down cleanly, and checks that the recording explains its folder."""
+        self._server.shut_down()
+        self.close()
+        recorded = history.load(self._start, self._journal)
+        disk.check_replay(recorded, self._server.data)
+        return recorded
