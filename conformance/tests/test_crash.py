@@ -8,7 +8,17 @@ import pytest
 
 from walproof.crash import image, sampling
 from walproof.crash.disk import Disk, everything_survives
-from walproof.crash.history import ROOT, Create, History, Move, Resize, Snapshot, Sync, Write
+from walproof.crash.history import (
+    ROOT,
+    Create,
+    FailedSync,
+    History,
+    Move,
+    Resize,
+    Snapshot,
+    Sync,
+    Write,
+)
 
 A, SUB, NEW = 1, 2, 3
 START = Snapshot([".", "a", "sub"], {}, {(ROOT, "a"): A, (ROOT, "sub"): SUB}, {A: b"...."})
@@ -143,3 +153,29 @@ def test_sampling_follows_the_seed(commits_and_one_checkpoint):
 def test_sampling_reaches_rare_syncs_and_the_end(commits_and_one_checkpoint, seed):
     points = sampling.crash_points(commits_and_one_checkpoint, range(100, 901), 10, Random(seed))
     assert {601, 603, 900} <= set(points) <= set(range(100, 901))
+
+
+def test_a_failed_sync_drops_its_writes_though_a_later_one_succeeds():
+    failure = FailedSync(1, A, "", range(1))
+    disk = played([write(b"xx"), write(b"yy", 2), failure, sync(A, 3)])
+    left = disk.crash(everything_survives)
+    assert (left.files["a"], [loss.step for loss in left.losses]) == (b"..yy", [0])
+
+
+def test_a_copy_may_miss_any_write_made_meanwhile_and_none_before():
+    history = History(START, [write(b"xx"), write(b"yy", 2), sync(A, 2)], [])
+
+    def copied(may_tear):
+        copies = sampling.copies(history, range(1, 4), 16, Random(0), lambda _: may_tear)
+        return {copy.files["a"] for copy in copies}
+
+    assert copied(may_tear=False) == {b"xxyy"}
+    assert copied(may_tear=True) == {b"xx..", b"xxyy"}
+
+
+@pytest.mark.parametrize("name", ["data/../out", "/data/a", "other/a"])
+def test_an_archive_cannot_name_a_file_outside_its_folder(tmp_path, name):
+    with tarfile.open(tmp_path / "image.tar.gz", "w:gz") as tar:
+        tar.addfile(tarfile.TarInfo(name))
+    with pytest.raises(ValueError, match="is no file or folder in data"):
+        image.unpack(tmp_path / "image.tar.gz", "data", 0)

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from walproof.pg import installation
+from walproof.pg import installation, scenarios
 from walproof.tools import cc
 
-WALPROOF = [sys.executable, "-c", "from walproof.cli import main; main()", "pg"]
+WALPROOF = [sys.executable, "-c", "from walproof.cli import main; main()"]
 EVICTION = ["--scenario", "storage-eviction"]
 
 
@@ -54,9 +54,9 @@ def servers_in(folder):
 
 @pytest.fixture
 def pg(tmp_path, scratch):
-    def run(*arguments):
-        command = [*WALPROOF, "--out", tmp_path / "out", "--format", "json", *arguments]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=900)
+    def run(*arguments, command="pg"):
+        words = [*WALPROOF, command, "--out", tmp_path / "out", "--format", "json", *arguments]
+        done = subprocess.run(words, capture_output=True, text=True, timeout=900)
         done.results = json.loads(done.stdout)["results"] if done.stdout else []
         return done
 
@@ -69,7 +69,8 @@ def altered(public):
 
     def make(line):
         folder, real = public(), installation.locate(None)
-        (folder / "initdb").symlink_to(real / "initdb")
+        for program in ("initdb", "pg_checksums", "pg_controldata"):
+            (folder / program).symlink_to(real / program)
         (folder / "postgres").write_text(f'#!/bin/sh\n{line}\nexec {real}/postgres "$@"\n')
         (folder / "postgres").chmod(0o755)
         return folder
@@ -85,8 +86,9 @@ def test_default_settings_hold_whatever_the_environment_names(pg, tmp_path, monk
     monkeypatch.setenv("PGOPTIONS", "-c synchronous_commit=off")
     done = pg()
     assert done.returncode == 0, done.stdout + done.stderr
-    assert len(done.results) >= 3
-    assert {(r["outcome"], r["crash_images"]) for r in done.results} == {("holds", 100)}
+    assert [(r["name"], r["outcome"], r["crash_images"]) for r in done.results] == [
+        (each.name, "holds", each.images + each.recoveries) for each in scenarios.select([])
+    ]
     assert "recorded" in done.stderr
     assert list(other.iterdir()) == []
 
@@ -108,43 +110,94 @@ def test_without_full_page_writes_a_torn_page_is_found_and_saved(pg):
     with tarfile.open(saved / "image.tar.gz") as image:
         assert "data/global/pg_control" in image.getnames()
 
+    again = pg(saved, command="replay")
+    assert (again.returncode, again.results[0]["property"]) == (1, "NoTornPageServed")
 
-def test_without_fsync_every_scenario_is_violated(pg):
+    case = (saved / "case.json").read_text()
+    for old, new, message in [
+        ('"version":1', '"version":2', "case.json: the format version is 2"),
+        ('"full_page_writes"', '"archive_command"', "is refused"),
+        ('"ledger"', '"other"', "missing required field `ledger`"),
+    ]:
+        (saved / "case.json").write_text(case.replace(old, new))
+        refused = pg(saved, command="replay")
+        assert (refused.returncode, message in refused.stderr) == (2, True), refused.stderr
+    (saved / "case.json").write_text(case)
+    os.truncate(saved / "image.tar.gz", 50_000)
+    refused = pg(saved, command="replay")
+    assert (refused.returncode, "image.tar.gz: " in refused.stderr) == (2, True), refused.stderr
+
+
+def test_without_fsync_every_scenario_with_a_power_loss_is_violated(pg):
     done = pg("-c", "fsync=off")
     assert done.returncode == 1
-    assert {result["outcome"] for result in done.results} == {"violated"}
+    assert [r["name"] for r in done.results if r["outcome"] != "violated"] == ["storage-backup"]
 
 
-SKIPS_XACT_SYNCS = """
+def test_a_server_that_retries_a_failed_fsync_loses_commits(pg):
+    done = pg("-c", "data_sync_retry=on", "--scenario", "storage-failed-fsync")
+    [result] = done.results
+    assert (done.returncode, result["outcome"]) == (1, "violated")
+
+
+@pytest.mark.parametrize(
+    ("file", "cause"),
+    [
+        ("1259", "invalid page in block 0"),
+        ("2609", "pg_checksums finds an invalid page in block 0"),
+    ],
+    ids=["pg_class, which is read", "pg_description, which is not"],
+)
+def test_damage_that_shows_only_after_a_clean_restart_is_found(pg, altered, file, cause):
+    damage = f'dd if=/dev/zero of="$2/base/5/{file}" seek=15 count=1 conv=notrunc'
+    second_start = f'[ "$1" = -D ] && ! mkdir "$2/../started" && {damage}'
+    done = pg("--bin", altered(second_start), "--scenario", "storage-bulk-without-wal")
+    [result] = done.results
+    assert (done.returncode, result["property"]) == (1, "NoTornPageServed")
+    assert cause in result["cause"]
+    assert result["timeline"][-1]["note"] == "after a clean restart"
+
+
+def test_a_server_that_refuses_to_run_without_checksums_passes(pg, altered):
+    off = '"${0%/*}/pg_controldata" "$2" | grep -q "checksum version: *0"'
+    refusing = altered(f'[ "$1" = -D ] && {off} && echo "FATAL:  needs data checksums" && exit 1')
+    done = pg("--bin", refusing, "--scenario", "storage-no-checksums")
+    assert (done.returncode, done.results[0]["outcome"]) == (0, "holds")
+    assert "needs data checksums" in done.results[0]["cause"]
+
+
+SKIPS_SYNCS = """
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <fnmatch.h>
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
-int fsync(int fd)
+static int sync_unless_skipped(const char *call, int fd)
 {
     char link[32], path[4096] = "";
     sprintf(link, "/proc/self/fd/%d", fd);
-    if (readlink(link, path, sizeof path - 1) > 0 && strstr(path, "/pg_xact/"))
+    if (readlink(link, path, sizeof path - 1) > 0 && fnmatch(SKIPPED, path, 0) == 0)
         return 0;
-    return ((int (*)(int))dlsym(RTLD_NEXT, "fsync"))(fd);
+    return ((int (*)(int))dlsym(RTLD_NEXT, call))(fd);
 }
+int fsync(int fd) { return sync_unless_skipped("fsync", fd); }
+int fdatasync(int fd) { return sync_unless_skipped("fdatasync", fd); }
 """
 
 
-def test_a_server_that_skips_one_kind_of_sync_loses_commits(pg, public, altered):
+@pytest.mark.parametrize("skipped", ["pg_xact/", "pg_wal/0", "base/5/", "global/pg_control"])
+def test_a_server_that_skips_one_kind_of_sync_is_caught(pg, public, altered, skipped):
     source = public() / "skip.c"
-    source.write_text(SKIPS_XACT_SYNCS)
+    source.write_text(SKIPS_SYNCS)
     library = source.with_suffix(".so")
-    built = cc.build(library.name, [source], flags=["-fPIC"], link=["-shared", "-ldl"])
+    flags = ["-fPIC", f'-DSKIPPED="*/{skipped}*"']
+    built = cc.build(library.name, [source], flags=flags, link=["-shared", "-ldl"])
     library.write_bytes(built.read_bytes())
     library.chmod(0o644)
     folder = altered(f'export LD_PRELOAD="{library} $LD_PRELOAD"')
     done = pg("--bin", folder, "--scenario", "*checkpoints")
     [result] = done.results
-    assert done.returncode == 1
-    assert result["property"] in ("AckedCommitsSurvive", "RecoveredIsPrefix")
-    assert any("pg_xact/" in event["does"] for event in result["timeline"])
+    assert (done.returncode, result["outcome"]) == (1, "violated")
 
 
 def test_a_server_that_escapes_the_recorder_gets_no_verdict(pg, altered):
@@ -158,7 +211,7 @@ def test_a_server_that_escapes_the_recorder_gets_no_verdict(pg, altered):
     [
         (["--bin", "/nonexistent"], "no such folder"),
         (["--bin", "/"], "no program named initdb"),
-        (["--scenario", "storage-x*"], "there are storage-checkpoints"),
+        (["--scenario", "storage-x*"], "there are storage-backup"),
         (["-c", "fsync"], "NAME=VALUE"),
         (["-c", "Data-Directory=elsewhere"], "outside its throw-away folder"),
         (["-c", "listen_addresses=127.0.0.1"], "off its private socket"),
@@ -184,7 +237,7 @@ def test_a_build_that_is_too_old_is_refused(pg, altered):
     ("ending", "after"), [(signal.SIGINT, "recorded"), (signal.SIGTERM, "PostgreSQL")]
 )
 def test_an_interrupt_leaves_nothing_behind(tmp_path, scratch, ending, after):
-    command = [*WALPROOF, "--out", tmp_path]
+    command = [*WALPROOF, "pg", "--out", tmp_path]
     # A shell starts its background jobs with SIGINT ignored.
     heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
@@ -193,7 +246,7 @@ def test_an_interrupt_leaves_nothing_behind(tmp_path, scratch, ending, after):
             assert process.poll() is None
         os.kill(process.pid, ending)
         os.kill(process.pid, ending)
-        assert "[3/3]" not in process.stderr.read()
+        assert "[3/" not in process.stderr.read()
         assert process.wait(120) not in (0, 1, 2)
     rows = Path("/proc/sysvipc/shm").read_text().splitlines()[1:]
     assert not set(pids) & {int(row.split()[4]) for row in rows}

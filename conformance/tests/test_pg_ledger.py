@@ -2,7 +2,7 @@
 
 import pytest
 
-from walproof.pg.ledger import LOADED, Commit, Contents, Ledger
+from walproof.pg.ledger import LOADED, Commit, Contents, Ledger, SideTable
 
 LEDGER = Ledger(
     range(2),
@@ -56,3 +56,22 @@ def test_a_later_commit_cannot_survive_without_an_earlier_one():
     # Replies can be noted late, so neither commit counts as acknowledged here.
     commits = [Commit(0, stamp, frozenset(), frozenset(), stamp, 99) for stamp in (1, 2)]
     assert "without the earlier 1" in Ledger(range(0), commits).judge(50, Contents([2], [])).cause
+
+
+@pytest.mark.parametrize(("point", "allowed"), [(10, {0}), (15, {0, 1}), (35, {1, 2}), (40, {2})])
+def test_a_second_power_loss_changes_no_promise(point, allowed):
+    ledger = LEDGER.after_power_loss(point)
+    for later in (0, 1000):
+        assert {n for n, found in enumerate(AFTER) if not ledger.judge(later, found)} == allowed
+
+
+def test_a_side_table_is_as_its_last_surviving_commit_left_it():
+    made, cut, gone = (SideTable("side_a", 1, rows) for rows in (9, 4, 0))
+    none = frozenset()
+    steps = enumerate((made, cut, gone), 1)
+    ledger = Ledger([], [Commit(4, n, none, none, 0, 50, table) for n, table in steps])
+    states = [none, frozenset({made}), frozenset({cut}), none]
+    for survivors, right in enumerate(states):
+        for state in (*states, frozenset({gone})):
+            verdict = ledger.judge(10, Contents(range(1, survivors + 1), [], state))
+            assert (verdict is None) == (state == right)

@@ -112,7 +112,6 @@ class _Trial:
                 # A refusal is fine, if the server then recovers under its own settings.
                 if self.starts or _error_as_violation(str(error)).property != "RecoverySucceeds":
                     raise
-                self._server.set_log_aside()
         return self._run(self._case.settings)
 
     def _run(self, settings: Settings) -> Violation | None:

@@ -43,7 +43,7 @@ class Server:
         self._sandbox = sandbox
         self._bin = installation.bin
         self._folder = folder
-        self._read_already = 0
+        self._earlier_lines = 0
         self._process: subprocess.Popen[bytes] | None = None
 
     def initdb(self) -> None:
@@ -75,6 +75,7 @@ class Server:
         log = self._folder / "server.log"
         shared_files: list[Path] = []
         self._process = None
+        self._earlier_lines = len(self.log().splitlines())
         try:
             with self._sandbox.spawn(command, log, environment, signal.SIGQUIT) as self._process:
                 while self._lock_file_line(_STATUS_LINE) != [b"ready"]:
@@ -114,18 +115,14 @@ class Server:
         files = [*self._folder.glob("server.log"), *sorted(self._folder.glob("log/*"))]
         return "".join(file.read_text("utf-8", "replace") for file in files)
 
-    def set_log_aside(self) -> None:
-        """Later complaints are of what is logged from now on."""
-        self._read_already = len(self.log().splitlines())
-
     def lacked_resources(self) -> bool:
         """Whether the machine, and not the server, may be to blame for a failure."""
         killed = self._process is not None and self._process.returncode == -signal.SIGKILL
         return killed or bool(_SHORTAGE.search(self.log()))
 
     def complaint(self) -> str:
-        """The first error in the log with its details or, if there is none, the last lines."""
-        lines = self.log().splitlines()[self._read_already :]
+        """The first error since the last start, with its details, or else the last lines."""
+        lines = self.log().splitlines()[self._earlier_lines :]
         for number, line in enumerate(lines):
             if _COMPLAINT.search(line):
                 details = re.findall(

@@ -29,7 +29,6 @@ class Subject(contextlib.ExitStack):
     def restart(self) -> None:
         """Starts the server, after an immediate shutdown if it is running."""
         self.close()
-        self._server.set_log_aside()
         self.enter_context(self._server.running(self._settings, self._environment))
 
     def connect(self) -> Connection:

@@ -37,6 +37,7 @@ def create(connection: Connection) -> None:
         CREATE TABLE commits (stamp int PRIMARY KEY);
         CREATE TABLE items (key int PRIMARY KEY, stamp int, tag int, payload text);
         CREATE INDEX items_tag ON items (tag);
+        CREATE UNLOGGED TABLE scratch (payload text);
         """
     )
     connection.execute(f"INSERT INTO items {_rows(LOADED_KEYS, LOADED)}")

@@ -7,7 +7,7 @@ SETTINGS = {"shared_buffers": "1MB"}
 
 def drive(work: Workload) -> None:
     work.load("first", 1500)
-    work.run("CREATE UNLOGGED TABLE scratch AS SELECT * FROM items")
+    work.run("INSERT INTO scratch SELECT payload FROM items")
     work.transact(8, meanwhile="CHECKPOINT")
     work.load("second", 1500)
     work.run("CLUSTER side_first USING side_first_pkey")
