@@ -1,0 +1,210 @@
+------------------------------ MODULE StorageIo ------------------------------
+(***************************************************************************)
+(* The storage design as the disk sees it: an order on writes and syncs.   *)
+(* It knows nothing of buffers or locks, so any build can be held to it.   *)
+(* The models in models/io check that Storage keeps these rules, and       *)
+(* traces/TraceIo.tla checks a real server's I/O.  The exemptions are      *)
+(* those of PostgreSQL 15 to 19devel.                                      *)
+(*                                                                         *)
+(* Any event may follow any other.  After(s, e) is what is known of the    *)
+(* disk once e has happened, and Breaches the rules that e breaks.         *)
+(* A write counts as on the disk from the moment that it is made, and as   *)
+(* durable only once it is synced (module Disk).                           *)
+(*                                                                         *)
+(* An LSN is the end of a record.  `at` is an event's place in time.       *)
+(*                                                                         *)
+(*   WriteWal      file, lsn: whole records now reach this far;            *)
+(*                 images: the [page, lsn] of their images and inits       *)
+(*   RemoveWal     lsn: the segment that ends here is recycled or unlinked *)
+(*   WritePage     file, page, block, fork, lsn, bulk;                     *)
+(*                 oldLsn, sectors: what it overwrites, and how many of    *)
+(*                 its sectors differ; change: the first record it adds    *)
+(*   Cut           file, block: truncation to this size, or removal        *)
+(*   WriteCopy     file, slot, page, fork, lsn, valid; oldPage: what the   *)
+(*                 slot held; change: the first record that the copy lacks *)
+(*   WriteControl  file, redo; lsn: where the checkpoint record starts     *)
+(*   Name          file, folder, created: a creation, link or rename       *)
+(*   Sync          file (or a folder, or AllFiles): covers first..last;    *)
+(*                 pages: whether that can be a file of pages              *)
+(*                                                                         *)
+(* Left out: what recovery does with a copy, SLRUs, and standbys.          *)
+(***************************************************************************)
+EXTENDS Integers, Sequences, TLC
+
+CONSTANT Checksums
+
+AllFiles == -1
+
+Nothing == [p \in {} |-> 0]
+Get(f, p, default) == IF p \in DOMAIN f THEN f[p] ELSE default
+Put(f, p, v) == IF p \in DOMAIN f THEN [f EXCEPT ![p] = v] ELSE f @@ (p :> v)
+Keep(f, Wanted(_)) == TLCEval([p \in {q \in DOMAIN f : Wanted(f[q])} |-> f[p]])
+KeepEach(f, Wanted(_)) ==
+    Keep(TLCEval([p \in DOMAIN f |-> TLCEval({x \in f[p] : Wanted(x)})]), LAMBDA xs : xs # {})
+
+Start(walEnd, redoPoint) ==
+    [durable |-> walEnd,        \* recovery is sure to read this far
+     wal |-> <<>>,              \* the WAL writes after that
+     redo |-> redoPoint,        \* the latest redo point that the control file may hold ...
+     durableRedo |-> redoPoint, \* ... and the earliest
+     control |-> {},            \* its unsynced writes
+     names |-> {},              \* the volatile names of WAL segments and buffer files
+     imaged |-> Nothing,        \* by page: its latest durable image or init record
+     tearing |-> Nothing,       \* by page: its latest unsynced write that can tear
+     owed |-> Nothing,          \* by page: its first and latest unsynced writes of logged changes
+     newCopies |-> {},          \* valid copies that are not durable yet
+     copies |-> Nothing]        \* by page: those that are
+
+\* ---------------------------------- What is exempt ----------------------------------
+
+\* Besides PostgreSQL's forks there are "unlogged", which recovery resets, and "dropped", for a
+\* database that is dropped later, with its syncs cancelled.  The free space map is only a hint.
+\* No record has touched a page with LSN 0: it is new, or its relation is synced at commit.
+Logged(e) == e.fork \in {"main", "init", "vm"} /\ e.lsn # 0
+
+\* log_newpage and smgrextend fill a relation that nobody can read yet, without waiting for the WAL.
+Ordered(e) == Logged(e) /\ ~e.bulk
+
+\* A torn page of the visibility map is read as zeros (RBM_ZERO_ON_ERROR).
+NeedsRepair(e) == Ordered(e) /\ e.fork # "vm"
+
+\* Without checksums, any mixture of two pages that differ only in hints is a good page.
+CanTear(e) == e.sectors > 1 /\ (Checksums \/ e.lsn # e.oldLsn)
+
+AddsChanges(e) == Ordered(e) /\ e.lsn # e.oldLsn
+
+\* ---------------------------------- What each event does ----------------------------------
+
+Named(s, file) == \A n \in s.names : n.file # file
+Covers(sync, w) == sync.file \in {w.file, AllFiles} /\ w.at \in sync.first..sync.last
+
+\* Syncing a new file makes its name durable, but a rename needs its folder synced.
+CoversName(sync, n) ==
+    n.at <= sync.last /\ (sync.file \in {n.folder, AllFiles} \/ (n.created /\ sync.file = n.file))
+
+Latest(images) ==
+    TLCEval([p \in {i.page : i \in images} |->
+                LET lsns == {i.lsn : i \in {j \in images : j.page = p}}
+                IN  CHOOSE lsn \in lsns : \A other \in lsns : other <= lsn])
+
+\* Reading stops at the first write that is lost, whatever survives after it.
+RECURSIVE SettleWal(_)
+SettleWal(s) ==
+    IF s.wal = <<>> \/ ~Head(s.wal).synced \/ ~Named(s, Head(s.wal).file) THEN s
+    ELSE LET w == Head(s.wal)
+         IN  SettleWal(TLCEval([s EXCEPT !.wal = Tail(@), !.durable = w.lsn,
+                                         !.imaged = IF w.images = {} THEN @ ELSE Latest(w.images) @@ @]))
+
+RECURSIVE SettleCopies(_)
+SettleCopies(s) ==
+    LET ready == {c \in s.newCopies : c.synced /\ Named(s, c.file)}
+        c == CHOOSE any \in ready : TRUE
+        copy == [file |-> c.file, slot |-> c.slot, lacks |-> c.lacks]
+    IN  IF ready = {} THEN s
+        ELSE SettleCopies(TLCEval([s EXCEPT !.newCopies = @ \ {c},
+                                            !.copies = Put(@, c.page, Get(@, c.page, {}) \cup {copy})]))
+
+AfterSync(s, e) ==
+    LET Mark(w) == IF Covers(e, w) THEN [w EXCEPT !.synced = TRUE] ELSE w
+        controls == {w \in s.control : Covers(e, w)}
+        marked ==
+            [s EXCEPT !.names = {n \in @ : ~CoversName(e, n)},
+                      !.wal = TLCEval([i \in DOMAIN @ |-> Mark(@[i])]),
+                      !.newCopies = {Mark(c) : c \in @},
+                      !.control = @ \ controls,
+                      !.durableRedo = IF controls = {} THEN @
+                                      ELSE (CHOOSE w \in controls : \A v \in controls : v.redo <= w.redo).redo,
+                      !.tearing = IF e.pages THEN Keep(@, LAMBDA w : ~Covers(e, w)) ELSE @,
+                      !.owed = IF e.pages THEN KeepEach(@, LAMBDA w : ~Covers(e, w)) ELSE @]
+    IN  SettleCopies(SettleWal(TLCEval(marked)))
+
+AfterWritePage(s, e) ==
+    LET w == [file |-> e.file, block |-> e.block, at |-> e.at, change |-> e.change]
+        earlier == Get(s.owed, e.page, {})
+        first == {v \in earlier : \A u \in earlier : v.change <= u.change}
+    IN  [s EXCEPT !.tearing = IF NeedsRepair(e) /\ CanTear(e) THEN Put(@, e.page, w) ELSE @,
+                  !.owed = IF AddsChanges(e) THEN Put(@, e.page, first \cup {w}) ELSE @]
+
+\* The slot's old copy is gone at once, as this write may tear.
+AfterWriteCopy(s, e) ==
+    LET Others(copies) == {c \in copies : c.file # e.file \/ c.slot # e.slot}
+        new == [file |-> e.file, slot |-> e.slot, at |-> e.at, page |-> e.page,
+                lacks |-> e.change, synced |-> FALSE]
+    IN  [s EXCEPT !.copies = IF e.oldPage \in DOMAIN @ THEN [@ EXCEPT ![e.oldPage] = Others(@)] ELSE @,
+                  !.newCopies = Others(@) \cup IF e.valid THEN {new} ELSE {}]
+
+\* What redo will no longer reach is forgotten.
+AfterWriteControl(s, e) ==
+    [s EXCEPT !.redo = e.redo,
+              !.control = @ \cup {[file |-> e.file, at |-> e.at, redo |-> e.redo]},
+              !.imaged = Keep(@, LAMBDA lsn : lsn > e.redo),
+              !.copies = KeepEach(@, LAMBDA c : c.lacks > e.redo)]
+
+AfterCut(s, e) ==
+    LET Stays(w) == w.file # e.file \/ w.block < e.block
+    IN  [s EXCEPT !.tearing = Keep(@, Stays), !.owed = KeepEach(@, Stays)]
+
+After(s, e) ==
+    CASE e.kind = "WritePage" -> AfterWritePage(s, e)
+      [] e.kind = "Sync" -> AfterSync(s, e)
+      [] e.kind = "WriteWal" ->
+            [s EXCEPT !.wal = Append(@, [file |-> e.file, at |-> e.at, lsn |-> e.lsn,
+                                         images |-> e.images, synced |-> FALSE])]
+      [] e.kind = "WriteCopy" -> AfterWriteCopy(s, e)
+      [] e.kind = "WriteControl" -> AfterWriteControl(s, e)
+      [] e.kind = "Cut" -> AfterCut(s, e)
+      [] e.kind = "Name" ->
+            [s EXCEPT !.names = @ \cup {[file |-> e.file, folder |-> e.folder, at |-> e.at,
+                                         created |-> e.created]}]
+      [] e.kind = "RemoveWal" -> s
+
+\* ---------------------------------- The rules ----------------------------------
+
+\* A torn page can be rebuilt from an image that redo will replay, or from a copy that lacks only
+\* records which redo will replay.
+Protected(s, p) == Get(s.imaged, p, 0) > s.redo \/ \E c \in Get(s.copies, p, {}) : c.lacks > s.redo
+
+\* Each rule gives the pages for which the event e, which leads from s to t, breaks it.  A rule
+\* that concerns no page gives `page`, which such an event leaves empty.
+If(broken, e) == IF broken THEN {e.page} ELSE {}
+Exposed(s, t, pages) == {p \in pages \cap DOMAIN t.tearing : Protected(s, p) /\ ~Protected(t, p)}
+
+\* No page, and no copy of one, reaches the disk ahead of durable WAL.
+WalBeforePage(s, e) == If(Ordered(e) /\ e.lsn > s.durable, e)
+WalBeforeCopy(s, e) == If(Logged(e) /\ e.lsn > s.durable, e)
+
+\* A write that can tear is protected before it starts, and until it is durable.
+TearIsRepairable(s, e) == If(NeedsRepair(e) /\ CanTear(e) /\ ~Protected(s, e.page), e)
+CopyOutlivesWrite(s, e, t) == Exposed(s, t, {e.oldPage})
+RedoPointKeepsRepair(s, t) == Exposed(s, t, DOMAIN t.tearing)
+
+\* A copy passes the checks that it will meet when it is restored.
+CopyIsValid(e) == If(NeedsRepair(e) /\ ~e.valid, e)
+
+\* The control file moves only once the checkpoint record is durable, and every change that redo
+\* will now skip.  A page that the checkpoint passed over shows when it is written at last.
+WalBeforeControl(s, e) == If(e.lsn >= s.durable, e)
+DataBeforeControl(s, e) ==
+    {p \in DOMAIN s.owed : \E w \in s.owed[p] : s.redo < w.change /\ w.change <= e.redo}
+CheckpointSkipsNoPage(s, e) == If(AddsChanges(e) /\ e.change <= s.redo, e)
+
+\* WAL goes only once no control file that may be on the disk needs it.
+ControlBeforeRecycling(s, e) == If(e.lsn > s.durableRedo, e)
+
+Breaches(s, e, t) ==
+    LET Of(rule, pages) == {[rule |-> rule, page |-> p] : p \in pages}
+    IN  CASE e.kind = "WritePage" ->
+                 Of("WalBeforePage", WalBeforePage(s, e))
+                 \cup Of("TearIsRepairable", TearIsRepairable(s, e))
+                 \cup Of("CheckpointSkipsNoPage", CheckpointSkipsNoPage(s, e))
+          [] e.kind = "WriteCopy" ->
+                 Of("WalBeforeCopy", WalBeforeCopy(s, e))
+                 \cup Of("CopyIsValid", CopyIsValid(e))
+                 \cup Of("CopyOutlivesWrite", CopyOutlivesWrite(s, e, t))
+          [] e.kind = "WriteControl" ->
+                 Of("WalBeforeControl", WalBeforeControl(s, e))
+                 \cup Of("DataBeforeControl", DataBeforeControl(s, e))
+                 \cup Of("RedoPointKeepsRepair", RedoPointKeepsRepair(s, t))
+          [] e.kind = "RemoveWal" -> Of("ControlBeforeRecycling", ControlBeforeRecycling(s, e))
+          [] OTHER -> {}
+=============================================================================
