@@ -19,6 +19,15 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True):
     note: str = ""
 
 
+class BrokenRule(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A rule of the I/O spec that a recording breaks."""
+
+    rule: str
+    times: int
+    # The property that a crash aimed at it violated. Without one, it is a broken rule only.
+    damage: str | None = None
+
+
 class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     outcome: Outcome
@@ -28,6 +37,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     distinct_states: int | None = None
     steps: int | None = None
     crash_images: int | None = None
+    io_events: int | None = None
+    broken_rules: tuple[BrokenRule, ...] = ()
     # What a model is there to show.
     purpose: str | None = None
     # What went wrong, or why there is no verdict.

@@ -4,7 +4,7 @@ import functools
 import shlex
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
@@ -25,6 +25,7 @@ from walproof.pg import (
     trials,
 )
 from walproof.pg.installation import Installation
+from walproof.pg.io.review import review
 from walproof.pg.recording import Recording
 from walproof.pg.recovery import Failure
 from walproof.pg.sandbox import Sandbox
@@ -95,7 +96,15 @@ class _Job:
             return Result(name=scenario.name, outcome="holds", seconds=0, cause=cause)
         commits, steps = len(first.ledger.commits), len(first.span)
         progress.say(f"{label}: recorded {commits:,} commits in {steps:,} I/O steps")
-        judged = 0
+        # The aimed images are of a power loss, even where the sampled ones are backups.
+        plain = replace(first, backup=None)
+        io = review(plain, functools.partial(recovery.recover, self.box, self.installed, plain))
+        if (aimed := io.confirmed) and aimed.failure:
+            return io.added_to(self._violated(plain, aimed.failure, aimed.judged), self.out)
+        return io.added_to(self._sample(first, random, label), self.out)
+
+    def _sample(self, first: Recording, random: Random, label: str) -> Result:
+        name, judged = first.scenario.name, 0
         for recorded, images in trials.of(self.box, self.installed, first, random):
             found = search.first_failure(
                 images,
@@ -106,8 +115,11 @@ class _Job:
             if found.failure:
                 return self._violated(recorded, found.failure, judged)
             if found.doubt or not found.judged:
-                raise NoVerdict(found.doubt or "there was no crash image to recover")
-        return Result(name=scenario.name, outcome="holds", seconds=0, crash_images=judged)
+                cause = found.doubt or "there was no crash image to recover"
+                return Result(
+                    name=name, outcome="inconclusive", seconds=0, crash_images=judged, cause=cause
+                )
+        return Result(name=name, outcome="holds", seconds=0, crash_images=judged)
 
     def _violated(self, recorded: Recording, failure: Failure, judged: int) -> Result:
         scenario = recorded.scenario

@@ -27,7 +27,8 @@ _CONFIG = "INIT TraceInit\nNEXT TraceNext\nINVARIANT TraceReport\nCHECK_DEADLOCK
 class Verdict:
     # Why the spec does not allow the step.
     mismatch: str | None = None
-    # The properties that the state after an allowed step violates.
+    # The properties that the state after an allowed step violates. Each may be followed by a
+    # space and what it is violated for.
     violated: frozenset[str] = frozenset()
 
 

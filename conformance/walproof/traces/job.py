@@ -46,12 +46,11 @@ def _check(path: Path, trace: Trace, checkers: Checkers) -> Result:
         verdict = checker.judge(step)
         if verdict.mismatch or verdict.violated:
             so_far = Trace(trace.kind, trace.constants, trace.steps[: number + 1])
+            violated = sorted({text.partition(" ")[0] for text in verdict.violated})
             return Result(
                 name=str(path),
                 outcome="violated",
-                property=story.CONFORMS
-                if verdict.mismatch
-                else ", ".join(sorted(verdict.violated)),
+                property=story.CONFORMS if verdict.mismatch else ", ".join(violated),
                 seconds=round(time.monotonic() - started, 2),
                 steps=number,
                 cause=verdict.mismatch and story.mismatch_cause(so_far, verdict.mismatch),

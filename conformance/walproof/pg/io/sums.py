@@ -1,0 +1,66 @@
+"""PostgreSQL's two checksums. Both work on big integers, as a loop over bytes is too slow."""
+
+import functools
+
+_CASTAGNOLI = 0x1_1EDC_6F41
+_MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
+
+
+def crc32c(data: bytes) -> int:
+    """The remainder of a polynomial, found by folding its upper part onto its lower."""
+    bits = 8 * len(data)
+    rest = (int.from_bytes(data.translate(_MIRRORED)) << 32) ^ (0xFFFF_FFFF << bits)
+    while (length := rest.bit_length()) > 64:
+        cut = 1 << (length - 1).bit_length() - 1
+        upper, rest = rest >> cut, rest & (1 << cut) - 1
+        for shift in _power_of_x(cut):
+            rest ^= upper << shift
+    return int.from_bytes(_reduced(rest).to_bytes(4).translate(_MIRRORED), "little") ^ 0xFFFF_FFFF
+
+
+def _reduced(polynomial: int) -> int:
+    while (excess := polynomial.bit_length() - 33) >= 0:
+        polynomial ^= _CASTAGNOLI << excess
+    return polynomial
+
+
+@functools.cache
+def _power_of_x(exponent: int) -> tuple[int, ...]:
+    """The terms of x to a power of two, reduced. Squaring doubles each term's exponent."""
+    if exponent == 1:
+        return (1,)
+    square = _reduced(sum(1 << 2 * term for term in _power_of_x(exponent // 2)))
+    return tuple(term for term in range(32) if square >> term & 1)
+
+
+# The page checksum is 32 sums side by side (storage/checksum_impl.h), and these are their seeds.
+_SEEDS = bytes.fromhex(
+    "5B1F36E9 B8525960 02AB50AA 1DE66D2A 79FF467A 9BB9F8A3 217E7CD2 83E13D2C"
+    "F8D4474F E39EB970 42C6AE16 993216FA 7B093B5D 98DAFF3C F718902A 0B1C9CDB"
+    "E58F764B 187636BC 5D7B3BB1 E73DE7DE 92BEC979 CCA6C0B2 304A0979 85AA43D4"
+    "783125BB 6CA8EAA2 E407EAC6 4B5CFC3E 9FBF8C76 15CA20BE F2CA9FD3 959BD756"
+)
+_ROW = len(_SEEDS)
+_PRIME = 16777619
+# Each sum has a lane of 64 bits, so that its product cannot spill into the next.
+_HALF_OF_LANES = sum(0xFFFF_FFFF << 64 * lane for lane in range(16))
+_LANES = _HALF_OF_LANES | _HALF_OF_LANES << 1024
+
+
+def _spread(row: int) -> int:
+    return row & _HALF_OF_LANES | (row >> 32 & _HALF_OF_LANES) << 1024
+
+
+_START = _spread(sum(int.from_bytes(_SEEDS[at : at + 4]) << 8 * at for at in range(0, _ROW, 4)))
+
+
+def page_checksum(page: bytes, block: int) -> int:
+    """What pd_checksum must be."""
+    data = page[:8] + bytes(2) + page[10:] + bytes(2 * _ROW)
+    sums = _START
+    for at in range(0, len(data), _ROW):
+        mixed = sums ^ _spread(int.from_bytes(data[at : at + _ROW], "little"))
+        sums = (mixed * _PRIME ^ mixed >> 17) & _LANES
+    for width in (1024, 512, 256, 128, 64):
+        sums ^= sums >> width
+    return (sums & 0xFFFF_FFFF ^ block) % 65535 + 1

@@ -1,0 +1,144 @@
+"""Reads WAL records as they are written (access/xlogrecord.h, access/xlog_internal.h)."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from walproof.errors import NoVerdict
+from walproof.pg.io import sums
+from walproof.pg.io.layout import FORKS, Layout, Page
+
+_RECORD = struct.Struct("<I4xQBB2xI")
+_PAGE_HEADER = struct.Struct("<2xH4xQ")
+_SHORT_HEADER, _LONG_HEADER = 24, 40
+_CONTINUES, _OVERWRITES = 0x1, 0x8
+
+_XLOG, _HEAP2, _HEAP, _BTREE = 0, 9, 10, 11
+_SWITCH, _FPI, _VISIBLE = 0x40, 0xB0, 0x40
+
+_LAST_BLOCK_ID, _DATA_SHORT, _DATA_LONG = 32, 255, 254
+# The replication origin, and the top-level transaction.
+_OTHER_HEADERS = {253: 2, 252: 4}
+_HAS_IMAGE, _WILL_INIT, _SAME_RELATION = 0x10, 0x40, 0x80
+_HAS_HOLE, _APPLY, _COMPRESSED = 0x01, 0x02, 0x1C
+
+
+class Block(NamedTuple):
+    page: Page
+    # Redo restores an image. One that is there only for wal_consistency_checking does not count.
+    image: bool
+    init: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    end: int
+    blocks: list[Block]
+    # From log_newpage, which logs a whole page whatever the settings.
+    new_pages: bool
+    # It is known to set the LSN of each of its pages. Other kinds may only name a page.
+    sets_lsns: bool
+
+
+class Reader:
+    def __init__(self, layout: Layout, segments: dict[int, bytes], start: int) -> None:
+        """`segments` are by their first LSN, and a record begins at `start`."""
+        self._layout = layout
+        self._segments = {first: bytearray(content) for first, content in segments.items()}
+        self._previous: int | None = None
+        self._next = start
+        self.end = start
+        for _ in self._records(max(segments) + layout.segment_size, trusted=0):
+            pass
+
+    def write(self, segment: int, offset: int, data: bytes | memoryview) -> list[Record]:
+        """The records that this write makes whole."""
+        if segment not in self._segments:
+            self._segments[segment] = bytearray(self._layout.segment_size)
+        self._segments[segment][offset : offset + len(data)] = data
+        limit = segment + offset + len(data)
+        # XLogWrite writes whole pages, and on the last one a record may be half inserted.
+        return list(self._records(limit, trusted=limit - self._layout.wal_block_size))
+
+    def _records(self, limit: int, trusted: int) -> Iterator[Record]:
+        while found := self._gather(limit):
+            start, end, data = found
+            _, previous, info, manager, crc = _RECORD.unpack_from(data)
+            if self._previous not in (None, previous):
+                return
+            if end > trusted and crc != sums.crc32c(data[_RECORD.size :] + data[:20]):
+                return
+            self._previous = start
+            self._next = self.end = end + -end % 8
+            kind = manager, info & 0xF0
+            if kind == (_XLOG, _SWITCH):
+                self._next += -self._next % self._layout.segment_size
+            sets_lsns = manager in (_HEAP, _BTREE) or (manager == _HEAP2 and kind[1] != _VISIBLE)
+            try:
+                yield Record(self.end, _blocks(data), kind == (_XLOG, _FPI), sets_lsns)
+            except (struct.error, LookupError) as error:
+                raise NoVerdict(f"the WAL record at 0/{start:X} cannot be decoded") from error
+
+    def _gather(self, limit: int) -> tuple[int, int, bytes] | None:
+        """The start, end and bytes of the next record, if all of it lies before `limit`."""
+        size = self._layout.wal_block_size
+        at, start, length = self._next, 0, 0
+        data = bytearray()
+        while at < limit:
+            offset = at % self._layout.segment_size
+            if (segment := self._segments.get(at - offset)) is None:
+                return None
+            if at % size == 0:
+                flags, address = _PAGE_HEADER.unpack_from(segment, offset)
+                if address != at or (data and not flags & (_CONTINUES | _OVERWRITES)):
+                    return None
+                # A crash cut the last record short, and the WAL goes on from here without it.
+                if flags & _OVERWRITES:
+                    data.clear()
+                at += _SHORT_HEADER if offset else _LONG_HEADER
+                continue
+            if not data:
+                start, length = at, int.from_bytes(segment[offset : offset + 4], "little")
+                if length < _RECORD.size:
+                    return None
+            count = min(length - len(data), -at % size)
+            data += segment[offset : offset + count]
+            at += count
+            if len(data) == length:
+                return (start, at, bytes(data)) if at <= limit else None
+        return None
+
+
+def _blocks(record: bytes) -> list[Block]:
+    """The headers come first, and end where only their payloads are left."""
+    blocks = []
+    at, payload = _RECORD.size, 0
+    database = relation = 0
+    while at + payload < len(record):
+        tag = record[at]
+        if tag in (_DATA_SHORT, _DATA_LONG):
+            width = 1 if tag == _DATA_SHORT else 4
+            payload += int.from_bytes(record[at + 1 : at + 1 + width], "little")
+            at += 1 + width
+            break
+        if tag > _LAST_BLOCK_ID:
+            at += 1 + _OTHER_HEADERS[tag]
+            continue
+        flags, length = struct.unpack_from("<BH", record, at + 1)
+        at, payload, image = at + 4, payload + length, 0
+        if flags & _HAS_IMAGE:
+            length, image = struct.unpack_from("<H2xB", record, at)
+            at += 7 if image & _HAS_HOLE and image & _COMPRESSED else 5
+            payload += length
+        if not flags & _SAME_RELATION:
+            database, relation = struct.unpack_from("<4xII", record, at)
+            at += 12
+        page = Page(database, relation, flags & 0x0F, *struct.unpack_from("<I", record, at))
+        at += 4
+        if page.fork >= len(FORKS):
+            raise LookupError(page)
+        blocks.append(Block(page, bool(image & _APPLY), bool(flags & _WILL_INIT)))
+    if at + payload != len(record):
+        raise LookupError("the headers do not add up to the record's length")
+    return blocks
