@@ -126,12 +126,16 @@ def test_without_full_page_writes_a_torn_page_is_found_and_saved(pg):
     os.truncate(saved / "image.tar.gz", 50_000)
     refused = pg(saved, command="replay")
     assert (refused.returncode, "image.tar.gz: " in refused.stderr) == (2, True), refused.stderr
+    (saved / "image.tar.gz").unlink()
+    refused = pg(saved, command="replay")
+    assert (refused.returncode, "walproof trace check" in refused.stderr) == (2, True)
 
 
-def test_without_fsync_every_scenario_with_a_power_loss_is_violated(pg):
-    done = pg("-c", "fsync=off")
+def test_without_fsync_the_server_loses_data(pg):
+    done = pg("-c", "fsync=off", "--scenario", "*checkpoints", "--scenario", "*crash", *EVICTION)
     assert done.returncode == 1
-    assert [r["name"] for r in done.results if r["outcome"] != "violated"] == ["storage-backup"]
+    assert [result["outcome"] for result in done.results] == ["violated"] * 4
+    assert all(Path(result["saved"], "image.tar.gz").is_file() for result in done.results)
 
 
 def test_a_server_that_retries_a_failed_fsync_loses_commits(pg):

@@ -4,7 +4,9 @@ import shlex
 import time
 from pathlib import Path
 
+from walproof.errors import BadInput
 from walproof.pg import installation, recovery, sandbox, saved
+from walproof.pg.io.review import TRACE_FILE
 from walproof.pg.recovery import Failure
 from walproof.pg.sandbox import Sandbox
 from walproof.results import Result
@@ -12,6 +14,9 @@ from walproof.results import Result
 
 def run(folder: Path, bin_dir: Path | None) -> list[Result]:
     started = time.monotonic()
+    if (folder / TRACE_FILE).is_file() and not (folder / "image.tar.gz").exists():
+        check = shlex.join(["walproof", "trace", "check", str(folder / TRACE_FILE)])
+        raise BadInput(f"{folder} holds a broken rule and no crash image; run `{check}`")
     record, image = saved.load(folder)
     build = installation.locate(bin_dir or Path(record.bin))
 
