@@ -66,7 +66,7 @@ def run(
         tasks[model.name] = partial(graph.replay, model, program, out, repeat, tlc_jar)
     threaded = server_pair.build(impl)
     for protocol in server.PROTOCOLS:
-        tasks[f"server-{protocol}"] = partial(
+        tasks[server.name_of(protocol)] = partial(
             server.check, protocol, threaded, out, repeat, tlc_jar
         )
     results = parallel.side_by_side(lambda name: _attempt(name, tasks[name]), tasks)

@@ -31,10 +31,14 @@ _STEPS_TOLD = 30
 _LARGE_VALUE = "x" * 5000
 
 
+def name_of(protocol: Protocol) -> str:
+    return f"server-{protocol.replace('_', '-')}"
+
+
 def check(
     protocol: Protocol, program: Path, out: Path, repeat: str, tlc_jar: Path | None = None
 ) -> Result:
-    started, name = time.monotonic(), f"server-{protocol}"
+    started, name = time.monotonic(), name_of(protocol)
     with tempfile.TemporaryDirectory(prefix="walproof-server-") as scratch:
         setback = record(protocol, program, Path(scratch))
         try:
