@@ -12,7 +12,7 @@ import pytest
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
 from walproof.pg import installation, recording, sandbox, search, tables, wreckage
-from walproof.pg.ledger import Violation
+from walproof.pg.ledger import SideTable, Violation
 from walproof.pg.recovery import Failure
 from walproof.pg.server import Server
 
@@ -109,3 +109,28 @@ def test_a_failure_that_does_not_repeat_is_no_verdict():
     found = search.first_failure(iter([image]), lambda _: next(answers), print)
     assert (found.failure, found.judged) == (None, 0)
     assert "a fluke" in found.doubt
+
+
+def test_what_amcheck_reports_counts_as_damage(on_server):
+    def work(_, connection):
+        connection.execute(
+            "CREATE OR REPLACE FUNCTION bt_index_parent_check(index regclass) RETURNS void "
+            "LANGUAGE plpgsql AS $$ BEGIN RAISE index_corrupted; END $$"
+        )
+        tables.check_indexes(connection)
+
+    with pytest.raises(tables.Damaged, match="amcheck finds damage"):
+        on_server(work)
+
+
+def test_a_side_table_that_lacks_a_row_is_found(on_server):
+    table = SideTable("side_a", 1, 50)
+
+    def work(_, connection):
+        connection.execute(tables.filling(table, exists=False))
+        assert tables.read(connection).side == {table}
+        connection.execute("DELETE FROM side_a WHERE key = 7")
+        tables.read(connection)
+
+    with pytest.raises(tables.Damaged, match="side_a has 49 rows"):
+        on_server(work)
