@@ -20,8 +20,12 @@ static struct change begin_change(int fd)
 {
     struct change change = {.fd = fd, .file = watched_fd(fd)};
 
-    if (change.file)
+    if (change.file) {
+        wait_while_held(fd, "writes");
+        if (fcntl(fd, F_GETFL) & O_DSYNC)
+            wait_while_held(fd, "syncs");
         journal_lock(&change.journal);
+    }
     return change;
 }
 
@@ -191,6 +195,7 @@ static int run_sync(int (*sync_call)(int), int fd, bool whole_file_system)
 
     if (!file)
         return sync_call(fd);
+    wait_while_held(fd, "syncs");
     uint64_t begin = record_alone(
         (struct record){.kind = RECORD_SYNC_BEGIN, .file = whole_file_system ? 0 : file});
     if (!whole_file_system && claim_sync_failure(file)) {

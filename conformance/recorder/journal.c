@@ -75,7 +75,8 @@ bool claim_sync_failure(uint64_t file)
     return claimed;
 }
 
-static bool lies_in_folder(int fd)
+/* Whether the path is the folder's own, or goes on from there with a slash and `start`. */
+static bool lies_under(int fd, const char *start)
 {
     char link[FD_LINK_SIZE];
     char path[PATH_MAX];
@@ -86,8 +87,30 @@ static bool lies_in_folder(int fd)
     if (length < 0)
         give_up("read /proc/self/fd");
     path[length] = '\0';
-    return (size_t)length >= prefix && memcmp(path, folder, prefix) == 0 &&
-           (path[prefix] == '/' || path[prefix] == '\0');
+    if ((size_t)length < prefix || memcmp(path, folder, prefix) != 0)
+        return false;
+    if (path[prefix] == '\0')
+        return start[0] == '\0';
+    return path[prefix] == '/' && strncmp(path + prefix + 1, start, strlen(start)) == 0;
+}
+
+void wait_while_held(int fd, const char *calls)
+{
+    char name[PATH_MAX + 32];
+    char start[NAME_MAX + 1] = "";
+    int saved = errno;
+
+    snprintf(name, sizeof name, "%s.hold-%s", journal_path, calls);
+    int hold = raw_open(AT_FDCWD, name, O_RDWR | O_APPEND);
+    if (hold >= 0) {
+        if (read(hold, start, sizeof start - 1) > 0 && lies_under(fd, start)) {
+            syscall(SYS_write, hold, "+", 1);
+            while (flock(hold, LOCK_SH) != 0 && errno == EINTR)
+                continue;
+        }
+        close(hold);
+    }
+    errno = saved;
 }
 
 uint64_t watched_fd(int fd)
@@ -95,7 +118,7 @@ uint64_t watched_fd(int fd)
     int saved = errno;
     struct stat status;
     bool watched = recording() && fstat(fd, &status) == 0 &&
-                   (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) && lies_in_folder(fd);
+                   (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) && lies_under(fd, "");
 
     errno = saved;
     return watched ? status.st_ino : 0;

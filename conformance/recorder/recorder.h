@@ -5,6 +5,9 @@
  *   WALPROOF_JOURNAL   the journal, which must exist and begin with JOURNAL_HEADER
  *
  * A file JOURNAL.fail-INODE makes the next sync of that inode fail with EIO, and is removed.
+ * A file JOURNAL.hold-writes or JOURNAL.hold-syncs begins with a path prefix within the folder, and
+ * a NUL. While another process has it locked, such calls on those paths wait, and each appends a
+ * byte to it. A write that syncs itself counts as both.
  *
  * Invariants:
  *  1. A change is made and journalled under one lock, so the journal's order is the real one.
@@ -82,6 +85,9 @@ bool recording(void);
 
 /* True for one caller only, if this file's next sync has been asked to fail. */
 bool claim_sync_failure(uint64_t file);
+
+/* `calls` is "writes" or "syncs". Call it without the journal's lock. */
+void wait_while_held(int fd, const char *calls);
 
 #define EXPORT __attribute__((visibility("default")))
 

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -271,3 +273,24 @@ os.write(fd, b"a"); os.fsync(fd)
 os.write(fd, b"%d" % os.stat("../journal").st_size)
 """)
     assert recorded.steps_before(int(bytes(recorded.steps[2].data))) == 2
+
+
+@pytest.mark.parametrize(
+    ("calls", "held_call", "meanwhile"),
+    [
+        ("writes", "os.write(fd, b'ab')", OLD),
+        ("syncs", "os.write(fd, b'ab'); os.fsync(fd)", b"ab23456789"),
+        ("syncs", "os.write(os.open('old', O_RDWR | os.O_DSYNC), b'ab')", OLD),
+    ],
+)
+def test_a_held_call_waits_and_other_files_do_not(record, tmp_path, calls, held_call, meanwhile):
+    elsewhere = "new = os.open('new', O_CREAT | O_RDWR); os.write(new, b'x'); os.fsync(new)"
+    with ThreadPoolExecutor() as pool:
+        with journal.holding(tmp_path / "journal", calls, "ol") as held:
+            run = pool.submit(record, f"{elsewhere}; {held_call}")
+            while not held() and not run.done():
+                time.sleep(0.01)
+            assert (held(), run.done()) == (1, False)
+            assert (tmp_path / "data/new").read_bytes() == b"x"
+            assert (tmp_path / "data/old").read_bytes() == meanwhile
+        assert crash(run.result(), survives=True).files["old"] == b"ab23456789"

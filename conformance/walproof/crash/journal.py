@@ -1,11 +1,15 @@
 """Reads the recorder's journal. recorder/recorder.h defines the format."""
 
+import contextlib
+import fcntl
 import mmap
+import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
+from typing import Literal
 
 from walproof.errors import NoVerdict
 
@@ -53,6 +57,26 @@ def fail_next_sync(journal: Path, file: Path) -> Path:
     request = journal.with_name(f"{journal.name}.fail-{file.stat().st_ino}")
     request.touch()
     return request
+
+
+@contextlib.contextmanager
+def holding(
+    journal: Path, calls: Literal["writes", "syncs"], prefix: str
+) -> Iterator[Callable[[], int]]:
+    """Those calls wait, on files whose paths have the prefix. Yields a count of the calls held."""
+    request = journal.with_name(f"{journal.name}.hold-{calls}")
+    draft, content = request.with_suffix(".draft"), prefix.encode() + b"\0"
+    with draft.open("wb", buffering=0) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.write(content)
+        # The recorded program may be another user's.
+        draft.chmod(0o666)
+        draft.rename(request)
+        try:
+            yield lambda: os.fstat(file.fileno()).st_size - len(content)
+        finally:
+            request.unlink()
+            fcntl.flock(file, fcntl.LOCK_UN)
 
 
 def read(journal: Path) -> Iterator[Record]:
