@@ -28,6 +28,10 @@ def everything_survives(_step: Step, sectors: int) -> Sequence[bool]:
     return (True,) * sectors
 
 
+def nothing_survives(_step: Step, sectors: int) -> Sequence[bool]:
+    return (False,) * sectors
+
+
 def check_replay(history: History, folder: Path) -> None:
     """A journal that does not reproduce its folder has missed I/O, and so proves nothing."""
     disk = Disk(history.without_syncs())
@@ -132,6 +136,23 @@ class Disk:
         image.losses.extend(self._dropped)
         image.losses.sort(key=lambda loss: loss.step)
         return image
+
+    def files_in(self, folder: int, durable: bool) -> dict[str, bytes | bytearray]:
+        """What reads find in one folder or, if `durable`, what no power loss can take from it."""
+        names = dict(self._durable_names)
+        for naming in () if durable else self._unsynced_names:
+            names.update(naming.names)
+        files = {
+            name: self._files[file]
+            for (parent, name), file in names.items()
+            if parent == folder and file in self._files
+        }
+        if not durable:
+            return {name: file.cached for name, file in files.items()}
+        return {
+            name: self._content(file, nothing_survives, []) if file.unsynced else file.durable
+            for name, file in files.items()
+        }
 
     def _take(self, number: int, step: Step) -> None:
         match step:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from random import Random
 
-from walproof.crash.disk import Disk, Survival, everything_survives
+from walproof.crash.disk import Disk, Survival, everything_survives, nothing_survives
 from walproof.crash.history import History, Step, Sync
 from walproof.crash.image import Image
 
@@ -65,7 +65,7 @@ def _styles() -> Iterator[Callable[[Random], Survival]]:
 
 
 def _lose(_random: Random) -> Survival:
-    return lambda _step, sectors: (False,) * sectors
+    return nothing_survives
 
 
 def _tear(random: Random) -> Survival:

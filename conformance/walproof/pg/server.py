@@ -22,6 +22,7 @@ Connection = psycopg.Connection[TupleRow]
 LOCK_FILE = "postmaster.pid"
 _SHARED_MEMORY_LINE = 7
 _STATUS_LINE = 8
+SEGMENT_SIZE = 1 << 20
 _USER = "walproof"
 _PORT = 5432
 _COMPLAINT = re.compile(r"\b(FATAL|PANIC|ERROR): |terminated by signal|^TRAP: ")
@@ -29,6 +30,15 @@ _SHORTAGE = re.compile(
     r"No space left on device|Disk quota exceeded|Too many open files|Cannot allocate memory"
     r"|Resource temporarily unavailable|terminated by signal 9|walproof recorder cannot"
 )
+
+
+def socket_in(folder: Path) -> Path:
+    return folder / f".s.PGSQL.{_PORT}"
+
+
+def conninfo(folder: Path) -> str:
+    """Leads to the socket in that folder."""
+    return f"host={folder} port={_PORT} user={_USER}"
 
 
 class StartFailed(Exception):
@@ -48,8 +58,8 @@ class Server:
 
     def initdb(self) -> None:
         # Checksums make a torn page an error. Small segments make a short run recycle WAL.
-        options = ["--data-checksums", "--wal-segsize=1", "--no-sync", "--auth=trust"]
-        options += ["--no-locale", "--encoding=UTF8", f"--username={_USER}"]
+        options = ["--data-checksums", f"--wal-segsize={SEGMENT_SIZE >> 20}", "--no-sync"]
+        options += ["--auth=trust", "--no-locale", "--encoding=UTF8", f"--username={_USER}"]
         status, said = self._sandbox.run([self._bin / "initdb", *options, "-D", self.data])
         if status:
             last_lines = "\n".join(said.splitlines()[-8:])
@@ -99,17 +109,24 @@ class Server:
             return []
         return lines[number - 1].split() if number <= len(lines) else []
 
+    @property
+    def pid(self) -> int | None:
+        """The postmaster's, while it lives."""
+        return self._process.pid if self._process and self._process.poll() is None else None
+
+    def begin_shutdown(self) -> None:
+        assert self._process
+        self._process.send_signal(signal.SIGINT)
+
     def shut_down(self) -> None:
         """A fast shutdown, which ends with a checkpoint."""
         assert self._process
-        self._process.send_signal(signal.SIGINT)
+        self.begin_shutdown()
         if status := self._process.wait():
             raise NoVerdict(f"the server shut down with status {status}:\n{self.complaint()}")
 
     def connect(self) -> Connection:
-        return psycopg.connect(
-            host=str(self._folder), port=_PORT, user=_USER, dbname="postgres", autocommit=True
-        )
+        return psycopg.connect(conninfo(self._folder), dbname="postgres", autocommit=True)
 
     def log(self) -> str:
         files = [*self._folder.glob("server.log"), *sorted(self._folder.glob("log/*"))]

@@ -7,6 +7,8 @@ import re
 import signal
 from pathlib import Path
 
+from walproof.pg import processes
+
 _IPC_RMID = 0
 
 
@@ -14,21 +16,13 @@ def kill_family(pid: int) -> None:
     """Kills a process and its descendants. A postmaster's children each leave its process group."""
     with contextlib.suppress(ProcessLookupError):
         os.kill(pid, signal.SIGSTOP)
-        for child in _children(pid):
-            kill_family(child)
+        for process in processes.every():
+            if process.parent == pid:
+                kill_family(process.pid)
         # Backends make segments that the postmaster never maps.
         for file in shared_files(pid):
             file.unlink(missing_ok=True)
         os.kill(pid, signal.SIGKILL)
-
-
-def _children(parent: int) -> list[int]:
-    children = []
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == parent:
-                children.append(int(stat.parent.name))
-    return children
 
 
 def shared_files(pid: int) -> list[Path]:

@@ -1,7 +1,7 @@
 """Reads WAL records as they are written (access/xlogrecord.h, access/xlog_internal.h)."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,13 +9,14 @@ from walproof.errors import NoVerdict
 from walproof.pg.io import sums
 from walproof.pg.io.layout import FORKS, Layout, Page
 
-_RECORD = struct.Struct("<I4xQBB2xI")
+_RECORD = struct.Struct("<IIQBB2xI")
 _PAGE_HEADER = struct.Struct("<2xH4xQ")
 _SHORT_HEADER, _LONG_HEADER = 24, 40
 _CONTINUES, _OVERWRITES = 0x1, 0x8
 
-_XLOG, _HEAP2, _HEAP, _BTREE = 0, 9, 10, 11
+_XLOG, _XACT, _HEAP2, _HEAP, _BTREE = 0, 1, 9, 10, 11
 _SWITCH, _FPI, _VISIBLE = 0x40, 0xB0, 0x40
+_COMMITS = ((_XACT, 0x00), (_XACT, 0x80))
 
 _LAST_BLOCK_ID, _DATA_SHORT, _DATA_LONG = 32, 255, 254
 # The replication origin, and the top-level transaction.
@@ -41,6 +42,35 @@ class Record:
     sets_lsns: bool
 
 
+class RawRecord(NamedTuple):
+    start: int
+    end: int
+    data: bytes
+
+    @property
+    def previous(self) -> int:
+        return int(_RECORD.unpack_from(self.data)[2])
+
+    @property
+    def kind(self) -> tuple[int, int]:
+        info, manager = _RECORD.unpack_from(self.data)[3:5]
+        return manager, info & 0xF0
+
+    @property
+    def commits(self) -> int | None:
+        """The transaction, if this is its commit record."""
+        return _RECORD.unpack_from(self.data)[1] if self.kind in _COMMITS else None
+
+    def is_intact(self) -> bool:
+        crc: int = _RECORD.unpack_from(self.data)[-1]
+        return crc == sums.crc32c(self.data[_RECORD.size :] + self.data[:20])
+
+    def next(self, layout: Layout) -> int:
+        """Where the following record is to be looked for."""
+        skipped = -self.end % layout.segment_size if self.kind == (_XLOG, _SWITCH) else 0
+        return self.end + skipped
+
+
 class Reader:
     def __init__(self, layout: Layout, segments: dict[int, bytes], start: int) -> None:
         """`segments` are by their first LSN, and a record begins at `start`."""
@@ -62,52 +92,52 @@ class Reader:
         return list(self._records(limit, trusted=limit - self._layout.wal_block_size))
 
     def _records(self, limit: int, trusted: int) -> Iterator[Record]:
-        while found := self._gather(limit):
+        while found := gather(self._layout, self._segments, self._next, limit):
             start, end, data = found
-            _, previous, info, manager, crc = _RECORD.unpack_from(data)
-            if self._previous not in (None, previous):
+            if self._previous not in (None, found.previous):
                 return
-            if end > trusted and crc != sums.crc32c(data[_RECORD.size :] + data[:20]):
+            if end > trusted and not found.is_intact():
                 return
-            self._previous = start
-            self._next = self.end = end + -end % 8
-            kind = manager, info & 0xF0
-            if kind == (_XLOG, _SWITCH):
-                self._next += -self._next % self._layout.segment_size
+            self._previous, self.end, self._next = start, end, found.next(self._layout)
+            kind = found.kind
+            manager = kind[0]
             sets_lsns = manager in (_HEAP, _BTREE) or (manager == _HEAP2 and kind[1] != _VISIBLE)
             try:
                 yield Record(self.end, _blocks(data), kind == (_XLOG, _FPI), sets_lsns)
             except (struct.error, LookupError) as error:
                 raise NoVerdict(f"the WAL record at 0/{start:X} cannot be decoded") from error
 
-    def _gather(self, limit: int) -> tuple[int, int, bytes] | None:
-        """The start, end and bytes of the next record, if all of it lies before `limit`."""
-        size = self._layout.wal_block_size
-        at, start, length = self._next, 0, 0
-        data = bytearray()
-        while at < limit:
-            offset = at % self._layout.segment_size
-            if (segment := self._segments.get(at - offset)) is None:
+
+def gather(
+    layout: Layout, segments: Mapping[int, bytes | bytearray], at: int, limit: int
+) -> RawRecord | None:
+    """The next record from `at` on, if all of it lies before `limit`. Nothing in it is checked."""
+    size = layout.wal_block_size
+    start = length = 0
+    data = bytearray()
+    while at < limit:
+        offset = at % layout.segment_size
+        if (segment := segments.get(at - offset)) is None:
+            return None
+        if at % size == 0:
+            flags, address = _PAGE_HEADER.unpack_from(segment, offset)
+            if address != at or (data and not flags & (_CONTINUES | _OVERWRITES)):
                 return None
-            if at % size == 0:
-                flags, address = _PAGE_HEADER.unpack_from(segment, offset)
-                if address != at or (data and not flags & (_CONTINUES | _OVERWRITES)):
-                    return None
-                # A crash cut the last record short, and the WAL goes on from here without it.
-                if flags & _OVERWRITES:
-                    data.clear()
-                at += _SHORT_HEADER if offset else _LONG_HEADER
-                continue
-            if not data:
-                start, length = at, int.from_bytes(segment[offset : offset + 4], "little")
-                if length < _RECORD.size:
-                    return None
-            count = min(length - len(data), -at % size)
-            data += segment[offset : offset + count]
-            at += count
-            if len(data) == length:
-                return (start, at, bytes(data)) if at <= limit else None
-        return None
+            # A crash cut the last record short, and the WAL goes on from here without it.
+            if flags & _OVERWRITES:
+                data.clear()
+            at += _SHORT_HEADER if offset else _LONG_HEADER
+            continue
+        if not data:
+            start, length = at, int.from_bytes(segment[offset : offset + 4], "little")
+            if length < _RECORD.size:
+                return None
+        count = min(length - len(data), -at % size)
+        data += segment[offset : offset + count]
+        at += count
+        if len(data) == length:
+            return RawRecord(start, at + -at % 8, bytes(data)) if at <= limit else None
+    return None
 
 
 def _blocks(record: bytes) -> list[Block]:
