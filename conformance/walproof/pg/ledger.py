@@ -48,6 +48,8 @@ class Contents:
     commits: Sequence[int]
     items: Sequence[tuple[int, int]]
     side: frozenset[SideTable] = frozenset()
+    # What was durable outside the tables, and is gone.
+    broken_promises: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ class Ledger:
             counts = f"{len(lost)} of {len(acknowledged)} acknowledged commits"
             cause = f"{counts} missing; the first is transaction {first.stamp}"
             return Violation("AckedCommitsSurvive", cause, first)
+        if found.broken_promises:
+            return Violation("AckedCommitsSurvive", f"lost: {', '.join(found.broken_promises)}")
         return (
             self._judge_commits(point, found.commits)
             or self._judge_items(point, found)

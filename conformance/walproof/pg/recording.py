@@ -97,6 +97,10 @@ def record(
                 if not scenario.checksums and re.search("FATAL: .*checksum", str(error), re.S):
                     raise Refused(str(error)) from error
                 raise
+            if scenario.prelude:
+                with server.connect() as connection:
+                    for statement in scenario.prelude:
+                        connection.execute(statement)
             work = Workload(subject, random)
             began = subject.now()
             scenario.drive(work)
@@ -108,7 +112,8 @@ def record(
         replace(commit, sent=point(commit.sent), acknowledged=point(commit.acknowledged))
         for commit in work.commits
     ]
-    if not commits:
+    # A shrunk program may do its harm without a commit.
+    if not commits and scenario.programs is None:
         raise NoVerdict("the scenario committed nothing")
     label = None
     if work.backup:

@@ -1,17 +1,20 @@
 """A saved failure: an account fit for a mailing list, the server's log, and all that repeats it."""
 
+import contextlib
 import itertools
 import shlex
+import shutil
 import tarfile
 import textwrap
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
 from walproof.crash import image
 from walproof.crash.image import Image
-from walproof.errors import BadInput
+from walproof.errors import BadInput, NoVerdict
 from walproof.pg import recovery, settings
 from walproof.pg.installation import Installation
 from walproof.pg.recording import Recording
@@ -20,6 +23,7 @@ from walproof.pg.server import LOCK_FILE
 from walproof.results import Result
 
 VERSION = 1
+_FIRST_LINE = f"walproof failure, format {VERSION}"
 _TOP = "data"
 
 
@@ -50,6 +54,17 @@ def new_folder(out: Path, name: str) -> Path:
     return folder
 
 
+@contextlib.contextmanager
+def whole_or_not_at_all(folder: Path) -> Iterator[None]:
+    """Half a failure cannot be replayed, and would keep a full disk full."""
+    try:
+        yield
+    except OSError as error:
+        shutil.rmtree(folder, ignore_errors=True)
+        cause = error.strerror or error
+        raise NoVerdict(f"a failure was found, but cannot be saved in {folder}: {cause}") from error
+
+
 def save(
     folder: Path, result: Result, installation: Installation, recording: Recording, failure: Failure
 ) -> None:
@@ -58,7 +73,7 @@ def save(
         for event in result.timeline
     ]
     lines = [
-        f"walproof failure, format {VERSION}",
+        _FIRST_LINE,
         "",
         f"{result.property} is violated in the scenario {result.name}.",
         "",
@@ -78,12 +93,21 @@ def save(
         "Recover this image again with: walproof replay FOLDER",
         f"Search again with: {result.repeat}",
     ]
-    (folder / "account.txt").write_text("\n".join(lines) + "\n", "utf-8")
-    (folder / "server.log").write_text(failure.log, "utf-8")
-    failure.image.pack(folder / "image.tar.gz", _TOP)
     case = recovery.case_of(recording, failure.image)
     record = Saved(VERSION, result.name, str(installation.bin), failure.image.point, case)
-    (folder / "case.json").write_bytes(msgspec.json.encode(record, enc_hook=list))
+    with whole_or_not_at_all(folder):
+        (folder / "account.txt").write_text("\n".join(lines) + "\n", "utf-8")
+        (folder / "server.log").write_text(failure.log, "utf-8")
+        failure.image.pack(folder / "image.tar.gz", _TOP)
+        (folder / "case.json").write_bytes(msgspec.json.encode(record, enc_hook=list))
+
+
+def add_to_account(folder: Path, text: str) -> None:
+    """Begins an account if there is none, as for a broken rule that did no damage."""
+    file = folder / "account.txt"
+    with whole_or_not_at_all(folder):
+        earlier = file.read_text("utf-8") if file.exists() else f"{_FIRST_LINE}\n"
+        file.write_text(f"{earlier}\n{text}\n", "utf-8")
 
 
 def load(folder: Path) -> tuple[Saved, Image]:

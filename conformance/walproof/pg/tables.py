@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 import psycopg
 
 from walproof.errors import NoVerdict
+from walproof.pg import promises
 from walproof.pg.ledger import LOADED, Contents, SideTable
 from walproof.pg.server import Connection
 
@@ -16,6 +17,7 @@ LOADED_KEYS = range(2000)
 # the updates, so the others can be HOT. Rows are wide enough to straddle sectors.
 _TAG = "CASE WHEN stamp % 3 = 1 THEN stamp ELSE -key END"
 _PAYLOAD = "rpad('', 200 + (key + stamp) % 400, key || ':' || stamp || ' ')"
+_INTACT = f"(tag = {_TAG} AND payload = {_PAYLOAD}) IS TRUE"
 
 SIDE_PREFIX = "side_"
 
@@ -67,20 +69,35 @@ def read(connection: Connection) -> Contents:
     """Reads the tables without their indexes, and checks each row's content."""
     _allow_only(connection, "seqscan")
     commits = connection.execute("SELECT stamp FROM commits").fetchall()
-    intact = f"(tag = {_TAG} AND payload = {_PAYLOAD}) IS TRUE"
-    items = connection.execute(f"SELECT key, stamp, {intact} FROM items").fetchall()
+    items = connection.execute(f"SELECT key, stamp, {_INTACT} FROM items").fetchall()
     if garbled := [key for key, _, is_intact in items if not is_intact]:
         raise Damaged(f"row {garbled[0]} holds bytes that no transaction wrote")
     side = set()
     for name in _side_tables(connection):
-        sound = f"bool_and({intact}) AND count(DISTINCT key) = count(*) AND max(key) < count(*)"
+        sound = f"bool_and({_INTACT}) AND count(DISTINCT key) = count(*) AND max(key) < count(*)"
         groups = connection.execute(f"SELECT stamp, count(*), {sound} FROM {name} GROUP BY stamp")
         for stamp, rows, is_sound in groups.fetchall() or [(LOADED, 0, True)]:
             if not is_sound:
                 raise Damaged(f"{name} has {rows} rows, and some are missing, doubled or garbled")
             side.add(SideTable(name, stamp, rows))
     stamps = [stamp for (stamp,) in commits]
-    return Contents(stamps, [(key, stamp) for key, stamp, _ in items], frozenset(side))
+    rows_of_items = [(key, stamp) for key, stamp, _ in items]
+    _read_copied_databases(connection)
+    return Contents(stamps, rows_of_items, frozenset(side), promises.broken(connection))
+
+
+def _read_copied_databases(connection: Connection) -> None:
+    """Any other database is a copy of the tables as loaded."""
+    copies = connection.execute(
+        "SELECT datname FROM pg_database WHERE datname <> current_database() AND NOT datistemplate"
+    )
+    for (name,) in copies.fetchall():
+        with psycopg.connect(connection.info.dsn, dbname=name, autocommit=True) as copy:
+            [(rows, keys)] = copy.execute(
+                f"SELECT count(*), count(DISTINCT key) FILTER (WHERE {_INTACT}) FROM items"
+            )
+        if not rows == keys == len(LOADED_KEYS):
+            raise Damaged(f"items has {rows} rows in the database {name}, and {keys} are right")
 
 
 def _side_tables(connection: Connection) -> list[str]:
@@ -119,6 +136,7 @@ def check_indexes(connection: Connection) -> None:
                     f"{how} the index {index} finds {len(found)} rows, "
                     f"which are not the {len(expected)} rows of its table"
                 )
+    _check_unlogged(connection)
     if connection.execute("SELECT FROM pg_extension WHERE extname = 'amcheck'").rowcount:
         try:
             connection.execute(
@@ -126,6 +144,16 @@ def check_indexes(connection: Connection) -> None:
             )
         except psycopg.errors.IndexCorrupted as error:
             raise Damaged(f"amcheck finds damage: {error}") from error
+
+
+def _check_unlogged(connection: Connection) -> None:
+    """Recovery makes the table `unlogged` and its index anew, from their init forks."""
+    if connection.execute("SELECT to_regclass('unlogged')").fetchall() == [(None,)]:
+        return
+    for method in ("seqscan", "indexscan"):
+        _allow_only(connection, method)
+        if rows := connection.execute("SELECT FROM unlogged WHERE key >= 0").rowcount:
+            raise Damaged(f"an unlogged table still has {rows} rows after recovery")
 
 
 def _allow_only(connection: Connection, *methods: str) -> None:

@@ -1,7 +1,9 @@
 """Checks one recording's I/O, tries to turn each broken rule into damage, and words the outcome."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -70,8 +72,9 @@ class Review:
             result = amend(result, outcome="violated", property=first.rule, timeline=timeline)
         account = _lines(*(_account(self.trace, finding) for finding in self.findings))
         folder = Path(result.saved) if result.saved else saved.new_folder(out, result.name)
-        file.write(folder / TRACE_FILE, self.trace)
-        (folder / RULES_FILE).write_text(account + "\n", "utf-8")
+        with saved.whole_or_not_at_all(folder):
+            file.write(folder / TRACE_FILE, self.trace)
+            (folder / RULES_FILE).write_text(account + "\n", "utf-8")
         return amend(
             result,
             broken_rules=tuple(finding.summary() for finding in self.findings),
@@ -80,11 +83,23 @@ class Review:
         )
 
 
-def review(recording: Recording, recover: Callable[[Image], Failure | None]) -> Review:
+def shared_checkers() -> AbstractContextManager[Checkers | None]:
+    """One TLC for many reviews. If there is none to be had, each review says why."""
+    try:
+        return Checkers()
+    except NoVerdict:
+        return contextlib.nullcontext()
+
+
+def review(
+    recording: Recording,
+    recover: Callable[[Image], Failure | None],
+    shared: Checkers | None = None,
+) -> Review:
     by_rule = defaultdict(list)
     try:
         decoded = events.decode(recording.history)
-        with Checkers() as checkers:
+        with contextlib.nullcontext(shared) if shared else Checkers() as checkers:
             for breach in breaches.find(decoded.trace, checkers):
                 by_rule[breach.rule].append(breach)
     except NoVerdict as error:

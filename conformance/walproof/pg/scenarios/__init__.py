@@ -1,5 +1,5 @@
 """Each module here is one scenario: a function `drive` that does the work, its `SETTINGS`, and any
-other field of Scenario in capitals."""
+other field of Scenario in capitals. A generated scenario has `PROGRAMS` in place of `drive`."""
 
 import fnmatch
 import importlib
@@ -7,7 +7,10 @@ import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from hypothesis.strategies import SearchStrategy
+
 from walproof.errors import BadInput
+from walproof.pg.programs import Program
 from walproof.pg.settings import Settings
 from walproof.pg.workload import Workload
 
@@ -16,13 +19,18 @@ from walproof.pg.workload import Workload
 class Scenario:
     name: str
     settings: Settings
-    drive: Callable[[Workload], None]
+    drive: Callable[[Workload], None] = lambda _work: None
     images: int = 16
     checksums: bool = True
     # If given, recovery is tried with these settings alone, and without the user's.
     recovery_settings: Settings | None = None
     # How many crash images have their recovery recorded, for a second power loss.
     recoveries: int = 0
+    # Statements that run first, alone on the server. They are recorded, but power holds meanwhile.
+    prelude: Sequence[str] = ()
+    # If given, `examples` of these are run in place of `drive`, and share the images.
+    programs: SearchStrategy[Program] | None = None
+    examples: int = 1
 
 
 def select(globs: Sequence[str]) -> list[Scenario]:
@@ -39,5 +47,9 @@ def select(globs: Sequence[str]) -> list[Scenario]:
 
 def _load(module_name: str) -> Scenario:
     module = importlib.import_module(f"{__name__}.{module_name}")
-    fields = {name.lower(): value for name, value in vars(module).items() if name.isupper()}
-    return Scenario(name=module_name.replace("_", "-"), drive=module.drive, **fields)
+    fields = {
+        name.lower(): value
+        for name, value in vars(module).items()
+        if name.isupper() or name == "drive"
+    }
+    return Scenario(name=module_name.replace("_", "-"), **fields)

@@ -1,0 +1,80 @@
+"""State that the server keeps outside its tables: how to make some, and how to tell it survived.
+
+A row of the table `promised` is committed after the state is made. Where that row has survived a
+power loss, so must the state.
+"""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from psycopg import sql
+from psycopg.errors import FeatureNotSupported, ObjectNotInPrerequisiteState
+
+from walproof.pg.server import Connection
+
+TABLES = "CREATE TABLE promised (name text); CREATE TABLE noted (name text)"
+
+
+@dataclass(frozen=True)
+class _Promise:
+    statements: tuple[str, ...]
+    # A query whose only value is true while the promise is kept.
+    kept: str
+
+
+def _prepared(name: str, *then: str) -> tuple[str, ...]:
+    return f"BEGIN; INSERT INTO noted VALUES ('{name}'); PREPARE TRANSACTION '{name}'", *then
+
+
+_PROMISES = {
+    "a prepared transaction": _Promise(
+        _prepared("open"),
+        "SELECT EXISTS (SELECT FROM pg_prepared_xacts WHERE gid = 'open')"
+        " AND NOT EXISTS (SELECT FROM noted WHERE name = 'open')",
+    ),
+    "the commit of a prepared transaction": _Promise(
+        _prepared("closed", "CHECKPOINT", "COMMIT PREPARED 'closed'"),
+        "SELECT NOT EXISTS (SELECT FROM pg_prepared_xacts WHERE gid = 'closed')"
+        " AND EXISTS (SELECT FROM noted WHERE name = 'closed')",
+    ),
+    "a commit's timestamp": _Promise(
+        ("SELECT pg_last_committed_xact()", "INSERT INTO noted VALUES ('timed')"),
+        "SELECT pg_xact_commit_timestamp(xmin) IS NOT NULL FROM noted WHERE name = 'timed'",
+    ),
+    "a replication slot": _Promise(
+        ("SELECT pg_create_physical_replication_slot('promised')",),
+        "SELECT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = 'promised')",
+    ),
+    "the progress of a replication origin": _Promise(
+        (
+            "SELECT pg_replication_origin_create('promised')",
+            "SELECT pg_replication_origin_advance('promised', '7/7')",
+        ),
+        "SELECT pg_replication_origin_progress('promised', false) = '7/7'",
+    ),
+    "a setting of ALTER SYSTEM": _Promise(
+        ("ALTER SYSTEM SET application_name = 'promised'",),
+        "SELECT EXISTS (SELECT FROM pg_file_settings WHERE setting = 'promised')",
+    ),
+}
+
+
+def make_all(run: Callable[[str], None]) -> None:
+    """Needs `TABLES`. A feature that the user's settings turn off is left out."""
+    for name, promise in _PROMISES.items():
+        with contextlib.suppress(FeatureNotSupported, ObjectNotInPrerequisiteState):
+            for statement in promise.statements:
+                run(statement)
+            run(sql.SQL("INSERT INTO promised VALUES ({})").format(name).as_string())
+
+
+def broken(connection: Connection) -> list[str]:
+    if connection.execute("SELECT to_regclass('promised')").fetchall() == [(None,)]:
+        return []
+    made = {name for (name,) in connection.execute("SELECT name FROM promised")}
+    return [
+        name
+        for name, promise in _PROMISES.items()
+        if name in made and connection.execute(promise.kept).fetchall() != [(True,)]
+    ]
