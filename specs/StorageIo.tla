@@ -14,11 +14,13 @@
 (* An LSN is the end of a record.  `at` is an event's place in time.       *)
 (*                                                                         *)
 (*   WriteWal      file, lsn: whole records now reach this far;            *)
-(*                 images: the [page, lsn] of their images and inits       *)
+(*                 images: the [page, lsn] of their images and inits, but  *)
+(*                 none that redo gets to only after reading the page      *)
 (*   RemoveWal     lsn: the segment that ends here is recycled or unlinked *)
 (*   WritePage     file, page, block, fork, lsn, bulk;                     *)
 (*                 oldLsn, sectors: what it overwrites, and how many of    *)
-(*                 its sectors differ; change: the first record it adds    *)
+(*                 its sectors differ; change: the first record it adds.   *)
+(*                 What a failed sync dropped is not there to overwrite.   *)
 (*   Cut           file, block: truncation to this size, or removal        *)
 (*   WriteCopy     file, slot, page, fork, lsn, valid; oldPage: what the   *)
 (*                 slot held; change: the first record that the copy lacks *)
@@ -51,7 +53,7 @@ Start(walEnd, redoPoint) ==
      names |-> {},              \* the volatile names of WAL segments and buffer files
      imaged |-> Nothing,        \* by page: its latest durable image or init record
      tearing |-> Nothing,       \* by page: its latest unsynced write that can tear
-     owed |-> Nothing,          \* by page: its first and latest unsynced writes of logged changes
+     owed |-> Nothing,          \* by page: its unsynced writes of logged changes
      newCopies |-> {},          \* valid copies that are not durable yet
      copies |-> Nothing]        \* by page: those that are
 
@@ -65,11 +67,16 @@ Logged(e) == e.fork \in {"main", "init", "vm"} /\ e.lsn # 0
 \* log_newpage and smgrextend fill a relation that nobody can read yet, without waiting for the WAL.
 Ordered(e) == Logged(e) /\ ~e.bulk
 
-\* A torn page of the visibility map is read as zeros (RBM_ZERO_ON_ERROR).
+\* A page of the visibility map that fails its checksum is read as zeros (RBM_ZERO_ON_ERROR).
 NeedsRepair(e) == Ordered(e) /\ e.fork # "vm"
 
 \* Without checksums, any mixture of two pages that differ only in hints is a good page.
 CanTear(e) == e.sectors > 1 /\ (Checksums \/ e.lsn # e.oldLsn)
+
+\* Zeros or a new page over a logged one are not exempt: they wipe it, torn or whole.
+Wipes(e) == e.fork \in {"main", "init"} /\ e.lsn = 0 /\ e.oldLsn # 0
+
+Endangers(e) == (NeedsRepair(e) /\ CanTear(e)) \/ Wipes(e)
 
 AddsChanges(e) == Ordered(e) /\ e.lsn # e.oldLsn
 
@@ -104,6 +111,12 @@ SettleCopies(s) ==
         ELSE SettleCopies(TLCEval([s EXCEPT !.newCopies = @ \ {c},
                                             !.copies = Put(@, c.page, Get(@, c.page, {}) \cup {copy})]))
 
+\* A page is written whole, so a durable write settles the earlier ones too, even under O_DSYNC.
+StillOwed(owed, sync) ==
+    LET Left(ws) == LET synced == {v.at : v \in {u \in ws : Covers(sync, u)}}
+                    IN  {w \in ws : \A at \in synced : at < w.at}
+    IN  Keep(TLCEval([p \in DOMAIN owed |-> TLCEval(Left(owed[p]))]), LAMBDA ws : ws # {})
+
 AfterSync(s, e) ==
     LET Mark(w) == IF Covers(e, w) THEN [w EXCEPT !.synced = TRUE] ELSE w
         controls == {w \in s.control : Covers(e, w)}
@@ -115,15 +128,13 @@ AfterSync(s, e) ==
                       !.durableRedo = IF controls = {} THEN @
                                       ELSE (CHOOSE w \in controls : \A v \in controls : v.redo <= w.redo).redo,
                       !.tearing = IF e.pages THEN Keep(@, LAMBDA w : ~Covers(e, w)) ELSE @,
-                      !.owed = IF e.pages THEN KeepEach(@, LAMBDA w : ~Covers(e, w)) ELSE @]
+                      !.owed = IF e.pages THEN StillOwed(@, e) ELSE @]
     IN  SettleCopies(SettleWal(TLCEval(marked)))
 
 AfterWritePage(s, e) ==
     LET w == [file |-> e.file, block |-> e.block, at |-> e.at, change |-> e.change]
-        earlier == Get(s.owed, e.page, {})
-        first == {v \in earlier : \A u \in earlier : v.change <= u.change}
-    IN  [s EXCEPT !.tearing = IF NeedsRepair(e) /\ CanTear(e) THEN Put(@, e.page, w) ELSE @,
-                  !.owed = IF AddsChanges(e) THEN Put(@, e.page, first \cup {w}) ELSE @]
+    IN  [s EXCEPT !.tearing = IF Endangers(e) THEN Put(@, e.page, w) ELSE @,
+                  !.owed = IF AddsChanges(e) THEN Put(@, e.page, Get(@, e.page, {}) \cup {w}) ELSE @]
 
 \* The slot's old copy is gone at once, as this write may tear.
 AfterWriteCopy(s, e) ==
@@ -174,7 +185,7 @@ WalBeforePage(s, e) == If(Ordered(e) /\ e.lsn > s.durable, e)
 WalBeforeCopy(s, e) == If(Logged(e) /\ e.lsn > s.durable, e)
 
 \* A write that can tear is protected before it starts, and until it is durable.
-TearIsRepairable(s, e) == If(NeedsRepair(e) /\ CanTear(e) /\ ~Protected(s, e.page), e)
+TearIsRepairable(s, e) == If(Endangers(e) /\ ~Protected(s, e.page), e)
 CopyOutlivesWrite(s, e, t) == Exposed(s, t, {e.oldPage})
 RedoPointKeepsRepair(s, t) == Exposed(s, t, DOMAIN t.tearing)
 
