@@ -12,15 +12,16 @@ from shutil import rmtree
 
 import pytest
 
-from walproof.crash.history import Sync, Write
+from walproof.crash.history import FailedSync, Sync, Write
 from walproof.pg import installation, recording, recovery, sandbox
-from walproof.pg.io import events, formats, layout, sums
+from walproof.pg.io import aim, breaches, events, formats, layout, sums
 from walproof.pg.io.formats import dwbuf
 from walproof.pg.io.log import Log
 from walproof.pg.io.review import review
 from walproof.pg.scenarios import Scenario
 from walproof.results import BrokenRule, Result
 from walproof.traces import file
+from walproof.traces.checker import Checkers
 
 HOLDS = Result(name="scenario", outcome="holds", seconds=0)
 QUIET = {"shared_buffers": "512kB", "autovacuum": "off", "wal_keep_size": "64MB"}
@@ -71,6 +72,12 @@ def bench():
         yield Bench(box)
     finally:
         rmtree(box.root)
+
+
+@pytest.fixture(scope="module")
+def checkers():
+    with Checkers() as started:
+        yield started
 
 
 @pytest.fixture(scope="module")
@@ -155,6 +162,46 @@ def test_with_no_images_and_unknown_files_crash_images_alone_decide(imageless, t
     result = review(opaque, lambda _image: None).added_to(HOLDS, tmp_path)
     assert (result.outcome, result.io_events) == ("holds", None)
     assert "no decoder knows pg_private/copies" in result.cause
+
+
+@pytest.mark.parametrize("data_sync_retry", ["off", "on"])
+def test_a_sync_does_not_bring_back_what_a_failed_one_dropped(bench, checkers, data_sync_retry):
+    def drive(work):
+        work.transact(10, clients=1, rows=10)
+        work.fail_checkpoint_sync("items")
+        work.transact(10, clients=1, rows=10)
+
+    history = bench.record(
+        drive, data_sync_retry=data_sync_retry, restart_after_crash="off"
+    ).history
+    assert any(isinstance(step, FailedSync) for step in history.steps)
+    found = breaches.find(events.decode(history).trace, checkers)
+    expected = {"CheckpointSkipsNoPage"} if data_sync_retry == "on" else set()
+    assert {breach.rule for breach in found} == expected
+
+
+def test_an_init_record_repairs_no_page_that_redo_reads_before_it(bench, checkers):
+    def drive(work):
+        for statement in (
+            "CREATE TABLE refilled WITH (vacuum_truncate = off) AS SELECT generate_series(1, 200)",
+            "CHECKPOINT",
+            "DELETE FROM refilled",
+            "VACUUM refilled",
+            "INSERT INTO refilled SELECT generate_series(1, 100)",
+            "CHECKPOINT",
+        ):
+            work.run(statement)
+        work.transact(4, clients=1)
+
+    recorded = bench.record(drive, full_page_writes="off")
+    [path] = (path for path, name in recorded.glossary.relations.items() if name == "refilled")
+    page = f"5-{Path(path).name}-main-0"
+    decoded = events.decode(recorded.history)
+    [breach] = (found for found in breaches.find(decoded.trace, checkers) if found.page == page)
+    [image] = aim.images(recorded.history, recorded.span, decoded, [breach])
+    failure = recovery.recover(bench.box, bench.installed, recorded, image)
+    assert breach.rule == "TearIsRepairable"
+    assert f"invalid page in block 0 of relation {path}" in failure.violation.cause.replace('"', "")
 
 
 def test_wal_that_cannot_be_read_gives_no_verdict(stock, tmp_path):

@@ -1,11 +1,12 @@
 """Decodes a history into the events of specs/StorageIo.tla. It states facts and knows no rule."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
-from walproof.crash.history import Create, History, Move, Resize, Step, Sync, Write
+from walproof.crash.history import Create, FailedSync, History, Move, Resize, Step, Sync, Write
 from walproof.errors import NoVerdict
 from walproof.pg.io import formats, layout, sums
 from walproof.pg.io.layout import CONTROL_FILE, FORKS, Page
@@ -30,6 +31,12 @@ class Decoded:
     copy_files: set[int] = field(default_factory=set)
     # By page: its file, and where it starts in it.
     homes: dict[str, tuple[int, int]] = field(default_factory=dict)
+
+
+class _Overwrite(NamedTuple):
+    step: int
+    block: int
+    old: bytes
 
 
 def decode(history: History) -> Decoded:
@@ -65,6 +72,8 @@ class _Decoder:
         self._old_relations = {page[:2] for page in old}
         self._removed = {s.path for s in history.steps if isinstance(s, Move) and not s.new}
         self._contents: dict[int, bytearray] = {}
+        # By file of pages, oldest first: what a failed sync would undo.
+        self._unsynced: defaultdict[int, list[_Overwrite]] = defaultdict(list)
         # The files and folders whose syncs matter, and those among them that hold pages.
         self._followed: set[int] = set()
         self._page_files: set[int] = set()
@@ -85,6 +94,9 @@ class _Decoder:
         if isinstance(step, Sync):
             yield from self._sync(number, step)
             return
+        if isinstance(step, FailedSync):
+            self._undo(step)
+            return
         if isinstance(step, Create | Move):
             yield from self._naming(number, step)
         if first := self._layout.first_page(step.path):
@@ -104,6 +116,10 @@ class _Decoder:
         return self._contents[file]
 
     def _sync(self, number: int, sync: Sync) -> Iterator[_Line]:
+        for file in self._unsynced if sync.everything else self._unsynced.keys() & {sync.file}:
+            writes = self._unsynced[file]
+            durable = {write.block: write.step for write in writes if write.step in sync.covers}
+            writes[:] = [write for write in writes if write.step > durable.get(write.block, -1)]
         if sync.everything or sync.file in self._followed:
             yield _line(
                 "Sync",
@@ -114,6 +130,15 @@ class _Decoder:
                 last=sync.covers.stop - 1,
                 pages=sync.everything or sync.file in self._page_files,
             )
+
+    def _undo(self, failed: FailedSync) -> None:
+        """The disk keeps the old pages, so the next write of each adds the dropped changes anew."""
+        size, writes = self._layout.block_size, self._unsynced[failed.file]
+        rewritten = {write.block for write in writes if write.step not in failed.covers}
+        for _, block, old in reversed(writes):
+            if block not in rewritten:
+                self._content(failed.file)[block * size : (block + 1) * size] = old
+        writes[:] = [write for write in writes if write.block in rewritten]
 
     def _naming(self, number: int, step: Create | Move) -> Iterator[_Line]:
         old, new = (None, step.name) if isinstance(step, Create) else (step.old, step.new)
@@ -134,7 +159,7 @@ class _Decoder:
                 PageImage(block.page.word(), record.end)
                 for record in records
                 for block in record.blocks
-                if block.image or block.init
+                if (block.image or block.init) and self._is_reached(block.page, record.end)
             )
             # With no record to end in it, a write still holds up those after it.
             self._wal_end = records[-1].end if records else self._wal_end
@@ -146,11 +171,16 @@ class _Decoder:
         elif not self._layout.is_stock(write.path):
             self.decoded.unknown_files.add(write.path)
 
+    def _is_reached(self, page: Page, lsn: int) -> bool:
+        """Redo stops at a page that fails its checksum, and so never gets to a later image."""
+        return not (self._layout.checksums and self._log.is_read_first(page, lsn))
+
     def _relation(self, number: int, step: Step, first: Page) -> Iterator[_Line]:
         size = self._layout.block_size
         if isinstance(step, Write):
             self._page_files.add(step.file)
             for index, old, new in _overwritten(self._content(step.file), step, 0, size):
+                self._unsynced[step.file].append(_Overwrite(number, index, old))
                 if old != new:
                     page = first._replace(block=first.block + index)
                     self.decoded.homes[page.word()] = step.file, index * size
@@ -159,6 +189,8 @@ class _Decoder:
                     )
         elif (kept := _new_size(step)) is not None and kept < len(self._content(step.file)):
             del self._content(step.file)[kept:]
+            writes = self._unsynced[step.file]
+            writes[:] = [write for write in writes if write.block < kept // size]
             yield _line("Cut", number, step, block=kept // size)
 
     def _page(self, page: Page, old: bytes, new: bytes) -> dict[str, Any]:
