@@ -1,13 +1,18 @@
 """The verbs that scenarios are written in."""
 
 import contextlib
+import select
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from random import Random
+from typing import Literal
 
 import psycopg
 
+from walproof.crash import journal
+from walproof.errors import NoVerdict
 from walproof.pg import tables
 from walproof.pg.ledger import Commit, SideTable
 from walproof.pg.server import Connection
@@ -15,6 +20,10 @@ from walproof.pg.subject import Subject
 
 _CLIENTS = 4
 _ROLLED_BACK = 0.1
+# Clients may come to wait for a lock that a stalled process holds.
+_LONGEST_STALL_SECONDS = 5
+# Enough turns of the clock hand to wear out any usage count.
+_EVICTING_READS = 6
 
 
 @dataclass(frozen=True)
@@ -55,9 +64,10 @@ class Workload:
         clients: int = _CLIENTS,
         rows: int = 4,
         deleting: float = 0.2,
+        keys: range = tables.KEYS,
         meanwhile: str | None = None,
     ) -> None:
-        """Each transaction changes `rows` rows, and deletes about the share `deleting` of them.
+        """Each transaction changes `rows` of the `keys`, and deletes about the share `deleting`.
 
         Another session starts the statement `meanwhile` as the clients begin.
         """
@@ -66,11 +76,12 @@ class Workload:
 
         def work(client: int) -> None:
             random = randoms[client]
+            own = [key for key in keys if key % _CLIENTS == client]
             for stamp in stamps[client::clients]:
-                keys = frozenset(random.sample(tables.KEYS[client::_CLIENTS], rows))
-                deleted = frozenset(key for key in keys if random.random() < deleting)
+                chosen = frozenset(random.sample(own, rows))
+                deleted = frozenset(key for key in chosen if random.random() < deleting)
                 commits = random.random() >= _ROLLED_BACK
-                self._transact(Commit(client, stamp, keys - deleted, deleted, 0, 0), "", commits)
+                self._transact(Commit(client, stamp, chosen - deleted, deleted, 0, 0), "", commits)
 
         with ThreadPoolExecutor(clients + 1) as pool:
             sessions = [pool.submit(work, client) for client in range(clients)]
@@ -78,6 +89,19 @@ class Workload:
                 sessions.append(pool.submit(self.run, meanwhile))
             for session in sessions:
                 session.result()
+
+    def evict(self) -> None:
+        """Reads push every page out of a pool of up to 512 kB."""
+        # pg_proc is larger than that, and frozen. A scan by row address uses no ring of buffers.
+        for _ in range(_EVICTING_READS):
+            self.run(
+                "SELECT count(*) FROM pg_proc WHERE ctid = ANY "
+                "(ARRAY(SELECT format('(%s,1)', block)::tid FROM generate_series(0, 90) block))"
+            )
+
+    def configure(self, name: str, value: str) -> None:
+        """Sets it for the server's next start. SETTINGS and the user's settings win over it."""
+        self.run(f"ALTER SYSTEM SET {name} = '{value}'")
 
     # ---- Side tables, each change a transaction of its own ----
 
@@ -112,6 +136,44 @@ class Workload:
         with contextlib.suppress(psycopg.OperationalError):
             self.run("CHECKPOINT")
         self.crash_and_restart()
+
+    @contextlib.contextmanager
+    def slow_checkpoint(self) -> Iterator[None]:
+        """During the block, a checkpoint that has synced its data waits to sync pg_control."""
+        # To make a new segment, the clients would need the control file's lock.
+        self.run("SELECT pg_switch_wal()")
+        with contextlib.ExitStack() as stall:
+            session = stall.enter_context(self._stalled_checkpoint("syncs", "global/pg_control"))
+            timer = threading.Timer(_LONGEST_STALL_SECONDS, stall.close)
+            timer.start()
+            try:
+                yield
+            finally:
+                timer.cancel()
+                timer.join()
+        while result := session.pgconn.get_result():
+            if result.error_message:
+                raise NoVerdict(f"a checkpoint failed:\n{result.get_error_message()}")
+
+    def crash_in_checkpoint(self, uncommitted: str) -> None:
+        """The server crashes while a checkpoint waits to write the WAL of those statements."""
+        self.run(f"BEGIN; {uncommitted}")
+        with self._stalled_checkpoint("writes", "pg_wal/"):
+            self._subject.close()
+        self.crash_and_restart()
+
+    @contextlib.contextmanager
+    def _stalled_checkpoint(
+        self, calls: Literal["writes", "syncs"], prefix: str
+    ) -> Iterator[Connection]:
+        """Begins once such a call waits, or the checkpoint has ended without one."""
+        session = self._subject.connect()
+        with journal.holding(self._subject.folder.journal, calls, prefix) as held:
+            session.pgconn.send_query(b"CHECKPOINT")
+            while not held() and session.pgconn.is_busy():
+                select.select([session], [], [], 0.005)
+                session.pgconn.consume_input()
+            yield session
 
     @contextlib.contextmanager
     def backing_up(self) -> Iterator[None]:

@@ -7,7 +7,11 @@ IMAGES = 8
 
 
 def drive(work: Workload) -> None:
+    # The checkpoints find nothing to write, so that a fault of theirs cannot hide the backup's.
     work.transact(40)
+    work.evict()
     with work.backing_up():
         work.transact(60)
-        work.transact(60, meanwhile="CHECKPOINT")
+        work.evict()
+        work.run("CHECKPOINT")
+        work.transact(60)

@@ -7,6 +7,10 @@ CHECKSUMS = False
 
 
 def drive(work: Workload) -> None:
-    work.transact(60)
+    # An old snapshot keeps pages from being pruned. With no row moved, a torn one looks sound.
+    work.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+    work.transact(40, rows=8, deleting=1)
+    work.run("COMMIT")
+    work.transact(40)
     work.run("CHECKPOINT")
-    work.transact(60)
+    work.transact(40)
