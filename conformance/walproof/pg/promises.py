@@ -9,11 +9,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from psycopg import sql
-from psycopg.errors import FeatureNotSupported, ObjectNotInPrerequisiteState
+from psycopg.errors import FeatureNotSupported, ObjectNotInPrerequisiteState, UndefinedObject
 
 from walproof.pg.server import Connection
 
-TABLES = "CREATE TABLE promised (name text); CREATE TABLE noted (name text)"
+Run = Callable[[str], object]
+
+_TURNED_OFF = (FeatureNotSupported, ObjectNotInPrerequisiteState, UndefinedObject)
+_PREPARED = "a prepared transaction"
 
 
 @dataclass(frozen=True)
@@ -23,18 +26,18 @@ class _Promise:
     kept: str
 
 
-def _prepared(name: str, *then: str) -> tuple[str, ...]:
-    return f"BEGIN; INSERT INTO noted VALUES ('{name}'); PREPARE TRANSACTION '{name}'", *then
+def _prepare(name: str) -> str:
+    return f"BEGIN; INSERT INTO noted VALUES ('{name}'); PREPARE TRANSACTION '{name}'"
 
 
 _PROMISES = {
-    "a prepared transaction": _Promise(
-        _prepared("open"),
+    _PREPARED: _Promise(
+        (_prepare("open"), _prepare("closed")),
         "SELECT EXISTS (SELECT FROM pg_prepared_xacts WHERE gid = 'open')"
         " AND NOT EXISTS (SELECT FROM noted WHERE name = 'open')",
     ),
     "the commit of a prepared transaction": _Promise(
-        _prepared("closed", "CHECKPOINT", "COMMIT PREPARED 'closed'"),
+        ("COMMIT PREPARED 'closed'",),
         "SELECT NOT EXISTS (SELECT FROM pg_prepared_xacts WHERE gid = 'closed')"
         " AND EXISTS (SELECT FROM noted WHERE name = 'closed')",
     ),
@@ -60,13 +63,23 @@ _PROMISES = {
 }
 
 
-def make_all(run: Callable[[str], None]) -> None:
-    """Needs `TABLES`. A feature that the user's settings turn off is left out."""
-    for name, promise in _PROMISES.items():
-        with contextlib.suppress(FeatureNotSupported, ObjectNotInPrerequisiteState):
-            for statement in promise.statements:
-                run(statement)
-            run(sql.SQL("INSERT INTO promised VALUES ({})").format(name).as_string())
+def prepare_transactions(run: Run) -> None:
+    run("CREATE TABLE promised (name text); CREATE TABLE noted (name text)")
+    _make(run, _PREPARED)
+
+
+def make_the_rest(run: Run) -> None:
+    for name in _PROMISES:
+        if name != _PREPARED:
+            _make(run, name)
+
+
+def _make(run: Run, name: str) -> None:
+    """A feature that the user's settings turn off is left out."""
+    with contextlib.suppress(*_TURNED_OFF):
+        for statement in _PROMISES[name].statements:
+            run(statement)
+        run(sql.SQL("INSERT INTO promised VALUES ({})").format(name).as_string())
 
 
 def broken(connection: Connection) -> list[str]:

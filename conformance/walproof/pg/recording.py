@@ -99,8 +99,7 @@ def record(
                 raise
             if scenario.prelude:
                 with server.connect() as connection:
-                    for statement in scenario.prelude:
-                        connection.execute(statement)
+                    scenario.prelude(connection.execute)
             work = Workload(subject, random)
             began = subject.now()
             scenario.drive(work)

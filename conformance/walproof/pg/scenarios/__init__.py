@@ -26,8 +26,8 @@ class Scenario:
     recovery_settings: Settings | None = None
     # How many crash images have their recovery recorded, for a second power loss.
     recoveries: int = 0
-    # Statements that run first, alone on the server. They are recorded, but power holds meanwhile.
-    prelude: Sequence[str] = ()
+    # Runs statements first, alone on the server. They are recorded, but power holds meanwhile.
+    prelude: Callable[[Callable[[str], object]], None] | None = None
     # If given, `examples` of these are run in place of `drive`, and share the images.
     programs: SearchStrategy[Program] | None = None
     examples: int = 1
@@ -50,6 +50,6 @@ def _load(module_name: str) -> Scenario:
     fields = {
         name.lower(): value
         for name, value in vars(module).items()
-        if name.isupper() or name == "drive"
+        if name.isupper() or name in ("drive", "prelude")
     }
     return Scenario(name=module_name.replace("_", "-"), **fields)

@@ -4,22 +4,24 @@ from walproof.pg import promises
 from walproof.pg.workload import Workload
 
 SETTINGS = {"max_prepared_transactions": "2", "track_commit_timestamp": "on"}
+# With this many, the last image is one that loses all unsynced writes.
+IMAGES = 14
 
-# A database can be copied only while nobody else uses it. And stock PostgreSQL 18 may fail to start
-# if power fails between the making of an unlogged table and the next checkpoint.
-PRELUDE = (
-    "CREATE DATABASE copied_by_file TEMPLATE postgres STRATEGY file_copy",
-    "CREATE DATABASE copied_by_wal TEMPLATE postgres STRATEGY wal_log",
-    "CREATE UNLOGGED TABLE unlogged (key int PRIMARY KEY)",
-    promises.TABLES,
-    "CHECKPOINT",
-)
+
+def prelude(run: promises.Run) -> None:
+    # A database can be copied only while nobody else uses it.
+    run("CREATE DATABASE copied_by_file TEMPLATE postgres STRATEGY file_copy")
+    run("CREATE DATABASE copied_by_wal TEMPLATE postgres STRATEGY wal_log")
+    # Stock PostgreSQL 18 mishandles both if power fails before the checkpoint ends.
+    run("CREATE UNLOGGED TABLE unlogged (key int PRIMARY KEY)")
+    promises.prepare_transactions(run)
+    run("CHECKPOINT")
 
 
 def drive(work: Workload) -> None:
     work.run("INSERT INTO unlogged SELECT key FROM items")
     work.load("shared", 20)
-    promises.make_all(work.run)
+    promises.make_the_rest(work.run)
     # The old rows are then dead only by the word of a multixact.
     work.run(
         "BEGIN; SELECT FROM side_shared FOR SHARE;"
