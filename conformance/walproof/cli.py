@@ -133,6 +133,10 @@ def pg(
     settings: Annotated[
         list[str] | None, typer.Option("-c", metavar="NAME=VALUE", help="A server setting.")
     ] = None,
+    standby: Annotated[
+        list[str] | None,
+        typer.Option("--standby-c", metavar="NAME=VALUE", help="A setting for standbys alone."),
+    ] = None,
     scenarios: Annotated[
         list[str] | None, typer.Option("--scenario", metavar="GLOB", help="The default is all.")
     ] = None,
@@ -143,8 +147,8 @@ def pg(
     """Crash-test a PostgreSQL build in a throw-away cluster."""
     from walproof.pg import job
 
-    results = _run("pg", out, lambda: job.run(out, bin_dir, settings or (), scenarios or (), seed))
-    _finish(results, style)
+    arguments = out, bin_dir, settings or (), scenarios or (), seed, standby or ()
+    _finish(_run("pg", out, lambda: job.run(*arguments)), style)
 
 
 @app.command()
@@ -156,10 +160,10 @@ def replay(
     out: Out = DEFAULT_OUT,
     style: Style = Format.text,
 ) -> None:
-    """Have PostgreSQL recover a saved crash image again."""
+    """Repeat a saved failure: recover its crash image, or run its streaming scenario."""
     from walproof.pg import replay
 
-    _finish(_run("replay", out, lambda: replay.run(folder, bin_dir)), style)
+    _finish(_run("replay", out, lambda: replay.run(folder, bin_dir, out)), style)
 
 
 @app.command()

@@ -1,20 +1,24 @@
-"""`walproof replay`: the server recovers a saved crash image again."""
+"""`walproof replay`: recovers a saved crash image again, or runs a streaming scenario again."""
 
 import shlex
 import time
 from pathlib import Path
 
 from walproof.errors import BadInput
-from walproof.pg import installation, recovery, sandbox, saved
+from walproof.pg import installation, job, recovery, sandbox, saved
 from walproof.pg.io.review import TRACE_FILE
 from walproof.pg.recovery import Failure
 from walproof.pg.sandbox import Sandbox
+from walproof.pg.streaming import saved_run
 from walproof.results import Result
 
 
-def run(folder: Path, bin_dir: Path | None) -> list[Result]:
+def run(folder: Path, bin_dir: Path | None, out: Path) -> list[Result]:
     started = time.monotonic()
-    if (folder / TRACE_FILE).is_file() and not (folder / "image.tar.gz").exists():
+    has_image = (folder / "image.tar.gz").exists()
+    if (folder / saved_run.RUN_FILE).exists() and not has_image:
+        return _run_again(saved_run.load(folder), bin_dir, out)
+    if (folder / TRACE_FILE).is_file() and not has_image:
         check = shlex.join(["walproof", "trace", "check", str(folder / TRACE_FILE)])
         raise BadInput(f"{folder} holds a broken rule and no crash image; run `{check}`")
     record, image = saved.load(folder)
@@ -36,3 +40,11 @@ def run(folder: Path, bin_dir: Path | None) -> list[Result]:
             repeat=shlex.join(["walproof", "replay", str(folder), *other_build]),
         )
     ]
+
+
+def _run_again(saved: saved_run.Run, bin_dir: Path | None, out: Path) -> list[Result]:
+    both, standby = (
+        [f"{name}={value}" for name, value in given.items()]
+        for given in (saved.settings, saved.standby_settings)
+    )
+    return job.run(out, bin_dir or Path(saved.bin), both, [saved.scenario], saved.seed, standby)

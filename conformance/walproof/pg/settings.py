@@ -35,16 +35,16 @@ _REFUSED = {
 }
 
 
-def parse(arguments: Sequence[str]) -> Settings:
+def parse(arguments: Sequence[str], flag: str = "-c") -> Settings:
     settings = {}
     for argument in arguments:
         found = re.fullmatch(r"([A-Za-z_][\w.$-]*)=(.*)", argument, re.ASCII)
         if not found:
-            raise BadInput(f"-c takes NAME=VALUE, not {argument!r}")
+            raise BadInput(f"{flag} takes NAME=VALUE, not {argument!r}")
         # The server ignores case, and reads a dash as an underscore.
         name, value = found[1].lower().replace("-", "_"), found[2]
         if reason := _refusal(name, value):
-            raise BadInput(f"-c {argument} is refused: it {reason}")
+            raise BadInput(f"{flag} {argument} is refused: it {reason}")
         settings[name] = value
     return settings
 
@@ -55,5 +55,5 @@ def _refusal(name: str, value: str) -> str | None:
     return next((reason for reason, names in _REFUSED.items() if name in names), None)
 
 
-def as_arguments(settings: Settings) -> list[str]:
-    return [word for name, value in settings.items() for word in ("-c", f"{name}={value}")]
+def as_arguments(settings: Settings, flag: str = "-c") -> list[str]:
+    return [word for name, value in settings.items() for word in (flag, f"{name}={value}")]

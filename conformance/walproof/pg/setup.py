@@ -1,12 +1,14 @@
 """What all scenarios of one `walproof pg` share."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from walproof.crash.image import Image
 from walproof.pg.installation import Installation
 from walproof.pg.sandbox import Sandbox
 from walproof.pg.settings import Settings
+from walproof.traces.checker import Checkers
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,9 @@ class Setup:
     settings: Settings
     seed: int
     command: str
+    standby_settings: Settings = field(default_factory=dict)
+    # The same running TLCs at every call.
+    checkers: Callable[[], Checkers] = Checkers
 
     def repeat(self, scenario: str) -> str:
         return f"{self.command} --scenario {scenario}"

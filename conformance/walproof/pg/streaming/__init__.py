@@ -1,0 +1,1 @@
+"""The `streaming-…` scenarios: a real primary and its standbys, held to the streaming spec."""

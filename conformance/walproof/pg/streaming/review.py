@@ -1,0 +1,84 @@
+"""Asks TLC which properties a trace of streaming breaks, and tells how the first came about."""
+
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from walproof.errors import NoVerdict
+from walproof.results import BrokenRule, Event
+from walproof.traces import story
+from walproof.traces.checker import Checkers
+from walproof.traces.values import Trace
+
+MEANINGS = {
+    "AppliedIsFlushedOnPrimary": "a standby has applied WAL that the primary has not flushed",
+    "AppliedIsFlushedOnStandby": "a standby has applied WAL that it has not synced",
+    "HandedOnIsFlushedOnPrimary": "WAL that the primary has not flushed is handed on",
+    "TimelinesAgreeUpToSwitchPoint": "the new timeline parts after the old primary's WAL ends",
+    "ReportedPositionsAreTrue": "a reply claims WAL that its sender does not have",
+    "SlotsKeepWhatIsNeeded": "a slot is past flushed WAL, or WAL that it needs is gone",
+    "AcknowledgedCommitsAreOnPrimaryDisk": "an acknowledged commit is not on the primary's disk",
+    "AcknowledgedCommitsAreOnStandbyDisks": "a synchronous commit is not on the standby's disk",
+    "AcknowledgedCommitsSurviveFailover": "the promoted standby lacks a synchronous commit",
+    "RemoteWritesSurviveCrashes": "the standby lacks a remote_write commit",
+    "RemoteAppliesAreVisible": "the standby has not applied a remote_apply commit",
+    "FlushedWalIsApplied": "replay rests short of the flushed WAL",
+    "WaitingCommitsReturn": "a commit waits with nothing left to wait for",
+    "ShutdownFinishes": "the primary does not shut down",
+    "PromotionFinishes": "the standby is not promoted",
+    "WalSenderRests": "the walsender spins on empty messages",
+    "CleanShutdownLeavesNothingBehind": "the standby lacks WAL after the primary's clean shutdown",
+}
+
+# Of these, only the last for each node bears on a breach.
+_RUNNING_TOTALS = ("Wal", "Archive", "Apply", "Reply", "Slot", "Acknowledge")
+_MOST_OTHER_EVENTS = 8
+
+
+@dataclass(frozen=True)
+class Breach:
+    rule: str
+    # The lines of the trace at which it goes from holding to broken.
+    lines: list[int]
+
+    def summary(self) -> BrokenRule:
+        return BrokenRule(self.rule, len(self.lines))
+
+
+def breaches(trace: Trace, checkers: Checkers) -> list[Breach]:
+    """In the order in which they first show."""
+    checker = checkers.get(trace.kind, trace.constants)
+    found: dict[str, Breach] = {}
+    broken: frozenset[str] = frozenset()
+    for line, step in enumerate(trace.steps):
+        verdict = checker.judge(step)
+        if verdict.mismatch:
+            raise NoVerdict(f"TLC cannot follow line {line} of the trace: {verdict.mismatch}")
+        for rule in sorted(verdict.violated - broken):
+            found.setdefault(rule, Breach(rule, [])).lines.append(line)
+        broken = verdict.violated
+    return list(found.values())
+
+
+def timeline(trace: Trace, end: int) -> tuple[Event, ...]:
+    """The mishaps up to that line, and where each node then stood."""
+    steps = list(enumerate(trace.steps[1 : end + 1], 1))
+    totals = {(s.action, s.state.node): line for line, s in steps if s.action in _RUNNING_TOTALS}
+    others = [line for line, step in steps if step.action not in _RUNNING_TOTALS]
+    return tuple(
+        _told(trace, line) for line in sorted([*totals.values(), *others[-_MOST_OTHER_EVENTS:]])
+    )
+
+
+def account(trace: Trace, breach: Breach) -> str:
+    event, count = _told(trace, breach.lines[0]), len(breach.lines)
+    return (
+        f"{breach.rule}: {MEANINGS[breach.rule]}\n"
+        f"  broken {'once,' if count == 1 else f'{count} times, first'} at step {event.step}: "
+        f"{event.actor} {event.does}"
+    )
+
+
+def _told(trace: Trace, line: int) -> Event:
+    [event] = story.timeline(replace(trace, steps=[trace.steps[0], trace.steps[line]]))
+    return msgspec.structs.replace(event, step=line)

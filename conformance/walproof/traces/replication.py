@@ -1,0 +1,53 @@
+"""The shape of a trace of real servers that stream. specs/StreamingObserved.tla reads it."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from walproof.traces.values import Constants, Kind, Number, Record
+
+Follower = Literal["standby", "cascade", "receivewal"]
+Level = Literal["off", "local", "remote_write", "on", "remote_apply"]
+Awaited = Literal["replay", "commit", "shutdown", "promotion"]
+
+# TLC spells out each run of pieces.
+Piece = Annotated[int, msgspec.Meta(ge=0, le=100_000)]
+Runs = tuple[tuple[Piece, Piece], ...]
+
+
+class ReplicationConstants(Constants, frozen=True):
+    slots: frozenset[Follower]
+
+
+class ReplicationEvent(Record, frozen=True, omit_defaults=True):
+    """A line's `state` is its event. Positions count pieces."""
+
+    node: Literal["primary"] | Follower = "primary"
+    nodes: frozenset[Follower] = frozenset()
+    wal: Runs = ()
+    synced: Runs = ()
+    write: Piece = 0
+    flush: Piece = 0
+    apply: Piece = 0
+    position: Piece = 0
+    removed: Piece = 0
+    content: Piece = 0
+    level: Level = "off"
+    awaited: Literal[""] | Awaited = ""
+    # These two are for the reader.
+    calls: Literal["", "writes", "syncs", "replay"] = ""
+    lsns: tuple[Number, ...] = ()
+
+
+_ACTIONS = """
+    Wal Archive Apply Reply Slot Acknowledge Disconnect Hold Release Rest Spin
+    Start Crash PowerLoss BeginShutdown FinishShutdown BeginPromotion Promote
+    """
+
+REPLICATION = Kind(
+    name="replication",
+    module="TraceReplication",
+    constants=ReplicationConstants,
+    state=ReplicationEvent,
+    actions={action: {} for action in _ACTIONS.split()},
+)
