@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -84,7 +85,7 @@ def test_default_settings_hold_whatever_the_environment_names(pg, tmp_path, monk
     for name in ("PGDATA", "PGHOST", "PGSERVICE", "PGSERVICEFILE"):
         monkeypatch.setenv(name, str(other))
     monkeypatch.setenv("PGOPTIONS", "-c synchronous_commit=off")
-    done = pg()
+    done = pg("--scenario", "storage-*")
     assert done.returncode == 0, done.stdout + done.stderr
     assert [(r["name"], r["outcome"], r["crash_images"]) for r in done.results] == [
         (each.name, "holds", each.images + each.recoveries) for each in scenarios.select([])
@@ -100,7 +101,8 @@ def test_without_full_page_writes_a_torn_page_is_found_and_saved(pg):
     assert "invalid page in block" in result["cause"]
     assert any("writes block" in event["does"] for event in result["timeline"])
     assert result["repeat"] == (
-        "walproof pg -c full_page_writes=off --seed 5 --scenario storage-eviction"
+        f"walproof pg --bin {installation.locate(None)} -c full_page_writes=off --seed 5 "
+        "--scenario storage-eviction"
     )
     saved = Path(result["saved"])
     account = (saved / "account.txt").read_text()
@@ -131,8 +133,24 @@ def test_without_full_page_writes_a_torn_page_is_found_and_saved(pg):
     assert (refused.returncode, "walproof trace check" in refused.stderr) == (2, True)
 
 
+def test_a_generated_program_that_fails_is_shrunk_and_saved(pg, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    done = pg("-c", "full_page_writes=off", "--scenario", "storage-generated")
+    [result] = done.results
+    assert (done.returncode, result["property"]) == (1, "NoTornPageServed")
+    listing = result["cause"][result["cause"].index("The program, shrunk from") :]
+    _heading, pool, *verbs = listing.splitlines()
+    assert "shared_buffers" in pool
+    assert 1 <= len(verbs) < int(re.search("from ([0-9]+) verbs", listing)[1])
+    [saved] = (tmp_path / "out" / "failures").iterdir()
+    assert listing in (saved / "account.txt").read_text()
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert pg(saved, command="replay").results[0]["property"] == "NoTornPageServed"
+
+
 def test_without_fsync_the_server_loses_data(pg):
-    done = pg("-c", "fsync=off", "--scenario", "*checkpoints", "--scenario", "*crash", *EVICTION)
+    chosen = ["--scenario", "storage-checkpoints", "--scenario", "storage-*crash", *EVICTION]
+    done = pg("-c", "fsync=off", *chosen)
     assert done.returncode == 1
     assert [result["outcome"] for result in done.results] == ["violated"] * 4
     assert all(Path(result["saved"], "image.tar.gz").is_file() for result in done.results)
@@ -199,7 +217,7 @@ def test_a_server_that_skips_one_kind_of_sync_is_caught(pg, public, altered, ski
     library.write_bytes(built.read_bytes())
     library.chmod(0o644)
     folder = altered(f'export LD_PRELOAD="{library} $LD_PRELOAD"')
-    done = pg("--bin", folder, "--scenario", "*checkpoints")
+    done = pg("--bin", folder, "--scenario", "storage-checkpoints")
     [result] = done.results
     assert (done.returncode, result["outcome"]) == (1, "violated")
 
@@ -254,3 +272,49 @@ def test_an_interrupt_leaves_nothing_behind(tmp_path, scratch, ending, after):
         assert process.wait(120) not in (0, 1, 2)
     rows = Path("/proc/sysvipc/shm").read_text().splitlines()[1:]
     assert not set(pids) & {int(row.split()[4]) for row in rows}
+
+
+# Runs a command with small disks of its own, and then lists what it has left.
+ON_SMALL_DISKS = """
+mount -t tmpfs -o size=$1 scratch "$TMPDIR" && mount -t tmpfs -o size=$2 out "$OUT" || exit
+mount -t tmpfs shared /dev/shm || exit
+shift 2
+"$@" >&2
+status=$?
+find "$TMPDIR" /dev/shm -mindepth 1
+find "$OUT" -type f ! -name pg.json
+tail -n +2 /proc/sysvipc/shm
+exit $status
+"""
+FILL = '{ LD_PRELOAD= cat /dev/zero >"$2/../fill" 2>&-; LD_PRELOAD= truncate -s -%s "$2/../fill"; }'
+RECORDED = '[ -n "$WALPROOF_JOURNAL" ] && '
+RECOVERING = '[ -z "$WALPROOF_JOURNAL" ] && [ "$1" = -D ] && [ ! -d "$2/base/1" ] && '
+
+
+@pytest.mark.parametrize(
+    ("sizes", "line", "settings", "cause"),
+    [
+        (["8m", "9m"], "", [], "less than 64 MB free"),
+        (["80m", "9m"], RECORDED + FILL % 0, [], "No space left"),
+        (["80m", "9m"], RECORDED + FILL % "1M", [], "No space left"),
+        (["80m", "9m"], RECOVERING + FILL % 0, [], "No space left"),
+        (["300m", "200k"], "", ["-c", "full_page_writes=off"], "cannot be saved"),
+        (["8m", "4k"], "", [], "cannot write to"),
+    ],
+    ids=["initdb", "start", "workload", "recovery", "saving a failure", "saving the results"],
+)
+def test_a_full_disk_gives_no_verdict_and_leaves_nothing(
+    scratch, public, altered, monkeypatch, sizes, line, settings, cause
+):
+    as_user = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
+    apart = ["unshare", *as_user, "--mount", "--ipc"]
+    if subprocess.run([*apart, "mount", "-t", "tmpfs", "probe", scratch]).returncode:
+        pytest.skip("this kernel gives no mount namespace to this user")
+    monkeypatch.setenv("OUT", str(public()))
+    command = [*WALPROOF, "pg", "--bin", altered(line), "--out", os.environ["OUT"], *settings]
+    # On one core no other recovery meets the full disk first.
+    one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    words = [*apart, "sh", "-c", ON_SMALL_DISKS, "sh", *sizes, *one_core, *command]
+    done = subprocess.run([*words, "--scenario", "storage-hints"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (3, ""), done.stderr
+    assert cause in done.stderr

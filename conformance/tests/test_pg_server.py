@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import struct
 import time
 from pathlib import Path
 
@@ -11,7 +12,8 @@ import pytest
 
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
-from walproof.pg import installation, recording, sandbox, search, tables, wreckage
+from walproof.pg import installation, promises, recording, sandbox, search, tables, wreckage
+from walproof.pg.io import sums
 from walproof.pg.ledger import SideTable, Violation
 from walproof.pg.recovery import Failure
 from walproof.pg.server import Server
@@ -111,16 +113,31 @@ def test_a_failure_that_does_not_repeat_is_no_verdict():
     assert "a fluke" in found.doubt
 
 
-def test_what_amcheck_reports_counts_as_damage(on_server):
-    def work(_, connection):
-        connection.execute(
-            "CREATE OR REPLACE FUNCTION bt_index_parent_check(index regclass) RETURNS void "
-            "LANGUAGE plpgsql AS $$ BEGIN RAISE index_corrupted; END $$"
-        )
+def test_amcheck_finds_damage_that_no_scan_meets(on_server):
+    def work(server, connection):
+        [(path,)] = connection.execute("SELECT pg_relation_filepath('items_pkey')")
+        content = bytearray((server.data / path).read_bytes())
+        leaf = memoryview(content)[2 * 8192 : 3 * 8192]
+        # The link to the left sibling, which only a backward scan follows.
+        assert struct.unpack_from("<I", leaf, 8176) == (1,)
+        struct.pack_into("<I", leaf, 8176, 4)
+        struct.pack_into("<H", leaf, 8, sums.page_checksum(bytes(leaf), 2))
+        (server.data / path).write_bytes(content)
         tables.check_indexes(connection)
 
-    with pytest.raises(tables.Damaged, match="amcheck finds damage"):
+    with pytest.raises(tables.Damaged, match=r"amcheck finds damage: left link.*items_pkey"):
         on_server(work)
+
+
+def test_a_prepared_transaction_that_is_gone_is_found(on_server):
+    def work(_, connection):
+        # This server allows none, so nothing is promised.
+        promises.prepare_transactions(connection.execute)
+        assert not tables.read(connection).broken_promises
+        connection.execute("INSERT INTO promised VALUES ('a prepared transaction')")
+        assert tables.read(connection).broken_promises == ["a prepared transaction"]
+
+    on_server(work)
 
 
 def test_a_side_table_that_lacks_a_row_is_found(on_server):

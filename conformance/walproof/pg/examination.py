@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from walproof import progress
-from walproof.pg import recovery, saved, search, story, trials
+from walproof.crash.image import Image
+from walproof.errors import NoVerdict
+from walproof.pg import recovery, saved, search, space, story, trials
 from walproof.pg.io.review import Review, review
 from walproof.pg.recording import Recording
+from walproof.pg.recovery import Failure
 from walproof.pg.search import Search
 from walproof.pg.setup import Setup
 from walproof.results import Result
-from walproof.traces.checker import Checkers
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,11 @@ class Examination:
         return result
 
 
-def examine(
-    setup: Setup, first: Recording, random: Random, label: str, checkers: Checkers | None = None
-) -> Examination:
-    recover = functools.partial(recovery.recover, setup.box, setup.installed)
+def examine(setup: Setup, first: Recording, random: Random, label: str) -> Examination:
+    recover = functools.partial(_recover, setup)
     # The aimed images are of a power loss, even where the sampled ones are backups.
     plain = replace(first, backup=None)
-    io = review(plain, functools.partial(recover, plain), checkers)
+    io = review(plain, functools.partial(recover, plain), setup.checkers)
     if aimed := io.confirmed:
         return Examination(io, aimed, plain)
     judged = 0
@@ -77,6 +77,17 @@ def examine(
         if found.failure or found.doubt:
             return Examination(io, replace(found, judged=judged), recorded)
     return Examination(io, Search(judged), first)
+
+
+def _recover(setup: Setup, recorded: Recording, image: Image) -> Failure | None:
+    """A full disk can stop a server, but it cannot tear a page or change a row."""
+    failure = recovery.recover(setup.box, setup.installed, recorded, image)
+    if failure and failure.violation.property == "RecoverySucceeds":
+        failed = f"a recovery failed:\n{failure.violation.cause}"
+        space.blame_if_short(setup.box.root, failed)
+        if not failure.recovered and not failure.log.endswith("\n"):
+            raise NoVerdict(f"the server's log is cut short, as by a full disk, and {failed}")
+    return failure
 
 
 def _show_progress(label: str, earlier: int, count: int) -> None:

@@ -12,19 +12,18 @@ from walproof.errors import BadInput, NoVerdict
 from walproof.pg import recording, saved
 from walproof.pg.examination import Examination, examine
 from walproof.pg.generation import Generator
-from walproof.pg.io.review import shared_checkers
 from walproof.pg.programs import Program
 from walproof.pg.scenarios import Scenario
 from walproof.pg.setup import Setup
 from walproof.results import Result
 
-_Run = Callable[[Program], Examination]
+Run = Callable[[Program], Examination]
 
 
 def test(setup: Setup, scenario: Scenario, label: str) -> Result:
     assert scenario.programs is not None
     seed = f"{scenario.name} {setup.seed}"
-    with setup.box.folder() as scratch, shared_checkers() as checkers:
+    with setup.box.folder() as scratch:
 
         def run(program: Program) -> Examination:
             one = replace(
@@ -37,13 +36,13 @@ def test(setup: Setup, scenario: Scenario, label: str) -> Result:
             first = recording.record(
                 setup.box, setup.installed, setup.cluster, one, setup.settings, random
             )
-            return examine(setup, first, random, label, checkers)
+            return examine(setup, first, random, label)
 
         generator = Generator(scenario.programs, scenario.examples, seed, scratch)
-        return _test_programs(setup, generator, run, label)
+        return test_programs(setup, generator, run, label)
 
 
-def _test_programs(setup: Setup, generator: Generator, run: _Run, label: str) -> Result:
+def test_programs(setup: Setup, generator: Generator, run: Run, label: str) -> Result:
     held: list[Result] = []
     for number, program in enumerate(generator.programs(), 1):
         progress.say(f"{label}: program {number} of {generator.count}, {len(program.verbs)} verbs")
@@ -68,7 +67,7 @@ def _test_programs(setup: Setup, generator: Generator, run: _Run, label: str) ->
 
 
 def _shrunk(
-    setup: Setup, generator: Generator, run: _Run, first: Program, examined: Examination, label: str
+    setup: Setup, generator: Generator, run: Run, first: Program, examined: Examination, label: str
 ) -> Result:
     """Reports a run that was seen to fail, so nothing that a later run does can undo it."""
     smallest, runs = first, 0

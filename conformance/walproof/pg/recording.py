@@ -12,7 +12,7 @@ from walproof.crash import image
 from walproof.crash.history import History
 from walproof.crash.image import Image
 from walproof.errors import BadInput, NoVerdict
-from walproof.pg import tables
+from walproof.pg import space, tables
 from walproof.pg.installation import Installation
 from walproof.pg.ledger import Ledger
 from walproof.pg.sandbox import Sandbox
@@ -21,6 +21,10 @@ from walproof.pg.server import LOCK_FILE, Server, StartFailed
 from walproof.pg.settings import Settings
 from walproof.pg.subject import Subject
 from walproof.pg.workload import Workload
+
+# On a full disk the recorder ends any process on the spot. These see to it that the postmaster
+# makes no shared memory after its start, and its children none at all, that would then stay behind.
+_TIDY = {"restart_after_crash": "off", "min_dynamic_shared_memory": "8MB"}
 
 
 class Refused(Exception):
@@ -53,6 +57,7 @@ class Recording:
 
 def prepare(sandbox: Sandbox, installation: Installation, settings: Settings) -> Image:
     """A cluster with the tables loaded, shut down cleanly. Every scenario starts from it."""
+    space.require(sandbox.root)
     with sandbox.folder() as folder:
         server = Server(sandbox, installation, folder)
         server.initdb()
@@ -90,7 +95,7 @@ def record(
             status, said = server.pg_checksums("--disable", "--no-sync")
             if status:
                 raise NoVerdict(f"pg_checksums could not turn checksums off:\n{said}")
-        with _blaming(server), Subject(sandbox, server, settings) as subject:
+        with _blaming(server), Subject(sandbox, server, {**_TIDY, **settings}) as subject:
             try:
                 subject.restart()
             except StartFailed as error:
@@ -130,7 +135,10 @@ def record_recovery(
         server = Server(sandbox, installation, folder)
         crashed.write(server.data, sandbox.owner)
         (server.data / LOCK_FILE).unlink(missing_ok=True)
-        with _blaming(server, NoVerdict), Subject(sandbox, server, before.settings) as subject:
+        with (
+            _blaming(server, NoVerdict),
+            Subject(sandbox, server, {**_TIDY, **before.settings}) as subject,
+        ):
             subject.restart()
             recorded = subject.finish()
     return replace(
@@ -159,8 +167,12 @@ def _blaming(server: Server, if_it_will_not_start: type[Exception] = BadInput) -
     try:
         yield
     except StartFailed as error:
+        failure = f"the server will not start:\n{error}"
+        space.blame_if_short(server.data.parents[1], failure)
         blame = NoVerdict if server.lacked_resources() else if_it_will_not_start
-        raise blame(f"the server will not start:\n{error}") from error
+        raise blame(failure) from error
     except psycopg.Error as error:
         said = server.complaint() if error.sqlstate is None else error
-        raise NoVerdict(f"the server failed before any power loss:\n{said}") from error
+        failure = f"the server failed before any power loss:\n{said}"
+        space.blame_if_short(server.data.parents[1], failure)
+        raise NoVerdict(failure) from error

@@ -1,13 +1,14 @@
 """Each job's latest results, kept as results/JOB.json in the output folder."""
 
 import contextlib
+import errno
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 
-from walproof.errors import BadInput
+from walproof.errors import BadInput, NoVerdict
 from walproof.report import formats
 from walproof.results import RESULTS_VERSION, Result
 
@@ -52,7 +53,10 @@ def save(out: Path, job: str, results: Sequence[Result]) -> None:
         partial.write_text(formats.as_json(results) + "\n", "utf-8")
         partial.replace(file)
     except OSError as error:
-        raise BadInput(f"cannot write to {out}: {error.strerror}") from error
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        blame = NoVerdict if error.errno in (errno.ENOSPC, errno.EDQUOT) else BadInput
+        raise blame(f"cannot write to {out}: {error.strerror}") from error
 
 
 def load(out: Path) -> list[Result]:

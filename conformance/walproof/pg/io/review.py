@@ -3,7 +3,6 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -83,23 +82,16 @@ class Review:
         )
 
 
-def shared_checkers() -> AbstractContextManager[Checkers | None]:
-    """One TLC for many reviews. If there is none to be had, each review says why."""
-    try:
-        return Checkers()
-    except NoVerdict:
-        return contextlib.nullcontext()
-
-
 def review(
     recording: Recording,
     recover: Callable[[Image], Failure | None],
-    shared: Checkers | None = None,
+    shared: Callable[[], Checkers] | None = None,
 ) -> Review:
+    """`shared` gives a TLC that outlives this review."""
     by_rule = defaultdict(list)
     try:
         decoded = events.decode(recording.history)
-        with contextlib.nullcontext(shared) if shared else Checkers() as checkers:
+        with contextlib.nullcontext(shared()) if shared else Checkers() as checkers:
             for breach in breaches.find(decoded.trace, checkers):
                 by_rule[breach.rule].append(breach)
     except NoVerdict as error:

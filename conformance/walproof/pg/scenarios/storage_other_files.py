@@ -12,14 +12,18 @@ def prelude(run: promises.Run) -> None:
     # A database can be copied only while nobody else uses it.
     run("CREATE DATABASE copied_by_file TEMPLATE postgres STRATEGY file_copy")
     run("CREATE DATABASE copied_by_wal TEMPLATE postgres STRATEGY wal_log")
-    # Stock PostgreSQL 18 mishandles both if power fails before the checkpoint ends.
+    # Stock PostgreSQL 18 can mishandle a new unlogged table, or a newly prepared transaction,
+    # if power fails before the next checkpoint ends.
     run("CREATE UNLOGGED TABLE unlogged (key int PRIMARY KEY)")
+    run("INSERT INTO unlogged SELECT key FROM items")
+    # This puts its rows on disk, where they show if recovery fails to reset the table.
+    run("VACUUM FULL unlogged")
     promises.prepare_transactions(run)
     run("CHECKPOINT")
 
 
 def drive(work: Workload) -> None:
-    work.run("INSERT INTO unlogged SELECT key FROM items")
+    work.run("INSERT INTO unlogged SELECT -1 - key FROM items")
     work.load("shared", 20)
     promises.make_the_rest(work.run)
     # The old rows are then dead only by the word of a multixact.
