@@ -23,9 +23,10 @@ def every() -> list[Process]:
     return found
 
 
-def all_asleep(ancestors: Collection[int]) -> bool:
+def all_asleep(ancestors: Collection[int], but: Collection[int] = ()) -> bool:
     """Whether these processes and their descendants all wait for something other than I/O."""
     processes, family = every(), set(ancestors)
     while more := {process.pid for process in processes if process.parent in family} - family:
         family |= more
+    family -= set(but)
     return not any(process.busy for process in processes if process.pid in family)

@@ -45,5 +45,5 @@ def describe(action: str, _before: State, event: State) -> Line | None:
             return Line(node, "is promoted", f"the timelines part at {lsns[0]}")
         case "Rest":
             note = _AWAITED.get(event["awaited"]) or f"WAL is flushed to {lsns[0]}"
-            return Line("then", "every process sleeps", note)
+            return Line("then", "nothing more happens", note)
     return Line(node, _PLAIN[action]) if action in _PLAIN else None

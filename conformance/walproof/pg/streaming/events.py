@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from walproof.crash.history import History
+from walproof.errors import NoVerdict
 from walproof.pg.io import layout
 from walproof.pg.server import SEGMENT_SIZE
 from walproof.pg.streaming.chains import Chain, Tree, View
@@ -32,6 +33,8 @@ def decode(
     control = start.contents[start.paths.index(layout.CONTROL_FILE)]
     tree = Tree(layout.read(control, SEGMENT_SIZE), layout.checkpoint_and_redo(control)[1])
     states = _wal_at_each(seen, {node: Playback(tree, of) for node, of in lives.items()})
+    if not tree.commits and any(each.action == "Acknowledge" for each in seen):
+        raise NoVerdict("the WAL cannot be decoded: no commit record was found in it")
     drafter = _Drafter(tree)
     for observation, state, inserted in zip(seen, states, _inserted(seen, states), strict=True):
         drafter.take(observation, state, inserted)

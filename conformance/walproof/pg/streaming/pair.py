@@ -147,6 +147,9 @@ class Pair:
         """A fast shutdown, in which the flush of the checkpoint takes a while."""
         primary = self._nodes.servers["primary"]
         connected = frozenset(node.name for node in self._standbys())
+        # The checkpoint's must be the next flush.
+        self._nudge()
+        self.catch_up()
         self._observer.note("BeginShutdown", "primary")
         with primary.holding("syncs") as reached:
             primary.session = None

@@ -26,6 +26,10 @@ from walproof.pg.streaming.topology import Topology
 class Refused(Exception):
     """The standby will not run with settings other than the primary's. The message is its own."""
 
+    def __init__(self, message: str, names: set[str]) -> None:
+        super().__init__(message)
+        self.names = names
+
 
 @dataclass(frozen=True)
 class Performance:
@@ -91,8 +95,9 @@ def _explain(setup: Setup, scenario: Scenario, nodes: Topology, error: Exception
     if dead and dead.starts == 1:
         own, primarys = (scenario.chosen(setup, name) for name in (dead.name, "primary"))
         differing = {name for name in {*own, *primarys} if own.get(name) != primarys.get(name)}
-        if said.startswith("FATAL") and differing & set(re.findall(r"[\w.]*\w", said.lower())):
-            raise Refused(said) from error
+        named = differing & set(re.findall(r"[\w.]*\w", said.lower()))
+        if named and said.startswith("FATAL"):
+            raise Refused(said, named) from error
         if isinstance(error, StartFailed):
             raise BadInput(f"the {dead.name} will not start:\n{said}") from error
     if INVALID_PAGE.search(said) and any(node.starts > 1 for node in nodes.servers.values()):

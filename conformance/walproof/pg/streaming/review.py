@@ -1,5 +1,6 @@
 """Asks TLC which properties a trace of streaming breaks, and tells how the first came about."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -32,7 +33,7 @@ MEANINGS = {
 
 # Of these, only the last for each node bears on a breach.
 _RUNNING_TOTALS = ("Wal", "Archive", "Apply", "Reply", "Slot", "Acknowledge")
-_MOST_OTHER_EVENTS = 8
+_MOST_OTHER_EVENTS = 12
 
 
 @dataclass(frozen=True)
@@ -60,14 +61,19 @@ def breaches(trace: Trace, checkers: Checkers) -> list[Breach]:
     return list(found.values())
 
 
-def timeline(trace: Trace, end: int) -> tuple[Event, ...]:
-    """The mishaps up to that line, and where each node then stood."""
-    steps = list(enumerate(trace.steps[1 : end + 1], 1))
-    totals = {(s.action, s.state.node): line for line, s in steps if s.action in _RUNNING_TOTALS}
-    others = [line for line, step in steps if step.action not in _RUNNING_TOTALS]
-    return tuple(
-        _told(trace, line) for line in sorted([*totals.values(), *others[-_MOST_OTHER_EVENTS:]])
-    )
+def timeline(trace: Trace, found: Sequence[Breach], to_the_end: bool) -> tuple[Event, ...]:
+    """Where each node stood at the first breach, then the other breaches, among the mishaps."""
+    steps = list(enumerate(trace.steps))[1:]
+    firsts = [breach.lines[0] for breach in found] or [len(steps)]
+    totals = {
+        (step.action, step.state.node): line
+        for line, step in steps[: firsts[0]]
+        if step.action in _RUNNING_TOTALS
+    }
+    told = steps if to_the_end else steps[: firsts[-1]]
+    others = [line for line, step in told if step.action not in _RUNNING_TOTALS]
+    lines = {*totals.values(), *firsts, *others[-_MOST_OTHER_EVENTS:]}
+    return tuple(_told(trace, line) for line in sorted(lines))
 
 
 def account(trace: Trace, breach: Breach) -> str:

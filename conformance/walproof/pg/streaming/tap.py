@@ -13,11 +13,11 @@ from pathlib import Path
 from walproof.pg import server
 from walproof.pg.streaming.observer import Observer
 
-# So many WAL messages in a row, all with the same start, are a busy loop.
+# So many messages in a row, all with the same positions, are a busy loop.
 SPIN = 1000
 
 _WAL, _REPLY = b"w", b"r"
-_COPY_DATA = b"d"
+_COPY_DATA, _KEY_DATA = b"d", b"K"
 _LENGTH = struct.Struct("!I")
 
 
@@ -47,6 +47,12 @@ class Tap:
     @property
     def spinning(self) -> bool:
         return bool((line := self._line) and line.repeats >= SPIN and not line.ended)
+
+    @property
+    def echoing(self) -> list[int]:
+        """The two processes, if they do nothing but ask for and give the same reply."""
+        line = self._line
+        return line.pids if line and line.echoes >= SPIN and not line.ended else []
 
     def cut(self) -> None:
         """Until `mend`, nothing is relayed or noted."""
@@ -92,13 +98,16 @@ class Tap:
             self._line = None
 
     def _relay_replies(self, line: "_Line") -> None:
+        last_positions = None
         try:
             for message in _messages(line.receiver, startup=True):
                 if _carries(message, _REPLY, positions=3):
                     positions = struct.unpack_from("!3Q", message, 6)
-                    self._observer.note("Reply", self._node, *positions)
+                    line.echoes = line.echoes + 1 if positions == last_positions else 0
+                    if not line.echoes:
+                        self._observer.note("Reply", self._node, *positions)
                     self.furthest[1:] = map(max, self.furthest[1:], positions)
-                    line.last_reply = message
+                    line.last_reply, last_positions = message, positions
                 with line.sending:
                     line.sender.sendall(message)
         finally:
@@ -114,6 +123,8 @@ class Tap:
                 last_start, self.furthest[0] = start, max(self.furthest[0], start)
                 if line.repeats == SPIN:
                     self._observer.note("Spin", self._node)
+            elif message[:1] == _KEY_DATA:
+                line.pids.append(int.from_bytes(message[5:9]))
             line.receiver.sendall(message)
 
 
@@ -124,7 +135,10 @@ class _Line:
         self.receiver, self.sender = receiver, sender
         self.sending = threading.Lock()
         self.last_reply = b""
-        self.repeats = 0
+        # WAL messages and replies since their positions last changed.
+        self.repeats = self.echoes = 0
+        credentials = receiver.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        self.pids: list[int] = [struct.unpack("3i", credentials)[0]]
         self.ended = False
         self._threads: list[threading.Thread] = []
 

@@ -100,7 +100,8 @@ class Topology(contextlib.ExitStack):
                 raise NoVerdict(f"the servers neither finish nor rest in {_MOST_SECONDS_AWAKE} s")
             time.sleep(SAMPLE_SECONDS)
             pids = [pid for node in self.servers.values() if (pid := node.server.pid)]
-            asleep = processes.all_asleep([*pids, *self._other_pids])
+            echoing = [pid for tap in self.taps.values() for pid in tap.echoing]
+            asleep = processes.all_asleep([*pids, *self._other_pids], but=echoing)
             self.look()
             lines = [tuple(tap.furthest) for tap in self.taps.values()]
             now = progress(), lines, dict(self.applied), len(self.archived)

@@ -1,5 +1,6 @@
 """Runs one `streaming-…` scenario, and makes a result of its trace, tables and crash images."""
 
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -20,12 +21,27 @@ _amend = msgspec.structs.replace
 
 
 def test(setup: Setup, scenario: Scenario, label: str) -> Result:
-    random = Random(f"{scenario.name} {setup.seed}")
     try:
-        performance = perform(setup, scenario, random)
+        return _test(setup, scenario, label)
     except Refused as refusal:
         cause = f"the standby refuses to run with these settings:\n{refusal}"
-        return Result(name=scenario.name, outcome="holds", seconds=0, cause=cause)
+        withheld = refusal.names & setup.settings.keys() - setup.standby_settings.keys()
+        if not withheld:
+            return Result(name=scenario.name, outcome="holds", seconds=0, cause=cause)
+    # Refusing one of the withheld settings says nothing of the others.
+    given = {**scenario.standby_settings, **{name: setup.settings[name] for name in withheld}}
+    result = test(setup, replace(scenario, standby_settings=given), label)
+    cause += f"\nIt was then given the primary's {', '.join(sorted(withheld))}."
+    return _amend(result, cause=_lines(result.cause, cause))
+
+
+def _lines(*texts: str | None) -> str:
+    return "\n".join(filter(None, texts))
+
+
+def _test(setup: Setup, scenario: Scenario, label: str) -> Result:
+    random = Random(f"{scenario.name} {setup.seed}")
+    performance = perform(setup, scenario, random)
     slots = frozenset([scenario.slot] if scenario.slot else [])
     trace = events.decode(performance.seen, performance.lives, ReplicationConstants(slots))
     progress.say(f"{label}: saw {len(trace.steps) - 1} events")
@@ -35,7 +51,7 @@ def test(setup: Setup, scenario: Scenario, label: str) -> Result:
         result = _amend(result, crash_images=examined.found.judged)
         if examined.found.failure:
             failed = examined.result(setup)
-            cause = "\n".join(filter(None, [failed.cause, result.cause]))
+            cause = _lines(failed.cause, result.cause)
             result = _amend(
                 failed, steps=result.steps, broken_rules=result.broken_rules, cause=cause
             )
@@ -74,6 +90,6 @@ def _of_performance(
         outcome="violated",
         property=damage[0].property if damage else breaches[0].rule,
         broken_rules=tuple(breach.summary() for breach in breaches),
-        timeline=review.timeline(trace, breaches[0].lines[0] if breaches else len(trace.steps)),
+        timeline=review.timeline(trace, breaches, to_the_end=bool(damage)),
         cause="\n".join(lines),
     )

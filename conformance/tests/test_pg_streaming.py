@@ -1,0 +1,84 @@
+"""The streaming scenarios on a stock server, with settings that make it unsafe."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+OTHER_SETTINGS = ["--scenario", "streaming-other-settings"]
+
+
+def rules(result):
+    return {broken["rule"] for broken in result.get("broken_rules", ())}
+
+
+def test_a_standby_that_does_not_sync_loses_commits_and_the_failure_repeats(walproof):
+    arguments = ["--standby-c", "fsync=off", "--scenario", "streaming-standby-power-loss"]
+    done = walproof("pg", *arguments, results=True)
+    [result] = done.results
+    assert (done.returncode, result["property"]) == (1, "AckedCommitsSurvive")
+    assert rules(result) == {
+        "ReportedPositionsAreTrue",
+        "AppliedIsFlushedOnStandby",
+        "AcknowledgedCommitsAreOnStandbyDisks",
+        "AcknowledgedCommitsSurviveFailover",
+    }
+    assert "--standby-c fsync=off" in result["repeat"]
+    saved = Path(result["saved"])
+    account = (saved / "account.txt").read_text()
+    assert account.startswith("walproof failure, format 1\n") and "standby loses power" in account
+    assert "selected new timeline" in (saved / "standby.log").read_text()
+    assert walproof("trace", "check", saved / "streaming.ndjson").returncode == 1
+
+    [again] = walproof("replay", saved, results=True).results
+    assert (again["property"], again["repeat"]) == (result["property"], result["repeat"])
+
+    run = json.loads((saved / "run.json").read_text())
+    for edit, message in [
+        ({"version": 2}, "the format version is 2"),
+        ({"standby_settings": {"restore_command": "true"}}, "is refused"),
+    ]:
+        (saved / "run.json").write_text(json.dumps(run | edit))
+        refused = walproof("replay", saved)
+        assert refused.returncode == 2 and message in refused.stderr
+
+
+def test_a_primary_that_does_not_sync_is_caught_though_nothing_can_be_held_up(walproof):
+    arguments = ["-c", "fsync=off", "--standby-c", "fsync=on", "--scenario", "streaming-cascade"]
+    [result] = walproof("pg", *arguments, results=True).results
+    assert rules(result) == {
+        "AcknowledgedCommitsAreOnPrimaryDisk",
+        "AppliedIsFlushedOnPrimary",
+        "HandedOnIsFlushedOnPrimary",
+    }
+    assert "never came to the syncs" in result["cause"]
+
+
+def test_refusing_one_setting_does_not_excuse_another(walproof):
+    unsafe = ["-c", "max_connections=200", "-c", "full_page_writes=off"]
+    [result] = walproof("pg", *unsafe, *OTHER_SETTINGS, results=True).results
+    assert result["property"] == "NoTornPageServed"
+    assert "max_connections = 100 is a lower setting" in result["cause"]
+    [again] = walproof("replay", result["saved"], results=True).results
+    assert (again["property"], again["crash_images"]) == ("NoTornPageServed", 1)
+
+
+def test_a_standby_that_refuses_its_own_settings_passes(walproof):
+    done = walproof("pg", "--standby-c", "max_connections=20", *OTHER_SETTINGS, results=True)
+    assert done.returncode == 0
+    assert "the standby refuses" in done.results[0]["cause"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["--standby-c", "fsinc=off"], 2, 'unrecognized configuration parameter "fsinc"'),
+        (["--standby-c", "fsync"], 2, "--standby-c takes NAME=VALUE"),
+        (["--standby-c", "primary_conninfo=x"], 2, "--standby-c primary_conninfo=x is refused"),
+        (["-c", "max_wal_senders=0"], 3, "max_wal_senders is too low"),
+    ],
+)
+def test_settings_that_cannot_stream_are_no_pass(walproof, arguments, status, message):
+    done = walproof("pg", *arguments, *OTHER_SETTINGS)
+    assert done.returncode == status
+    assert message in done.stdout + done.stderr
