@@ -50,6 +50,6 @@ def _load(module_name: str) -> Scenario:
     fields = {
         name.lower(): value
         for name, value in vars(module).items()
-        if name.isupper() or name in ("drive", "prelude")
+        if name.isupper() or name == "drive"
     }
     return Scenario(name=module_name.replace("_", "-"), **fields)
