@@ -16,3 +16,6 @@ def prelude(run: Callable[[str], object]) -> None:
 
 def drive(work: Workload) -> None:
     work.transact(120, rows=8)
+
+
+PRELUDE = prelude
