@@ -12,7 +12,7 @@ import pytest
 
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
-from walproof.pg import installation, promises, recording, sandbox, search, tables, wreckage
+from walproof.pg import checksums, installation, promises, recording, sandbox, search, tables, wreckage
 from walproof.pg.io import sums
 from walproof.pg.ledger import SideTable, Violation
 from walproof.pg.recovery import Failure
@@ -136,6 +136,16 @@ def test_a_prepared_transaction_that_is_gone_is_found(on_server):
         assert not tables.read(connection).broken_promises
         connection.execute("INSERT INTO promised VALUES ('a prepared transaction')")
         assert tables.read(connection).broken_promises == ["a prepared transaction"]
+
+    on_server(work)
+
+
+def test_a_draft_of_a_relation_map_does_not_stop_the_checksums(on_server):
+    def work(server, connection):
+        protected = checksums.protected_files(connection)
+        server.shut_down()
+        (server.data / "base/5/pg_filenode.map.tmp").touch()
+        assert checksums.first_bad(server, protected, 8192) is None
 
     on_server(work)
 

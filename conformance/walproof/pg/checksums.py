@@ -26,6 +26,9 @@ def first_bad(server: Server, protected: Collection[str], block_size: int) -> st
         elif (size := file.stat().st_size) % block_size:
             # The server ignores a last block whose extension was torn. pg_checksums gives up.
             os.truncate(file, size - size % block_size)
+    # A crash can leave a relation map's draft, at whose name pg_checksums gives up.
+    for draft in (*server.data.glob("base/*/*.map.tmp"), *server.data.glob("global/*.map.tmp")):
+        draft.unlink()
     status, said = server.pg_checksums("--check")
     if bad := _BAD_PAGE.search(said):
         path = os.path.relpath(bad[1], server.data)

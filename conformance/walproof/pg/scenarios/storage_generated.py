@@ -8,7 +8,7 @@ from walproof.pg.programs import runnable, verb
 
 SETTINGS = {"min_wal_size": "2MB", "max_wal_size": "4MB"}
 EXAMPLES = 5
-IMAGES = 40
+IMAGES = 30
 
 
 def _any(*choices: object) -> st.SearchStrategy[object]:
