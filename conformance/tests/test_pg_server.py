@@ -12,7 +12,16 @@ import pytest
 
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
-from walproof.pg import checksums, installation, promises, recording, sandbox, search, tables, wreckage
+from walproof.pg import (
+    checksums,
+    installation,
+    promises,
+    recording,
+    sandbox,
+    search,
+    tables,
+    wreckage,
+)
 from walproof.pg.io import sums
 from walproof.pg.ledger import SideTable, Violation
 from walproof.pg.recovery import Failure
