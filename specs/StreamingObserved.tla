@@ -107,6 +107,11 @@ Safety == [
     RemoteWritesSurviveCrashes           |-> RemoteWritesSurviveCrashes,
     RemoteAppliesAreVisible              |-> RemoteAppliesAreVisible]
 
+\* Streaming has no pages.  This is the rule on which Storage's StandbyIsConsistent rests: after a
+\* crash a standby opens at its minimum recovery point, so no page may be newer.
+Pages(e) == [
+    RecoveryPointCoversPages |-> e.kind = "WritePage" /\ ~Chosen(e.node) => e.position <= e.consistent]
+
 \* A finite run cannot break a temporal property.  These take their place: "Rest" says that nothing
 \* is held up and every process sleeps, while what is `awaited` has not been seen to happen.
 Resting(e, awaited) == e.kind = "Rest" /\ e.awaited = awaited
@@ -122,5 +127,5 @@ Progress(e) == [
         e.kind = "FinishShutdown" => \A s \in e.nodes : Flushed(s) = Len(primary.wal)]
 
 Failing(holds) == {name \in DOMAIN holds : ~holds[name]}
-Broken(e) == Failing(Safety) \cup Failing(Progress(e))
+Broken(e) == Failing(Safety) \cup Failing(Pages(e)) \cup Failing(Progress(e))
 =============================================================================

@@ -14,7 +14,8 @@ def rules(result):
 
 def test_a_standby_that_does_not_sync_loses_commits_and_the_failure_repeats(walproof):
     arguments = ["--standby-c", "fsync=off", "--scenario", "streaming-standby-power-loss"]
-    done = walproof("pg", *arguments, results=True)
+    # A small pool makes it write pages, while its control file is not synced.
+    done = walproof("pg", *arguments, "--standby-c", "shared_buffers=512kB", results=True)
     [result] = done.results
     assert (done.returncode, result["property"]) == (1, "AckedCommitsSurvive")
     assert rules(result) == {
@@ -22,6 +23,7 @@ def test_a_standby_that_does_not_sync_loses_commits_and_the_failure_repeats(walp
         "AppliedIsFlushedOnStandby",
         "AcknowledgedCommitsAreOnStandbyDisks",
         "AcknowledgedCommitsSurviveFailover",
+        "RecoveryPointCoversPages",
     }
     assert "--standby-c fsync=off" in result["repeat"]
     saved = Path(result["saved"])
@@ -51,6 +53,12 @@ def test_a_primary_that_does_not_sync_is_caught_though_nothing_can_be_held_up(wa
         "AppliedIsFlushedOnPrimary",
         "HandedOnIsFlushedOnPrimary",
     }
+    assert "never came to the syncs" in result["cause"]
+
+
+def test_a_hold_that_was_never_reached_is_told_though_the_server_has_gone_down(walproof):
+    arguments = ["-c", "fsync=off", "--scenario", "streaming-receivewal"]
+    [result] = walproof("pg", *arguments, results=True).results
     assert "never came to the syncs" in result["cause"]
 
 

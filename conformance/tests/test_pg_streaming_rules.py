@@ -36,6 +36,10 @@ def slot(position, removed=0):
     return "Slot", {"node": "standby", "position": position, "removed": removed}
 
 
+def page(lsn, recovery_point):
+    return "WritePage", {"node": "standby", "position": lsn, "consistent": recovery_point}
+
+
 def promote(switch_point):
     return [
         ("BeginPromotion", {"node": "standby"}),
@@ -76,6 +80,7 @@ BROKEN = [
     ("RemoteWritesSurviveCrashes", [FLUSHED, BEHIND, acknowledge("remote_write")]),
     ("RemoteWritesSurviveCrashes", [FLUSHED, WRITTEN, acknowledge("remote_write"), CRASH, BEHIND]),
     ("RemoteAppliesAreVisible", [FLUSHED, SYNCED, acknowledge("remote_apply")]),
+    ("RecoveryPointCoversPages", [FLUSHED, SYNCED, page(2, 1)]),
     ("FlushedWalIsApplied", [FLUSHED, SYNCED, apply(ONE), rest("replay")]),
     ("WaitingCommitsReturn", [rest("commit")]),
     ("ShutdownFinishes", [rest("shutdown")]),
@@ -109,6 +114,8 @@ SOUND = {
         acknowledge("remote_apply"),
         CRASH,
     ],
+    "a page at the recovery point": [FLUSHED, SYNCED, page(2, 2)],
+    "a promoted standby has no recovery point": [FLUSHED, SYNCED, *promote(2), page(2, 0)],
     "rest with all applied": [FLUSHED, SYNCED, apply(TWO), rest("replay"), STOPPED],
 }
 

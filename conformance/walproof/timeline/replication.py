@@ -26,6 +26,9 @@ def describe(action: str, _before: State, event: State) -> Line | None:
     match action:
         case "Wal":
             return Line(node, f"has written WAL to {lsns[0]}", f"durable to {lsns[1]}")
+        case "WritePage":
+            note = f"minimum recovery point on disk {lsns[1]}"
+            return Line(node, f"writes a page with LSN {lsns[0]}", note)
         case "Archive":
             return Line("archive", f"has WAL to {lsns[0]}")
         case "Apply":
@@ -33,7 +36,8 @@ def describe(action: str, _before: State, event: State) -> Line | None:
         case "Reply":
             return Line(node, f"reports flush {lsns[1]}", f"write {lsns[0]}, apply {lsns[2]}")
         case "Slot":
-            return Line("primary", f"has restart_lsn {lsns[0]}", f"in the slot of {node}")
+            slot = f"restart_lsn {lsns[0]}" if event["lsns"][0] else "no restart_lsn"
+            return Line("primary", f"has {slot}", f"in the slot of {node}; WAL from {lsns[1]}")
         case "Acknowledge":
             where = f"at {lsns[0]}" if lsns else "that is in no WAL"
             return Line("client", f"is told of a commit {where}", f"level {event['level']}")

@@ -31,6 +31,8 @@ class ReplicationEvent(Record, frozen=True, omit_defaults=True):
     apply: Piece = 0
     position: Piece = 0
     removed: Piece = 0
+    # A standby's durable minimum recovery point.
+    consistent: Piece = 0
     content: Piece = 0
     level: Level = "off"
     awaited: Literal[""] | Awaited = ""
@@ -40,7 +42,7 @@ class ReplicationEvent(Record, frozen=True, omit_defaults=True):
 
 
 _ACTIONS = """
-    Wal Archive Apply Reply Slot Acknowledge Disconnect Hold Release Rest Spin
+    Wal WritePage Archive Apply Reply Slot Acknowledge Disconnect Hold Release Rest Spin
     Start Crash PowerLoss BeginShutdown FinishShutdown BeginPromotion Promote
     """
 

@@ -11,10 +11,12 @@ from walproof.pg.server import SEGMENT_SIZE
 from walproof.pg.streaming.chains import Chain, Tree, View
 from walproof.pg.streaming.observer import DOWNSTREAM_FIRST, Observation
 from walproof.pg.streaming.playback import Playback
+from walproof.pg.streaming.recovery_point import PageWrite
 from walproof.traces.replication import REPLICATION, ReplicationConstants, ReplicationEvent, Runs
 from walproof.traces.values import Step, Trace
 
 _DOWN = ("Crash", "PowerLoss", "FinishShutdown")
+_STANDBYS = ("standby", "cascade")
 _WHOLE_WAL_FIELDS = ("wal", "synced")
 
 
@@ -22,6 +24,8 @@ _WHOLE_WAL_FIELDS = ("wal", "synced")
 class _Wal:
     written: Chain
     synced: Chain
+    # Written since the observation before.
+    page: PageWrite | None
 
 
 def decode(
@@ -32,7 +36,8 @@ def decode(
     start = lives["primary"][0].start
     control = start.contents[start.paths.index(layout.CONTROL_FILE)]
     tree = Tree(layout.read(control, SEGMENT_SIZE), layout.checkpoint_and_redo(control)[1])
-    states = _wal_at_each(seen, {node: Playback(tree, of) for node, of in lives.items()})
+    playbacks = {node: Playback(tree, of, node in _STANDBYS) for node, of in lives.items()}
+    states = _wal_at_each(seen, playbacks)
     if not tree.commits and any(each.action == "Acknowledge" for each in seen):
         raise NoVerdict("the WAL cannot be decoded: no commit record was found in it")
     drafter = _Drafter(tree)
@@ -49,8 +54,8 @@ def _wal_at_each(
     for observation in seen:
         state = {}
         for node, place in observation.places.items():
-            playbacks[node].advance(place)
-            state[node] = _Wal(playbacks[node].written.chain, playbacks[node].synced.chain)
+            page = playbacks[node].advance(place)
+            state[node] = _Wal(playbacks[node].written.chain, playbacks[node].synced.chain, page)
         states.append(state)
     return states
 
@@ -87,6 +92,10 @@ class _Drafter:
                 self._update("Wal", node, ends, wal=whole, synced=wal.synced)
         # Positions are on the timeline that the standbys follow.
         timeline = state[self._promoted].written if self._promoted else inserted
+        for node, wal in state.items():
+            if wal.page:
+                lsn, point = map(timeline.up_to, wal.page)
+                self._update("WritePage", node, tuple(wal.page), position=lsn, consistent=point)
         node, lsns = seen.node, seen.lsns
         positions = [timeline.up_to(lsn) for lsn in lsns]
         match seen.action:

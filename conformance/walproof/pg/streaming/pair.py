@@ -35,6 +35,8 @@ class Pair:
     def __init__(self, nodes: Topology, observer: Observer, pool: Executor, random: Random) -> None:
         self.clients = Clients(observer, pool, random, nodes.look)
         self.inspector = Inspector(self.clients)
+        # What was not put to the test, though the scenario went on.
+        self.doubts: list[str] = []
         self._nodes, self._observer = nodes, observer
         self._disconnected: set[str] = set()
         # The primary or, after a failover, the promoted standby.
@@ -88,15 +90,17 @@ class Pair:
     # ---- Holding things up ----
 
     @contextlib.contextmanager
-    def holding(self, name: str, calls: Literal["writes", "syncs", "replay"]) -> Iterator[None]:
-        """That server's WAL writes, WAL syncs or replay wait until the block ends."""
+    def holding(
+        self, name: str, calls: Literal["writes", "syncs", "replay"]
+    ) -> Iterator[Callable[[], object]]:
+        """That server's WAL writes, WAL syncs or replay wait. Yields a test of whether any does."""
         node = self._nodes.servers[name]
         with node.holding(calls) as reached:
             self._observer.note("Hold", name, calls=calls)
-            yield
-            if node.session and not self._wait(reached, LONG_REST):
-                raise NoVerdict(f"the {name} never came to the {calls} that were to be held up")
-        if node.session:
+            yield reached
+            if not self._wait(reached, LONG_REST):
+                self.doubts.append(f"the {name} never came to the {calls} that were to be held up")
+        if node.server.pid:
             self._observer.note("Release", name, calls=calls)
 
     @contextlib.contextmanager
@@ -108,10 +112,11 @@ class Pair:
         elif room < _ROOM_FOR_TAIL:
             self.next_segment()
         self.catch_up()
-        with self.holding("primary", "syncs"):
+        with self.holding("primary", "syncs") as reached:
             self.begin_commit(3, "off", filler=_TAIL_BYTES // 3)
             # One that waits for a flush lets other processes know how far WAL is inserted.
             self.begin_commit(1, "local")
+            self._wait(reached, LONG_REST)
             self.wake_senders()
             yield
         self.finish_commits()
@@ -144,23 +149,32 @@ class Pair:
         self._go_down(name, "PowerLoss").lose_unsynced(nothing_survives)
 
     def shut_down_primary(self) -> None:
-        """A fast shutdown, in which the flush of the checkpoint takes a while."""
+        """A fast shutdown, in which the primary and then the standby are slow to sync."""
         primary = self._nodes.servers["primary"]
         connected = frozenset(node.name for node in self._standbys())
         # The checkpoint's must be the next flush.
         self._nudge()
         self.catch_up()
         self._observer.note("BeginShutdown", "primary")
-        with primary.holding("syncs") as reached:
-            primary.session = None
-            primary.server.begin_shutdown()
-            self._wait(reached, LONG_REST)
-            self.wake_senders()
-        if not self._wait(lambda: not primary.server.pid, LONG_REST):
+
+        def finishes(rest: int) -> bool:
+            if finished := self._wait(lambda: not primary.server.pid, rest):
+                primary.server.shut_down()
+                self._go_down("primary", "FinishShutdown", nodes=connected)
+            return finished
+
+        with self.holding("standby", "syncs"):
+            with self.holding("primary", "syncs") as reached:
+                with self._observer.lock:
+                    primary.session = None
+                primary.server.begin_shutdown()
+                self._wait(reached, LONG_REST)
+                self.wake_senders()
+            if finishes(BRIEF_REST):
+                return
+        if not finishes(LONG_REST):
             self._observer.note("Rest", "primary", awaited="shutdown")
             raise Stalled("the primary does not shut down")
-        primary.server.shut_down()
-        self._go_down("primary", "FinishShutdown", nodes=connected)
 
     def fail_over(self) -> None:
         """With the primary down, promotes the standby and checks its tables."""
@@ -182,7 +196,9 @@ class Pair:
     def compare(self) -> None:
         """The writer must have the clients' commits, and each standby the same rows as it."""
         self._nudge()
-        self.inspector.compare(self._writer, self._standbys() if self.catch_up() else [])
+        if not (caught_up := self.catch_up()):
+            self.doubts.append("a standby did not catch up, so its rows were not compared")
+        self.inspector.compare(self._writer, self._standbys() if caught_up else [])
 
     def await_handed_on(self) -> None:
         """Waits for pg_receivewal to have all flushed WAL, and the archive each full segment."""

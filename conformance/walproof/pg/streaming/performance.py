@@ -37,7 +37,7 @@ class Performance:
     lives: dict[str, list[History]]
     clients: Clients
     damage: list[Damage]
-    # Why the scenario did not reach its end.
+    # Why the scenario did not reach its end, or did not test what it is for.
     doubt: str | None
     logs: dict[str, str]
     block_size: int
@@ -73,7 +73,7 @@ def perform(setup: Setup, scenario: Scenario, random: Random) -> Performance:
             {node: [life.history() for life in lives] for node, lives in observer.lives.items()},
             pair.clients,
             pair.inspector.found,
-            doubt,
+            doubt or next(iter(pair.doubts), None),
             {name: node.log() for name, node in nodes.servers.items()},
             nodes.layout.block_size,
         )
@@ -95,6 +95,8 @@ def _explain(setup: Setup, scenario: Scenario, nodes: Topology, error: Exception
     if dead and dead.starts == 1:
         own, primarys = (scenario.chosen(setup, name) for name in (dead.name, "primary"))
         differing = {name for name in {*own, *primarys} if own.get(name) != primarys.get(name)}
+        # To fail on a setting that only the scenario chose is no refusal.
+        differing &= {*setup.settings, *setup.standby_settings}
         named = differing & set(re.findall(r"[\w.]*\w", said.lower()))
         if named and said.startswith("FATAL"):
             raise Refused(said, named) from error

@@ -23,6 +23,7 @@ MEANINGS = {
     "AcknowledgedCommitsSurviveFailover": "the promoted standby lacks a synchronous commit",
     "RemoteWritesSurviveCrashes": "the standby lacks a remote_write commit",
     "RemoteAppliesAreVisible": "the standby has not applied a remote_apply commit",
+    "RecoveryPointCoversPages": "a standby writes a page that is past its minimum recovery point",
     "FlushedWalIsApplied": "replay rests short of the flushed WAL",
     "WaitingCommitsReturn": "a commit waits with nothing left to wait for",
     "ShutdownFinishes": "the primary does not shut down",
@@ -32,7 +33,7 @@ MEANINGS = {
 }
 
 # Of these, only the last for each node bears on a breach.
-_RUNNING_TOTALS = ("Wal", "Archive", "Apply", "Reply", "Slot", "Acknowledge")
+_RUNNING_TOTALS = ("Wal", "WritePage", "Archive", "Apply", "Reply", "Slot", "Acknowledge")
 _MOST_OTHER_EVENTS = 12
 
 

@@ -12,8 +12,9 @@ if TYPE_CHECKING:
 
 _DEFAULTS = {"shared_buffers": "16MB", "wal_buffers": "1MB", "autovacuum": "off"}
 
-# Other values would make a sound server wait, or drop a standby or its WAL. So these win.
+# Other values would make a sound server wait, refuse a query, or drop a standby or its WAL.
 _WIRING = {
+    "default_transaction_isolation": "read committed",
     "hot_standby": "on",
     "max_slot_wal_keep_size": "-1",
     "primary_slot_name": "",

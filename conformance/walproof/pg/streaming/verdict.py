@@ -84,7 +84,7 @@ def _of_performance(
     if not damage:
         lines.append("Broken rules only: no table showed damage.")
     if doubt and not damage:
-        lines.append(f"The scenario broke off: {doubt}")
+        lines.append(f"The scenario fell short: {doubt}")
     return _amend(
         result,
         outcome="violated",

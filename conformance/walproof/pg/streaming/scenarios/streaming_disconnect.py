@@ -1,4 +1,4 @@
-"""The stream breaks while the primary has WAL that it has not flushed."""
+"""The stream breaks while the primary has WAL that it has not flushed, then mid-write."""
 
 from walproof.pg.streaming.pair import Pair
 
@@ -9,5 +9,13 @@ def drive(pair: Pair) -> None:
     with pair.unflushed():
         pair.disconnect()
     pair.commit(2)
+    pair.reconnect()
+    pair.catch_up()
+    # The receiver finds the line dead before it has synced what it wrote.
+    with pair.holding("standby", "writes"):
+        pair.commit()
+        pair.wake_senders()
+        pair.disconnect()
+    pair.wake_senders()
     pair.reconnect()
     pair.compare()

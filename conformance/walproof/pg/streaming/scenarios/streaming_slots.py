@@ -10,6 +10,9 @@ def drive(pair: Pair) -> None:
     pair.commit(2, "on")
     pair.next_segment()
     pair.commit(1, "on")
+    with pair.holding("standby", "syncs"):
+        pair.begin_commit(1, "on")
+    pair.finish_commits()
     pair.disconnect()
     for _ in range(2):
         pair.commit()
