@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from walproof.pg import installation, scenarios
+from walproof.pg import catalogue, installation
 from walproof.tools import cc
 
 WALPROOF = [sys.executable, "-c", "from walproof.cli import main; main()"]
@@ -85,11 +85,13 @@ def test_default_settings_hold_whatever_the_environment_names(pg, tmp_path, monk
     for name in ("PGDATA", "PGHOST", "PGSERVICE", "PGSERVICEFILE"):
         monkeypatch.setenv(name, str(other))
     monkeypatch.setenv("PGOPTIONS", "-c synchronous_commit=off")
-    done = pg("--scenario", "storage-*")
+    done = pg()
     assert done.returncode == 0, done.stdout + done.stderr
-    assert [(r["name"], r["outcome"], r["crash_images"]) for r in done.results] == [
-        (each.name, "holds", each.images + each.recoveries) for each in scenarios.select([])
+    assert [(r["name"], r["outcome"], r.get("crash_images", 0)) for r in done.results] == [
+        (each.name, "holds", each.images + getattr(each, "recoveries", 0))
+        for each in catalogue.select([])
     ]
+    assert all(r.get("io_events") or r["steps"] for r in done.results)
     assert "recorded" in done.stderr
     assert list(other.iterdir()) == []
 

@@ -10,7 +10,7 @@ from shutil import rmtree
 import pytest
 
 from walproof.crash.history import Step, Sync
-from walproof.pg import installation, recording, recovery, sandbox, scenarios, trials
+from walproof.pg import catalogue, installation, recording, recovery, sandbox, trials
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def without_syncs_of():
     box = sandbox.Sandbox(threading.Event())
     try:
         installed = installation.identify(box, installation.locate(None))
-        [scenario] = scenarios.select(["storage-other-files"])
+        [scenario] = catalogue.select(["storage-other-files"])
         cluster = recording.prepare(box, installed, {})
         whole = recording.record(box, installed, cluster, scenario, {}, Random(0))
 

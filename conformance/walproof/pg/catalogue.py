@@ -1,4 +1,4 @@
-"""Finds scenarios. Each is a module: a function `drive`, and other fields in capitals."""
+"""Finds scenarios. Each is a module, whose constants and public functions are its fields."""
 
 import fnmatch
 import importlib
@@ -34,7 +34,12 @@ def select(globs: Sequence[str]) -> list[AnyScenario]:
 def _load(package: ModuleType, make: Callable[..., _Loaded]) -> list[_Loaded]:
     loaded = []
     for found in pkgutil.iter_modules(package.__path__):
-        defined = vars(importlib.import_module(f"{package.__name__}.{found.name}"))
-        fields = {key.lower(): defined[key] for key in defined if key.isupper() or key == "drive"}
+        module = importlib.import_module(f"{package.__name__}.{found.name}")
+        fields = {
+            name.lower(): value
+            for name, value in vars(module).items()
+            if not name.startswith("_")
+            and (name.isupper() or getattr(value, "__module__", None) == module.__name__)
+        }
         loaded.append(make(name=found.name.replace("_", "-"), **fields))
     return loaded

@@ -5,12 +5,9 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from walproof import progress
-from walproof.crash.image import Image
-from walproof.errors import NoVerdict
-from walproof.pg import recovery, saved, search, space, story, trials
+from walproof.pg import recovery, saved, search, story, trials
 from walproof.pg.io.review import Review, review
 from walproof.pg.recording import Recording
-from walproof.pg.recovery import Failure
 from walproof.pg.search import Search
 from walproof.pg.setup import Setup
 from walproof.results import Result
@@ -61,7 +58,7 @@ class Examination:
 
 
 def examine(setup: Setup, first: Recording, random: Random, label: str) -> Examination:
-    recover = functools.partial(_recover, setup)
+    recover = functools.partial(recovery.recover, setup.box, setup.installed)
     # The aimed images are of a power loss, even where the sampled ones are backups.
     plain = replace(first, backup=None)
     io = review(plain, functools.partial(recover, plain), setup.checkers)
@@ -77,17 +74,6 @@ def examine(setup: Setup, first: Recording, random: Random, label: str) -> Exami
         if found.failure or found.doubt:
             return Examination(io, replace(found, judged=judged), recorded)
     return Examination(io, Search(judged), first)
-
-
-def _recover(setup: Setup, recorded: Recording, image: Image) -> Failure | None:
-    """A full disk can stop a server, but it cannot tear a page or change a row."""
-    failure = recovery.recover(setup.box, setup.installed, recorded, image)
-    if failure and failure.violation.property == "RecoverySucceeds":
-        failed = f"a recovery failed:\n{failure.violation.cause}"
-        space.blame_if_short(setup.box.root, failed)
-        if not failure.recovered and not failure.log.endswith("\n"):
-            raise NoVerdict(f"the server's log is cut short, as by a full disk, and {failed}")
-    return failure
 
 
 def _show_progress(label: str, earlier: int, count: int) -> None:

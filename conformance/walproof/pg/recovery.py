@@ -10,7 +10,7 @@ import psycopg
 
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
-from walproof.pg import checksums, tables
+from walproof.pg import checksums, space, tables
 from walproof.pg.installation import Installation
 from walproof.pg.ledger import Ledger, Violation
 from walproof.pg.recording import Recording
@@ -92,6 +92,12 @@ def judge(sandbox: Sandbox, installation: Installation, case: Case, image: Image
             return None
         if server.lacked_resources():
             raise NoVerdict(f"the machine ran short during a recovery:\n{server.complaint()}")
+        # A full disk can stop a server, but it cannot tear a page or change a row.
+        if violation.property == "RecoverySucceeds":
+            failed = f"a recovery failed:\n{violation.cause}"
+            space.blame_if_short(sandbox.root, failed)
+            if not trial.starts and not server.log().endswith("\n"):
+                raise NoVerdict(f"the server's log is cut short, as by a full disk, and {failed}")
         when = "after a clean restart" if trial.starts > 1 else "and finds the damage"
         return Failure(image, violation, trial.starts > 0, server.log(), when)
 

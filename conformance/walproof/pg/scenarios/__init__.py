@@ -1,5 +1,4 @@
-"""Each module here is one scenario: a function `drive` that does the work, its `SETTINGS`, and any
-other field of Scenario in capitals. A generated scenario has `PROGRAMS` in place of `drive`."""
+"""Each module here is one scenario, in the verbs of workload.py. Scenario lists its fields."""
 
 import fnmatch
 import importlib
@@ -31,25 +30,3 @@ class Scenario:
     # If given, `examples` of these are run in place of `drive`, and share the images.
     programs: SearchStrategy[Program] | None = None
     examples: int = 1
-
-
-def select(globs: Sequence[str]) -> list[Scenario]:
-    """The scenarios that match any of the globs or, with no glob, all."""
-    scenarios = [_load(module.name) for module in pkgutil.iter_modules(__path__)]
-    names = [scenario.name for scenario in scenarios]
-    chosen: set[str] = set()
-    for glob in globs or ["*"]:
-        if not (matches := fnmatch.filter(names, glob)):
-            raise BadInput(f"no scenario matches {glob!r}; there are {', '.join(names)}")
-        chosen.update(matches)
-    return [scenario for scenario in scenarios if scenario.name in chosen]
-
-
-def _load(module_name: str) -> Scenario:
-    module = importlib.import_module(f"{__name__}.{module_name}")
-    fields = {
-        name.lower(): value
-        for name, value in vars(module).items()
-        if name.isupper() or name == "drive"
-    }
-    return Scenario(name=module_name.replace("_", "-"), **fields)

@@ -8,7 +8,7 @@ SETTINGS = {"max_prepared_transactions": "2", "track_commit_timestamp": "on"}
 IMAGES = 14
 
 
-def _prelude(run: promises.Run) -> None:
+def prelude(run: promises.Run) -> None:
     # A database can be copied only while nobody else uses it.
     run("CREATE DATABASE copied_by_file TEMPLATE postgres STRATEGY file_copy")
     run("CREATE DATABASE copied_by_wal TEMPLATE postgres STRATEGY wal_log")
@@ -20,9 +20,6 @@ def _prelude(run: promises.Run) -> None:
     run("VACUUM FULL unlogged")
     promises.prepare_transactions(run)
     run("CHECKPOINT")
-
-
-PRELUDE = _prelude
 
 
 def drive(work: Workload) -> None:

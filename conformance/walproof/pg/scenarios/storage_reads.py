@@ -18,6 +18,3 @@ def drive(work: Workload) -> None:
     work.run("SELECT count(payload) FROM items")
     work.evict()
     work.transact(8, rows=0)
-
-
-PRELUDE = prelude

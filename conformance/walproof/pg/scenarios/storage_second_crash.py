@@ -16,6 +16,3 @@ def prelude(run: Callable[[str], object]) -> None:
 
 def drive(work: Workload) -> None:
     work.transact(120, rows=8)
-
-
-PRELUDE = prelude
