@@ -258,15 +258,21 @@ def test_a_build_that_is_too_old_is_refused(pg, altered):
 
 
 @pytest.mark.parametrize(
-    ("ending", "after"), [(signal.SIGINT, "recorded"), (signal.SIGTERM, "PostgreSQL")]
+    ("ending", "after", "scenarios"),
+    [
+        (signal.SIGINT, "recorded", "*"),
+        (signal.SIGTERM, "PostgreSQL", "*"),
+        (signal.SIGINT, "PostgreSQL", "streaming-*"),
+    ],
 )
-def test_an_interrupt_leaves_nothing_behind(tmp_path, scratch, ending, after):
-    command = [*WALPROOF, "pg", "--out", tmp_path]
+def test_an_interrupt_leaves_nothing_behind(tmp_path, scratch, ending, after, scenarios):
+    command = [*WALPROOF, "pg", "--out", tmp_path, "--scenario", scenarios]
     # A shell starts its background jobs with SIGINT ignored.
     heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         assert any(after in line for line in process.stderr)
-        while not (pids := servers_in(scratch)):
+        # Streaming has begun once there is a standby beside the primary.
+        while len(pids := servers_in(scratch)) < (2 if "streaming" in scenarios else 1):
             assert process.poll() is None
         os.kill(process.pid, ending)
         os.kill(process.pid, ending)

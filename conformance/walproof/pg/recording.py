@@ -24,7 +24,7 @@ from walproof.pg.workload import Workload
 
 # On a full disk the recorder ends any process on the spot. These see to it that the postmaster
 # makes no shared memory after its start, and its children none at all, that would then stay behind.
-_TIDY = {"restart_after_crash": "off", "min_dynamic_shared_memory": "8MB"}
+TIDY = {"restart_after_crash": "off", "min_dynamic_shared_memory": "8MB"}
 
 
 class Refused(Exception):
@@ -95,7 +95,7 @@ def record(
             status, said = server.pg_checksums("--disable", "--no-sync")
             if status:
                 raise NoVerdict(f"pg_checksums could not turn checksums off:\n{said}")
-        with _blaming(server), Subject(sandbox, server, {**_TIDY, **settings}) as subject:
+        with _blaming(server), Subject(sandbox, server, {**TIDY, **settings}) as subject:
             try:
                 subject.restart()
             except StartFailed as error:
@@ -137,7 +137,7 @@ def record_recovery(
         (server.data / LOCK_FILE).unlink(missing_ok=True)
         with (
             _blaming(server, NoVerdict),
-            Subject(sandbox, server, {**_TIDY, **before.settings}) as subject,
+            Subject(sandbox, server, {**TIDY, **before.settings}) as subject,
         ):
             subject.restart()
             recorded = subject.finish()

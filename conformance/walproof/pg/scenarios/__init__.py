@@ -1,14 +1,10 @@
 """Each module here is one scenario, in the verbs of workload.py. Scenario lists its fields."""
 
-import fnmatch
-import importlib
-import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from hypothesis.strategies import SearchStrategy
 
-from walproof.errors import BadInput
 from walproof.pg.programs import Program
 from walproof.pg.settings import Settings
 from walproof.pg.workload import Workload

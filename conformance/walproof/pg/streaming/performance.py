@@ -10,6 +10,7 @@ import psycopg
 
 from walproof.crash.history import History
 from walproof.errors import BadInput, NoVerdict
+from walproof.pg import space
 from walproof.pg.recovery import INVALID_PAGE
 from walproof.pg.server import StartFailed
 from walproof.pg.setup import Setup
@@ -59,8 +60,10 @@ def perform(setup: Setup, scenario: Scenario, random: Random) -> Performance:
                 scenario.drive(pair)
                 nodes.look()
             except NoVerdict as error:
+                space.blame_if_short(setup.box.root, str(error))
                 doubt = str(error)
             except (StartFailed, psycopg.Error) as error:
+                space.blame_if_short(setup.box.root, _failure(nodes, error))
                 if damage := _explain(setup, scenario, nodes, error):
                     pair.inspector.found.append(damage)
                 doubt = _failure(nodes, error)

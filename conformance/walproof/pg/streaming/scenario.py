@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
+from walproof.pg.recording import TIDY
 from walproof.pg.settings import Settings
 from walproof.pg.setup import Setup
 
 if TYPE_CHECKING:
     from walproof.pg.streaming.pair import Pair
 
-_DEFAULTS = {"shared_buffers": "16MB", "wal_buffers": "1MB", "autovacuum": "off"}
+_DEFAULTS = {**TIDY, "shared_buffers": "16MB", "wal_buffers": "1MB", "autovacuum": "off"}
 
 # Other values would make a sound server wait, refuse a query, or drop a standby or its WAL.
 _WIRING = {
