@@ -14,26 +14,34 @@
 (*                                                                         *)
 (* Not modelled: devices that lie about a flush, and checksum collisions.  *)
 (***************************************************************************)
-EXTENDS Naturals
+EXTENDS Naturals, Sequences
 
 \* One place on disk: a page, a doublewrite slot, a name in a folder.
 \* `cached` is what a read returns.
+\* @typeAlias: block = { cached: a, durable: a, unsynced: Set(a) };
+\* @type: a => $block;
 Block(v) == [cached |-> v, durable |-> v, unsynced |-> {}]
 
+\* @type: ($block, a) => $block;
 Write(b, v) == [b EXCEPT !.cached = v, !.unsynced = @ \cup {v}]
 
+\* @type: $block => $block;
 Sync(b) == IF b.unsynced = {} THEN b ELSE Block(b.cached)
 
 \* After a failed fsync that left v on disk, with the cache unaware.
+\* @type: ($block, a) => $block;
 Stranded(b, v) == [Block(v) EXCEPT !.cached = b.cached]
 
 \* posix_fadvise(POSIX_FADV_DONTNEED), for a block with nothing unsynced.
+\* @type: $block => $block;
 DropCache(b) == Block(b.durable)
 
 \* The versions that power loss can leave whole.
+\* @type: $block => Set(a);
 Versions(b) == {b.durable} \cup b.unsynced
 
 \* What a block can hold after power loss, if each version is a function from sectors to bytes.
+\* @type: ({ cached: s -> v, durable: s -> v, unsynced: Set(s -> v) }, Set(s)) => Set(s -> v);
 SectorOutcomes(b, sectors) ==
     LET bytes == {v[s] : v \in Versions(b), s \in sectors}
     IN  {mix \in [sectors -> bytes] : \A s \in sectors : \E v \in Versions(b) : mix[s] = v[s]}
@@ -41,16 +49,18 @@ SectorOutcomes(b, sectors) ==
 \* The same, with every mixture of versions folded into the one value `torn`.  The specs use this
 \* form, and the disk-sectors models check that the two agree.  Tears(u, v) says that u and v
 \* differ in more than one sector, which is never so where a block is one sector (atomic_writes).
+\* @type: ($block, (a, a) => Bool, a) => Set(a);
 Outcomes(b, Tears(_, _), torn) ==
     Versions(b) \cup
         IF \E v \in b.unsynced, u \in Versions(b) : Tears(u, v) THEN {torn} ELSE {}
 
 \* Every way to pick one element of choices[i] for each i, as sequences: blocks fail independently.
 \* Folding keeps TLC from listing all functions into the union of the choices.
+\* @type: (Int -> Set(a), Int) => Set(Seq(a));
 Combinations(choices, n) ==
-    LET upTo[i \in 0..n] ==
+    LET \* @type: Int -> Set(Seq(a));
+        upTo[i \in 0..n] ==
             IF i = 0 THEN {<<>>}
-            ELSE {[k \in 1..i |-> IF k = i THEN c ELSE front[k]] :
-                    front \in upTo[i - 1], c \in choices[i]}
+            ELSE {Append(front, c) : front \in upTo[i - 1], c \in choices[i]}
     IN  upTo[n]
 =============================================================================
