@@ -72,12 +72,14 @@ ReadWal(start, p) == IF InWalBuffers(p) THEN WalBuffer(p) ELSE WalFile(p)
 \* The rules: receiving.
 
 \* Back-pressure: a message stays in the socket until the buffer has room for it.
+\* @type: (Str, $message) => Bool;
 BufferHasRoom(s, message) == Len(receiver[s].buffer) + Len(message.records) <= BufferSize
 
 \* Staged: only confirmed WAL enters pg_wal, so none of its readers needs a bound.
 WriteLimit(s) == IF KeepsTail(s) THEN Received(s) ELSE Min(Received(s), receiver[s].confirmed)
 
 \* The buffer dies with the connection: the primary may come back with other WAL there.
+\* @type: Str => $pieces;
 BufferAfterDisconnect(s) == <<>>
 
 \* WalRcvDie syncs what was written, as replay goes on to read it.
@@ -108,20 +110,24 @@ AsSent(report) == report
 -----------------------------------------------------------------------------
 \* The rules: commits, slots, shutdown and promotion.
 
+\* @type: ($reply, Str) => Int;
 Awaited(report, level) ==
     CASE level = "remote_write" -> report.write
       [] level = "on"           -> report.flush
       [] level = "remote_apply" -> report.apply
 
 \* A standby's acknowledgement may come first, and does not stand in for the primary's flush.
+\* @type: $waitingCommit => Bool;
 LocallyDone(commit) == commit.level = "off" \/ commit.position <= primary.flushed
 
+\* @type: $waitingCommit => Bool;
 RemotelyDone(commit) ==
     \/ commit.level \in {"off", "local"}
     \/ Quorum <= Cardinality({s \in Synchronous \cap ServedBy("primary") :
                                  commit.position <= Awaited(sender[s].reported, commit.level)})
 
 \* A slot keeps all that its standby may ask for again, and so never passes the primary's flush.
+\* @type: $reply => Int;
 SlotPosition(report) == report.resume
 
 \* WalSndDone.  PostgreSQL waits for the flush position; overlapped must wait for the bound.
@@ -232,7 +238,7 @@ Send(s, count) ==
     LET start == sender[s].sent
         Piece(p) == IF Upstream(s) = "primary" THEN ReadWal(start, p) ELSE standby[Upstream(s)].wal[p]
         message == [start   |-> start,
-                    records |-> SubSeq([i \in 1..count |-> Piece(start + i)], 1, count),
+                    records |-> SubSeq(AsSequence([i \in 1..count |-> Piece(start + i)]), 1, count),
                     flush   |-> UpstreamFlush(s)]
     IN  /\ link[s].open /\ SocketHasRoom(link[s].toStandby)
         /\ link' = [link EXCEPT ![s].toStandby = Append(@, message)]

@@ -48,6 +48,7 @@ StandbyWalIsNeverSpliced ==
 
 \* A crash of the standby closes the connection.  It may undo a write or apply position, and the
 \* next start may erase an unfinished record in a tail.
+\* @type: (Str, $reply) => Bool;
 IsTrue(s, report) ==
     /\ AgreeUpTo(standby[s].synced, Timeline(s), report.resume)
     /\ AgreeUpTo(standby[s].synced, Timeline(s),

@@ -6,19 +6,32 @@
 EXTENDS StreamingValues
 
 CONSTANTS
+    \* @type: Str;
     Protocol,       \* "flush_first", "staged" or "overlapped"
+    \* @type: Set(Str);
     Standbys,
+    \* @type: Set(Str);
     Synchronous,    \* synchronous_standby_names = ANY Quorum (Synchronous)
+    \* @type: Int;
     Quorum,
+    \* @type: Set(Str);
     Cascading,      \* the standbys that stream from Relay, and not from the primary
+    \* @type: Str;
     Relay,
+    \* @type: Set(Str);
     Unpatched,      \* those that know nothing of early sending, such as pg_receivewal
+    \* @type: Set(Str);
     Slots,          \* those that have a slot on the primary
+    \* @type: Set(Int);
     Contents,       \* what a record can say
     \* Sizes, in pieces.
+    \* @type: Int;
     WalBuffers,     \* wal_buffers
+    \* @type: Int;
     BufferSize,     \* what a walreceiver can hold in memory
+    \* @type: Int;
     MinSend,        \* the least that is worth a message before it is written
+    \* @type: Int;
     SegmentSize
 
 ASSUME /\ Protocol \in {"flush_first", "staged", "overlapped"}
@@ -32,13 +45,31 @@ ASSUME /\ Protocol \in {"flush_first", "staged", "overlapped"}
 Levels == {"off", "local", "remote_write", "on", "remote_apply"}
 
 \* sender, link, receiver and standby have an entry for each standby.
-VARIABLES primary, sender, link, receiver, standby, promotion, archive, acknowledged
+VARIABLES
+    \* @type: $primary;
+    primary,
+    \* @type: Str -> $sender;
+    sender,
+    \* @type: Str -> $link;
+    link,
+    \* @type: Str -> $receiver;
+    receiver,
+    \* @type: Str -> $standby;
+    standby,
+    \* @type: $promotion;
+    promotion,
+    \* @type: $pieces;
+    archive,
+    \* @type: Set($acknowledgedCommit);
+    acknowledged
 
 vars == <<primary, sender, link, receiver, standby, promotion, archive, acknowledged>>
 
 \* A status update.  `resume` is where the standby would ask to start again after power loss.
+\* @typeAlias: reply = { write: Int, flush: Int, apply: Int, resume: Int };
 NoReply == [write |-> 0, flush |-> 0, apply |-> 0, resume |-> 0]
 
+\* @typeAlias: sender = { running: Bool, early: Bool, sent: Int, announced: Int, reported: $reply };
 NoSender == [
     running   |-> FALSE,
     early     |-> FALSE,            \* sending before the flush was agreed for this connection
@@ -46,6 +77,9 @@ NoSender == [
     announced |-> 0,                \* the flush position in the last message sent
     reported  |-> NoReply]          \* the last reply read
 
+\* @typeAlias: receiver = { running: Bool, early: Bool, written: Int, buffer: $pieces,
+\*                          confirmed: Int, cutting: Bool, reported: $reply };
+\* @type: $receiver;
 NoReceiver == [
     running   |-> FALSE,
     early     |-> FALSE,
@@ -56,8 +90,16 @@ NoReceiver == [
     reported  |-> NoReply]          \* the last reply sent
 
 \* The history file of timeline 2.
+\* @typeAlias: promotion = { node: Str, switchPoint: Int, followers: Set(Str) };
+\* @type: $promotion;
 NoPromotion == [node |-> "none", switchPoint |-> 0, followers |-> {}]
 
+\* @typeAlias: primary = { state: Str, wal: $pieces, written: Int, flushed: Int, removed: Int,
+\*                         slots: Str -> Int, waiting: Set($waitingCommit) };
+\* @typeAlias: link = { open: Bool, toStandby: Seq($message), toPrimary: Seq($reply) };
+\* @typeAlias: standby = { state: Str, wal: $pieces, synced: $pieces, bound: Int, applied: $pieces };
+\* @typeAlias: waitingCommit = { position: Int, level: Str };
+\* @typeAlias: acknowledgedCommit = { position: Int, content: Int, level: Str };
 Init ==
     /\ primary = [
         state   |-> "running",      \* or "stopping", "stopped" (cleanly), or "down"

@@ -18,12 +18,16 @@ IsPrefix(front, wal) == front = UpTo(wal, Len(front))
 AgreeUpTo(a, b, position) ==
     position <= Min(Len(a), Len(b)) /\ UpTo(a, position) = UpTo(b, position)
 
+\* @type: (Seq(Int), Int) => { position: Int, content: Int };
 CommitAt(wal, position) == [position |-> position, content |-> wal[position]]
+\* @type: (Seq(Int), { position: Int, content: Int, r }) => Bool;
 HasCommit(wal, commit) == commit.position <= Len(wal) /\ wal[commit.position] = commit.content
 
 \* A standby status update, as pg_stat_replication shows it.
 NothingReported == [write |-> 0, flush |-> 0, apply |-> 0]
 
+\* @typeAlias: message = { start: Int, records: Seq(Int), flush: Int };
+\* @type: { open: Bool, toStandby: Seq($message), toPrimary: Seq(r) };
 NoConnection == [open |-> FALSE, toStandby |-> <<>>, toPrimary |-> <<>>]
 
 \* Sockets take any number of messages.  A model replaces this to stay finite.
