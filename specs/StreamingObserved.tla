@@ -10,9 +10,27 @@
 (* and in every record before it.  primary.wal is known in hindsight: all  *)
 (* that the primary writes or sends until it next goes down.               *)
 (***************************************************************************)
-CONSTANT Slots
+CONSTANT
+    \* @type: Set(Str);
+    Slots
 
-VARIABLES primary, sender, link, receiver, standby, promotion, archive, acknowledged
+VARIABLES
+    \* @type: $primary;
+    primary,
+    \* @type: Str -> $sender;
+    sender,
+    \* @type: Str -> $link;
+    link,
+    \* @type: Str -> $receiver;
+    receiver,
+    \* @type: Str -> $standby;
+    standby,
+    \* @type: $promotion;
+    promotion,
+    \* @type: $pieces;
+    archive,
+    \* @type: Set($acknowledgedCommit);
+    acknowledged
 
 \* The properties read neither the contents nor the sizes.  With this protocol none of them
 \* consults a bound, which cannot be seen from outside.
@@ -24,16 +42,26 @@ INSTANCE StreamingProperties WITH
     WalBuffers <- 1, BufferSize <- 1, MinSend <- 1, SegmentSize <- 1
 
 \* An event gives WAL as runs <<first, last>> of consecutive piece numbers.
+\* @typeAlias: runs = Seq(<<Int, Int>>);
+\* @type: $runs => $pieces;
 Pieces(runs) ==
-    LET Run(r) == [i \in 1..(r[2] - r[1] + 1) |-> r[1] + i - 1]
+    LET \* @type: <<Int, Int>> => $pieces;
+        Run(r) == AsSequence([i \in 1..(r[2] - r[1] + 1) |-> r[1] + i - 1])
+        \* @type: Int -> $pieces;
         Joined[n \in 0..Len(runs)] == IF n = 0 THEN <<>> ELSE Joined[n - 1] \o Run(runs[n])
     IN  Joined[Len(runs)]
 
 -----------------------------------------------------------------------------
 \* What each kind of event makes of each variable.
 
+\* @typeAlias: observation = {
+\*     kind: Str, node: Str, nodes: Set(Str), wal: $runs, synced: $runs, position: Int,
+\*     removed: Int, consistent: Int, write: Int, flush: Int, apply: Int, content: Int,
+\*     level: Str, awaited: Str };
+\* @type: $observation => Bool;
 IsDown(e) == e.kind \in {"Crash", "PowerLoss", "FinishShutdown"}
 
+\* @type: $observation => $primary;
 PrimaryAfter(e) ==
     CASE e.kind = "Slot" -> [primary EXCEPT !.slots[e.node] = e.position, !.removed = e.removed]
       [] e.node # "primary" -> primary
@@ -42,6 +70,7 @@ PrimaryAfter(e) ==
                              !.flushed = CommonLength(Pieces(e.wal), Pieces(e.synced))]
       [] OTHER -> primary
 
+\* @type: ($observation, $standby) => $standby;
 StandbyAfter(e, now) ==
     CASE e.kind = "Wal"     -> [now EXCEPT !.wal = Pieces(e.wal), !.synced = Pieces(e.synced)]
       [] e.kind = "Apply"   -> [now EXCEPT !.applied = Pieces(e.wal)]
@@ -62,12 +91,14 @@ OpenAfter(e, s) ==
       [] IsDown(e) /\ e.node \in {s, Upstream(s)} -> FALSE
       [] OTHER -> link[s].open
 
+\* @type: $observation => $promotion;
 PromotionAfter(e) ==
     CASE e.kind = "BeginPromotion" -> [node |-> e.node, switchPoint |-> 0, followers |-> e.nodes]
       [] e.kind = "Promote"        -> [promotion EXCEPT !.switchPoint = e.position]
       [] OTHER                     -> promotion
 
 \* What is left of a promise once the synchronous standby has gone down.
+\* @type: ($observation, Str) => Str;
 LevelAfter(e, level) ==
     CASE level = "remote_apply" -> "on"
       [] level = "remote_write" /\ e.kind = "PowerLoss" -> "local"
@@ -109,11 +140,13 @@ Safety == [
 
 \* Streaming has no pages.  This is the rule on which Storage's StandbyIsConsistent rests: after a
 \* crash a standby opens at its minimum recovery point, so no page may be newer.
+\* @type: $observation => { RecoveryPointCoversPages: Bool };
 Pages(e) == [
     RecoveryPointCoversPages |-> e.kind = "WritePage" /\ ~Chosen(e.node) => e.position <= e.consistent]
 
 \* A finite run cannot break a temporal property.  These take their place: "Rest" says that nothing
 \* is held up and every process sleeps, while what is `awaited` has not been seen to happen.
+\* @type: ($observation, Str) => Bool;
 Resting(e, awaited) == e.kind = "Rest" /\ e.awaited = awaited
 
 Progress(e) == [
@@ -126,6 +159,12 @@ Progress(e) == [
     CleanShutdownLeavesNothingBehind |->
         e.kind = "FinishShutdown" => \A s \in e.nodes : Flushed(s) = Len(primary.wal)]
 
-Failing(holds) == {name \in DOMAIN holds : ~holds[name]}
+\* A record is a function on its field names.  Apalache tells the two apart, and takes this
+\* annotation on trust: it does not check that each field is a Boolean.
+Failing(properties) ==
+    LET \* @type: Str -> Bool;
+        holds == properties
+    IN  {name \in DOMAIN holds : ~holds[name]}
+
 Broken(e) == Failing(Safety) \cup Failing(Pages(e)) \cup Failing(Progress(e))
 =============================================================================
