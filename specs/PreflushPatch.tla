@@ -134,10 +134,11 @@ AckedCommitsSurviveFailover ==
 
 SlotIsFlushedOnPrimary == sender.replied <= primary.flushed
 
-HandedOnIsFlushedOnPrimary == \A c \in DOMAIN copies : IsPrefix(copies[c], FlushedOnPrimary)
+HandedOn == {copies.receivewal, copies.archive, copies.cascade}
+HandedOnIsFlushedOnPrimary == \A copy \in HandedOn : IsPrefix(copy, FlushedOnPrimary)
 
 \* Weaker, and its failure is for good.
-NoLostWalHandedOn == \A c \in DOMAIN copies : IsPrefix(copies[c], primary.wal)
+NoLostWalHandedOn == \A copy \in HandedOn : IsPrefix(copy, primary.wal)
 
 ReceiverDoesNotPanic == receiver.state # "panicked"
 

@@ -95,11 +95,13 @@ ProcessWALDataMsg ==
 
 \* With SyncRepReleaseWaiters and PhysicalConfirmReceivedLocation.  It may release waiters while
 \* the walsender is still catching up, which PostgreSQL would put off until a later reply.
+\* @type: { write: Int, flush: Int, apply: Int } => Bool;
 ProcessStandbyReplyMessage(report) ==
-    LET awaited == [remote_write |-> report.write, on |-> report.flush,
-                    remote_apply |-> report.apply]
+    LET Awaited(level) == CASE level = "remote_write" -> report.write
+                            [] level = "on"           -> report.flush
+                            [] level = "remote_apply" -> report.apply
     IN  /\ primary' = [primary EXCEPT
-            !.released = [level \in Levels |-> Max(@[level], awaited[level])]]
+            !.released = [level \in Levels |-> Max(@[level], Awaited(level))]]
         /\ sender' = [sender EXCEPT !.replied = report.flush]
 
 -----------------------------------------------------------------------------

@@ -12,6 +12,7 @@ Replayed == Len(standby.applied)
 \* The walreceiver.
 
 \* DECISION. SenderFlush is set inside the loop over the bytes, so an empty message is ignored.
+\* @type: $message => Bool;
 TakesFlushFrom(message) == message.records # <<>>
 
 \* PATCH: the records go to pg_wal whether or not the primary has flushed them.  Whatever lies
@@ -21,8 +22,8 @@ XLogWalRcvWrite ==
     /\ sender' = [sender EXCEPT !.socket = Tail(@)]
     /\ LET message == Head(sender.socket)
            end == message.start + Len(message.records)
-           placed == [p \in 1..end |->
-                        IF p > message.start THEN message.records[p - message.start] ELSE Hole]
+           placed == AsSequence([p \in 1..end |->
+                        IF p > message.start THEN message.records[p - message.start] ELSE Hole])
            hasData == message.records # <<>>
        IN  /\ standby' = [standby EXCEPT !.wal = Overlay(@, placed, (message.start + 1)..end)]
            /\ receiver' = [receiver EXCEPT

@@ -6,13 +6,18 @@
 (* which it was inserted: a new era begins whenever the primary loses WAL, *)
 (* so what it writes next differs from what it lost.                       *)
 (***************************************************************************)
-EXTENDS StreamingWal
+EXTENDS StreamingWal, Casts
 
 CONSTANTS
+    \* @type: Int;
     SegmentSize,    \* in positions
+    \* @type: Set(Int);
     FirstHalves,    \* the positions whose record continues in the next
+    \* @type: Set(Str);
     Levels,         \* the values of synchronous_commit in use
+    \* @type: Set(Str);
     Faults,         \* which of AllFaults can happen
+    \* @type: Set(Str);
     Features        \* which of AllFeatures are in use
 
 AllLevels == {"remote_write", "on", "remote_apply"}
@@ -24,10 +29,27 @@ AllFeatures ==
 ASSUME /\ Levels \subseteq AllLevels /\ Faults \subseteq AllFaults /\ Features \subseteq AllFeatures
        /\ \A p \in FirstHalves : p + 1 \notin FirstHalves
 
-VARIABLES primary, sender, receiver, standby, copies, acknowledged
+VARIABLES
+    \* @type: { state: Str, era: Int, wal: Seq(Int), published: Int, written: Int, flushed: Int,
+    \*          evicted: Int, released: Str -> Int };
+    primary,
+    \* @type: $walsender;
+    sender,
+    \* @type: { state: Str, write: Int, flush: Int, senderFlush: Int };
+    receiver,
+    \* @type: { state: Str, wal: Seq(Int), disk: Seq(Int), flushedUpto: Int, source: Str,
+    \*          applied: Seq(Int), ready: Int, reload: Bool };
+    standby,
+    \* @type: { receivewal: Seq(Int), archive: Seq(Int), cascade: Seq(Int) };
+    copies,
+    \* @type: Str -> Int;
+    acknowledged
 
 vars == <<primary, sender, receiver, standby, copies, acknowledged>>
 
+\* @typeAlias: walsender =
+\*     { connected: Bool, socket: Seq($message), sent: Int, announced: Int, replied: Int };
+\* @type: $walsender;
 NoSender == [
     connected |-> FALSE,
     socket    |-> <<>>,             \* the messages on their way to the standby
@@ -81,14 +103,16 @@ Era(content) == content % 100
 
 \* The standby's files can have holes, where a write was lost and a later one was not.
 Hole == 0
+\* @type: (Seq(Int), Int) => Int;
 At(file, position) == IF position <= Len(file) THEN file[position] ELSE Hole
 
 \* The file, with the given positions taken from another.
+\* @type: (Seq(Int), Seq(Int), Set(Int)) => Seq(Int);
 Overlay(file, other, positions) ==
     LET Content(p) == IF p \in positions THEN At(other, p) ELSE At(file, p)
         filled == {p \in 1..Max(Len(file), Len(other)) : Content(p) # Hole} \cup {0}
         end == CHOOSE p \in filled : \A q \in filled : q <= p
-    IN  SubSeq([p \in 1..end |-> Content(p)], 1, end)
+    IN  SubSeq(AsSequence([p \in 1..end |-> Content(p)]), 1, end)
 
 \* A model replaces these to stay finite.
 MayInsert == TRUE
