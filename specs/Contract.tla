@@ -7,22 +7,31 @@
 (* A change is its own transaction.  It adds one row to one page, and the  *)
 (* row is known by the change's position in the log.                       *)
 (***************************************************************************)
-EXTENDS Naturals, Sequences
+EXTENDS Naturals, Sequences, Casts
 
-CONSTANT Pages
+CONSTANT
+    \* @type: Set(Int);
+    Pages
 
 VARIABLES
+    \* @type: Seq($entry);
     log,        \* entries, each of which adds a row to some pages and clears others
+    \* @type: Int;
     acked,      \* how much of the log clients have been told is committed
+    \* @type: Bool;
     open,       \* whether the database accepts changes
+    \* @type: Int -> Seq(Int);
     rows        \* what a query finds on each page
 
 Empty == [p \in Pages |-> <<>>]
+
+\* @typeAlias: entry = { adds: Set(Int), clears: Set(Int) };
 Entry(adds, clears) == [adds |-> adds, clears |-> clears]
 
+\* @type: Seq($entry) => (Int -> Seq(Int));
 Replay(entries) ==
     [p \in Pages |->
-        SelectSeq([i \in DOMAIN entries |-> i],
+        SelectSeq(AsSequence([i \in DOMAIN entries |-> i]),
                   LAMBDA i : /\ p \in entries[i].adds
                              /\ \A j \in i..Len(entries) : p \notin entries[j].clears)]
 

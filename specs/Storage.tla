@@ -14,7 +14,8 @@
 (* model's config, as the rule- and history- models do.                    *)
 (*                                                                         *)
 (* A label is one atomic step, and one function of the engine.  After an   *)
-(* edit, `make generate` renews the translation at the end of this file.  *)
+(* edit, `make generate` renews the translation at the end of this file,   *)
+(* and repeats there the type comments, which are for Apalache.            *)
 (***************************************************************************)
 EXTENDS StorageValues
 
@@ -24,37 +25,61 @@ Requested(step) == TRUE
 (* --algorithm Storage {
 variables
     \* Settings of this start.
+    \* @type: Str;
     mode \in {m \in Modes : ModeIsUsable(m)},
+    \* @type: Int -> Str;
     slotState \in {FreeSlotsFor(mode, n) : n \in SlotCounts},
     \* "running", "down", "recovering", "finishing" (the end-of-recovery checkpoint), "failed".
+    \* @type: Str;
     phase = "running",
 
     \* The WAL.  Len(wal) is the insert position.
+    \* @type: Seq($walRecord);
     wal = <<>>,
+    \* @type: Int;
     written = 0,
+    \* @type: Int;
     flushed = 0,            \* what the server believes is durable
+    \* @type: Int;
     durable = 0,            \* what is
+    \* @type: { cached: Int, durable: Int, unsynced: Set(Int) };
     removed = Block(0),     \* how many records at the front are in recycled segments
+    \* @type: Int;
     acked = 0,
 
     \* The other files.
+    \* @type: Int -> { cached: $page, durable: $page, unsynced: Set($page) };
     data = [p \in Pages |-> Block(IF p \in InitialPages THEN EmptyPage ELSE Blank)],
-    copies = Repeat(Block(NoCopy), Len(slotState)),
+    \* @type: Int -> { cached: $copy, durable: $copy, unsynced: Set($copy) };
+    copies = Filled(Block(NoCopy), SizeOf(slotState)),
+    \* @type: $control;
     control = NewControl(mode),
 
     \* Shared memory.
-    buffer = Repeat(NoPage, PageCount),
+    \* @type: Int -> $page;
+    buffer = Filled(NoPage, PageCount),
+    \* @type: Set(Int);
     dirty = {},             \* BM_DIRTY
+    \* @type: Set(Int);
     justDirtied = {},       \* BM_JUST_DIRTIED
+    \* @type: Set(Int);
     needed = {},            \* what BufferSync has yet to write
+    \* @type: Str -> Int;
     locked = [b \in Backends |-> 0],
+    \* @type: Str -> $batch;
     batch = [w \in Writers |-> NoBatch],
+    \* @type: Int;
     redoPtr = 0,            \* RedoRecPtr
+    \* @type: Int;
     checkpointLsn = 0,      \* the record of the checkpoint under way, once it has one
+    \* @type: Int;
     replayed = 0,
+    \* @type: Set(Int);
     invalid = {},           \* invalid_page_tab
+    \* @type: $backup;
     backup = NoBackup,
 
+    \* @type: Int;
     faults = 0;             \* how many so far; only the models' bounds read it
 
 define {
@@ -68,7 +93,7 @@ define {
     BackupRunning == pc["backup"] \notin {"StartBackup", "Done"}
     Checkpoints(from, to) == {i \in from..to : wal[i].kind = "checkpoint"}
     Detected(page) == Checksums /\ page = Torn                          \* PageIsVerified
-    FreeSlotsFor(m, n) == Repeat("free", IF m = "double_writes" THEN n ELSE 0)
+    FreeSlotsFor(m, n) == Filled("free", IF m = "double_writes" THEN n ELSE 0)
     Relabel(from, to) == [s \in DOMAIN slotState |-> IF slotState[s] = from THEN to ELSE slotState[s]]
     Cut(pages) == [p \in Pages |-> IF p \in pages /\ data[p].cached # Blank
                                    THEN Write(data[p], Blank) ELSE data[p]]
@@ -83,6 +108,7 @@ define {
     \* A page's first change after the redo point carries its image.  Backups need that in
     \* every mode, since they may read a page half-written (doublewrite rule 7).
     ImagesRequired == mode = "full_pages" \/ BackupRunning
+    \* @type: $page => Bool;
     NeedsImage(page) == ImagesRequired /\ page.lsn <= redoPtr
 
     \* With checksums, even a write of nothing but hints can tear (XLogHintBitIsNeeded).
@@ -97,6 +123,7 @@ define {
                                 THEN Max({lsn, replayed}) ELSE control.minRecovery
 
     \* The WAL must be flushed this far before any of a batch is written, even as a copy (rule 2).
+    \* @type: Seq($page) => Int;
     FlushTarget(images) == Max({images[i].lsn : i \in DOMAIN images})
 
     \* TerminateBufferIO: a page that was changed during its write stays dirty.
@@ -126,7 +153,7 @@ define {
     Writable == (dirty \ Locked) \ BeingWritten
 
     \* A batch must fit the double-write buffer, or it would wait for ever.
-    BatchLimit == IF mode = "double_writes" THEN Min({CombineLimit, Len(slotState)})
+    BatchLimit == IF mode = "double_writes" THEN Min({CombineLimit, SizeOf(slotState)})
                   ELSE CombineLimit
 
     RunFrom(p, followers) ==
@@ -142,7 +169,9 @@ define {
     \* ---- The rules: the double-write buffer ----
 
     \* 1. The copy is the snapshot, checksum and all, and the same bytes go to the data file.
+    \* @type: ($batch, Int) => $page;
     ImageForCopy(b, i) == b.images[i]
+    \* @type: ($batch, Int) => $page;
     ImageForData(b, i) == b.images[i]
 
     \* 3. The copy is durable before the data write starts.
@@ -160,6 +189,7 @@ define {
 
     \* 6. A snapshot from before the redo point may lack changes that redo will not bring back.
     \*    Its tag is the shared redo point, read with the snapshot, not a backend's cached one.
+    \* @type: $copy => Bool;
     CopyIsCurrent(copy) == copy.redo >= control.redo
 
     \* 7. Only checksums reveal a tear.  WAL without images is replayed only under protection.
@@ -170,7 +200,7 @@ define {
     \* ---- Used by the steps below ----
 
     LowestSlots(n) ==
-        SubSeq(SelectSeq([s \in DOMAIN slotState |-> s], SlotReusable), 1, n)
+        SubSeq(SelectSeq(AsSequence([s \in DOMAIN slotState |-> s]), SlotReusable), 1, n)
 
     CurrentCopies(p) == {s \in CopiesOf(p) : CopyIsCurrent(copies[s].cached)}
     NewestCopy(p) ==
@@ -308,7 +338,7 @@ process (SyncingWal = "sync-wal") {
 process (Writer \in Writers) {
   StartWrite: while (TRUE) {            \* StartBufferIO, PageSetChecksumCopy
         with (pages \in Batches(self),
-              images = [i \in 1..Cardinality(pages) |-> buffer[Min(pages) + i - 1]]) {
+              images = AsSequence([i \in 1..Cardinality(pages) |-> buffer[Min(pages) + i - 1]])) {
             batch[self] := [first |-> Min(pages), images |-> images, redo |-> redoPtr, slots |-> <<>>];
             justDirtied := justDirtied \ pages;
             if (~NeedsFlush(FlushTarget(images))) { NextWriteStep() }
@@ -408,7 +438,7 @@ process (Startup = "startup") {
   SyncRepairs:
         data := DataAfterRepair;
   ClearCopies:                          \* which also gives the buffer its new size
-        copies := Repeat(Block(NoCopy), Len(slotState));
+        copies := Filled(Block(NoCopy), SizeOf(slotState));
         NextRedoStep();
   Redo:                                 \* ApplyWalRecord, XLogReadBufferForRedo
         await Up;
@@ -464,9 +494,57 @@ process (BaseBackup = "backup") {
 }
 } *)
 \* BEGIN TRANSLATION
-VARIABLES mode, slotState, phase, wal, written, flushed, durable, removed, acked, data, copies,
-          control, buffer, dirty, justDirtied, needed, locked, batch, redoPtr, checkpointLsn,
-          replayed, invalid, backup, faults, pc
+VARIABLES
+    \* @type: Str;
+    mode,
+    \* @type: Int -> Str;
+    slotState,
+    \* @type: Str;
+    phase,
+    \* @type: Seq($walRecord);
+    wal,
+    \* @type: Int;
+    written,
+    \* @type: Int;
+    flushed,
+    \* @type: Int;
+    durable,
+    \* @type: { cached: Int, durable: Int, unsynced: Set(Int) };
+    removed,
+    \* @type: Int;
+    acked,
+    \* @type: Int -> { cached: $page, durable: $page, unsynced: Set($page) };
+    data,
+    \* @type: Int -> { cached: $copy, durable: $copy, unsynced: Set($copy) };
+    copies,
+    \* @type: $control;
+    control,
+    \* @type: Int -> $page;
+    buffer,
+    \* @type: Set(Int);
+    dirty,
+    \* @type: Set(Int);
+    justDirtied,
+    \* @type: Set(Int);
+    needed,
+    \* @type: Str -> Int;
+    locked,
+    \* @type: Str -> $batch;
+    batch,
+    \* @type: Int;
+    redoPtr,
+    \* @type: Int;
+    checkpointLsn,
+    \* @type: Int;
+    replayed,
+    \* @type: Set(Int);
+    invalid,
+    \* @type: $backup;
+    backup,
+    \* @type: Int;
+    faults,
+    \* @type: Str -> Str;
+    pc
 
 (* define statement *)
 Cached == {p \in Pages : buffer[p] # NoPage}
@@ -479,7 +557,7 @@ InsertAllowed == phase \in {"running", "finishing"}
 BackupRunning == pc["backup"] \notin {"StartBackup", "Done"}
 Checkpoints(from, to) == {i \in from..to : wal[i].kind = "checkpoint"}
 Detected(page) == Checksums /\ page = Torn
-FreeSlotsFor(m, n) == Repeat("free", IF m = "double_writes" THEN n ELSE 0)
+FreeSlotsFor(m, n) == Filled("free", IF m = "double_writes" THEN n ELSE 0)
 Relabel(from, to) == [s \in DOMAIN slotState |-> IF slotState[s] = from THEN to ELSE slotState[s]]
 Cut(pages) == [p \in Pages |-> IF p \in pages /\ data[p].cached # Blank
                                THEN Write(data[p], Blank) ELSE data[p]]
@@ -494,6 +572,8 @@ Acknowledgeable == flushed
 
 
 ImagesRequired == mode = "full_pages" \/ BackupRunning
+
+\* @type: $page => Bool;
 NeedsImage(page) == ImagesRequired /\ page.lsn <= redoPtr
 
 
@@ -508,6 +588,8 @@ MinRecoveryCovering(lsn) == IF control.standby /\ lsn > control.minRecovery
                             THEN Max({lsn, replayed}) ELSE control.minRecovery
 
 
+
+\* @type: Seq($page) => Int;
 FlushTarget(images) == Max({images[i].lsn : i \in DOMAIN images})
 
 
@@ -537,7 +619,7 @@ DataAtStart == [p \in Pages |-> DropCache(Sync(data[p]))]
 Writable == (dirty \ Locked) \ BeingWritten
 
 
-BatchLimit == IF mode = "double_writes" THEN Min({CombineLimit, Len(slotState)})
+BatchLimit == IF mode = "double_writes" THEN Min({CombineLimit, SizeOf(slotState)})
               ELSE CombineLimit
 
 RunFrom(p, followers) ==
@@ -553,7 +635,11 @@ Batches(w) ==
 
 
 
+
+\* @type: ($batch, Int) => $page;
 ImageForCopy(b, i) == b.images[i]
+
+\* @type: ($batch, Int) => $page;
 ImageForData(b, i) == b.images[i]
 
 
@@ -571,6 +657,8 @@ DataAfterRepair == SyncAll(data)
 
 
 
+
+\* @type: $copy => Bool;
 CopyIsCurrent(copy) == copy.redo >= control.redo
 
 
@@ -581,7 +669,7 @@ MayReplay(m, walMode) ==
 
 
 LowestSlots(n) ==
-    SubSeq(SelectSeq([s \in DOMAIN slotState |-> s], SlotReusable), 1, n)
+    SubSeq(SelectSeq(AsSequence([s \in DOMAIN slotState |-> s]), SlotReusable), 1, n)
 
 CurrentCopies(p) == {s \in CopiesOf(p) : CopyIsCurrent(copies[s].cached)}
 NewestCopy(p) ==
@@ -617,9 +705,9 @@ Init == (* Global variables *)
         /\ removed = Block(0)
         /\ acked = 0
         /\ data = [p \in Pages |-> Block(IF p \in InitialPages THEN EmptyPage ELSE Blank)]
-        /\ copies = Repeat(Block(NoCopy), Len(slotState))
+        /\ copies = Filled(Block(NoCopy), SizeOf(slotState))
         /\ control = NewControl(mode)
-        /\ buffer = Repeat(NoPage, PageCount)
+        /\ buffer = Filled(NoPage, PageCount)
         /\ dirty = {}
         /\ justDirtied = {}
         /\ needed = {}
@@ -787,7 +875,7 @@ SyncingWal == SyncWal
 
 StartWrite(self) == /\ pc[self] = "StartWrite"
                     /\ \E pages \in Batches(self):
-                         LET images == [i \in 1..Cardinality(pages) |-> buffer[Min(pages) + i - 1]] IN
+                         LET images == AsSequence([i \in 1..Cardinality(pages) |-> buffer[Min(pages) + i - 1]]) IN
                            /\ batch' = [batch EXCEPT ![self] = [first |-> Min(pages), images |-> images, redo |-> redoPtr, slots |-> <<>>]]
                            /\ justDirtied' = justDirtied \ pages
                            /\ IF ~NeedsFlush(FlushTarget(images))
@@ -983,7 +1071,7 @@ SyncRepairs == /\ pc["startup"] = "SyncRepairs"
                                batch, redoPtr, checkpointLsn, replayed, invalid, backup, faults >>
 
 ClearCopies == /\ pc["startup"] = "ClearCopies"
-               /\ copies' = Repeat(Block(NoCopy), Len(slotState))
+               /\ copies' = Filled(Block(NoCopy), SizeOf(slotState))
                /\ IF replayed < Len(wal)
                      THEN /\ pc' = [pc EXCEPT !["startup"] = "Redo"]
                      ELSE /\ pc' = [pc EXCEPT !["startup"] = "EndRedo"]

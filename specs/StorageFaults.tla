@@ -19,8 +19,8 @@ FirstStep(process) ==
       [] OTHER -> pc[process]
 
 LoseMemory ==
-    /\ phase' = "down" /\ mode' = "" /\ slotState' = <<>> /\ flushed' = 0
-    /\ buffer' = Repeat(NoPage, PageCount) /\ dirty' = {} /\ justDirtied' = {} /\ needed' = {}
+    /\ phase' = "down" /\ mode' = "" /\ slotState' = NoSlots /\ flushed' = 0
+    /\ buffer' = Filled(NoPage, PageCount) /\ dirty' = {} /\ justDirtied' = {} /\ needed' = {}
     /\ locked' = [b \in Backends |-> 0] /\ batch' = [w \in Writers |-> NoBatch]
     /\ redoPtr' = 0 /\ checkpointLsn' = 0 /\ replayed' = 0 /\ invalid' = {} /\ backup' = NoBackup
     /\ pc' = [process \in DOMAIN pc |-> FirstStep(process)]
@@ -35,11 +35,13 @@ DropUnsyncedWal == \E n \in durable..written : KeepWalUpTo(n) /\ durable' = n
 DropUnsyncedData(pages, cacheUnaware) ==
     LET Left(p) == {IF cacheUnaware THEN Stranded(data[p], v) ELSE Block(v) :
                         v \in Outcomes(data[p], PageTears, Torn)}
-    IN  data' \in Combinations([p \in Pages |-> IF p \in pages THEN Left(p) ELSE {data[p]}], PageCount)
+    IN  \E kept \in Combinations([p \in Pages |-> IF p \in pages THEN Left(p) ELSE {data[p]}],
+                                 PageCount) :
+            data' = AsFunction(kept)
 
 DropUnsyncedCopies ==
     \E kept \in Combinations([s \in DOMAIN copies |-> Outcomes(copies[s], LAMBDA u, v : u # v, NoCopy)],
-                             Len(copies)) :
+                             SizeOf(copies)) :
         copies' = Settled(kept)
 
 PowerLoss ==
@@ -85,7 +87,7 @@ WalSyncFails ==
 RestoreBackup ==
     /\ Strikes("RestoreBackup") /\ pc["backup"] = "Done" /\ flushed >= backup.label.minRecovery
     /\ LoseMemory /\ KeepWalUpTo(flushed)
-    /\ data' = Settled(backup.pages) /\ copies' = <<>> /\ control' = backup.label
+    /\ data' = Settled(backup.pages) /\ copies' = NoSlots /\ control' = backup.label
     /\ UNCHANGED <<durable, removed, acked>>
 
 \* Damage to the medium.  No design survives it; the rule is never to hide it.

@@ -7,8 +7,8 @@ EXTENDS StorageFaults
 Open == phase = "running"
 
 Promise == INSTANCE Contract WITH
-    log <- [lsn \in DOMAIN wal |-> [adds |-> IF AddsRow(wal[lsn]) THEN {wal[lsn].page} ELSE {},
-                                    clears |-> PagesCut(wal[lsn])]],
+    log <- AsSequence([lsn \in DOMAIN wal |-> [adds |-> IF AddsRow(wal[lsn]) THEN {wal[lsn].page} ELSE {},
+                                               clears |-> PagesCut(wal[lsn])]]),
     open <- Open,
     rows <- [p \in Pages |-> IF ~Open THEN <<>>
                              ELSE IF Visible(p) = Torn THEN <<0>> ELSE Visible(p).rows]
@@ -18,9 +18,10 @@ KeepsContract == Promise!Spec
 \* The rows that the first n records leave on a page.
 RowsAt(n, p) ==
     LET lastCut == Max({0} \cup {lsn \in 1..n : p \in PagesCut(wal[lsn])})
-    IN  SelectSeq([lsn \in 1..n |-> lsn],
+    IN  SelectSeq(AsSequence([lsn \in 1..n |-> lsn]),
                   LAMBDA lsn : wal[lsn].page = p /\ AddsRow(wal[lsn]) /\ lsn > lastCut)
 
+\* @type: Seq(a) => Set(a);
 Elements(sequence) == {sequence[i] : i \in DOMAIN sequence}
 
 \* What was acknowledged is in durable WAL, and on its page whenever the database is open.

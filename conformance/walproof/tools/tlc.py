@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import subprocess
 import tempfile
 import zipfile
@@ -120,7 +121,27 @@ def translate(module: Path) -> str:
         done = java("-cp", jar(), "pcal.trans", "-nocfg", "-lineWidth", "100", copy)
         if done.returncode != 0 or "Translation completed" not in done.stdout:
             raise NoVerdict(f"{module}: the PlusCal translator failed:\n{done.stdout}")
-        return "".join(line.rstrip() + "\n" for line in copy.read_text().splitlines())
+        return _with_types("".join(line.rstrip() + "\n" for line in copy.read_text().splitlines()))
+
+
+def _with_types(module: str) -> str:
+    """Repeats the algorithm's `@type` comments in the translation, as the translator drops them."""
+    algorithm, marker, translation = module.partition("\\* BEGIN TRANSLATION")
+    annotated = re.findall(
+        r"\\\* @type: ([^;\n]+);\n *(\w+)", algorithm.partition("--algorithm")[2]
+    )
+    types = {"pc": "Str -> Str"} | {name: written for written, name in annotated}
+
+    def comment(name: str, indent: str = "") -> str:
+        return f"{indent}\\* @type: {types[name]};\n" if name in types else ""
+
+    def variables(declaration: re.Match[str]) -> str:
+        names = re.findall(r"\w+", declaration[1])
+        return "VARIABLES\n" + ",\n".join(f"{comment(name, '    ')}    {name}" for name in names)
+
+    translation = re.sub(r"(?m)^VARIABLES? ((?:\w+,\s+)*\w+)", variables, translation)
+    translation = re.sub(r"(?m)^(\w+)(?=(\(.*\))? ==)", lambda m: comment(m[1]) + m[1], translation)
+    return algorithm + marker + translation
 
 
 def java(*arguments: str | Path) -> subprocess.CompletedProcess[str]:
