@@ -6,6 +6,7 @@
 EXTENDS DwbPatchState
 
 \* The server is down, with these files.
+\* @type: (Int -> $version, Int -> $copy, Seq($record), Int, Int) => Bool;
 Stopped(pages, copies, records, flushed, redo) ==
     /\ server' = [server EXCEPT !.phase = "down", !.hash = NoHash]
     /\ wal' = [records |-> records, flushed |-> flushed, replayed |-> redo, redo |-> redo,
@@ -29,7 +30,7 @@ PowerLoss ==
     IN  /\ Running /\ Happens("crash")
         /\ \E pages \in Combinations(ofPage, PageCount),
               copies \in Combinations(ofSlot, SlotCount) :
-            Stopped(pages, copies, records, wal.flushed, wal.control)
+            Stopped(AsFunction(pages), AsFunction(copies), records, wal.flushed, wal.control)
         /\ backup' = IF backup.stage = "restored" THEN backup ELSE NoBackup
 
 -----------------------------------------------------------------------------
@@ -48,11 +49,13 @@ RecoveryHash ==
 CopyBelongsTo(copy, p) == TRUE
 
 \* DWBufRecoverPage, and the second PageIsVerified in buffer_readv_complete_one.
+\* @type: (Int, Int -> Int) => Bool;
 Repairable(p, hash) ==
     /\ hash[p] # 0
     /\ CopyBelongsTo(dwb.slots[hash[p]].cached, p)
     /\ PageIsVerified(dwb.slots[hash[p]].cached.version)
 
+\* @type: (Int, Int -> Int) => $version;
 Repaired(p, hash) == dwb.slots[hash[p]].cached.version
 
 \* DECISION.  The repair goes to the buffer, which stays clean, and not to the data file.

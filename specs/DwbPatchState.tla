@@ -7,27 +7,44 @@
 (* record, acknowledged once that record is flushed.  A page's contents    *)
 (* are the set of changes made to it.                                      *)
 (***************************************************************************)
-EXTENDS Disk, Sequences
+EXTENDS Disk, Sequences, Casts
 
 CONSTANTS
+    \* @type: Int;
     PageCount,
+    \* @type: Set(Int);
     MapPages,           \* the pages that belong to a visibility map
+    \* @type: Int;
     SlotCount,          \* DWBufCtl->num_slots
+    \* @type: Int;
     SlotsPerFile,
+    \* @type: Set(Str);
     Writers,            \* whoever evicts: backends, the bgwriter, the startup process
+    \* @type: Bool;
     IsStandby,
+    \* @type: Set(Bool);
     ChecksumSettings,   \* the values of data_checksums that initdb may be given
+    \* @type: Set(Bool);
     BufferSettings      \* of double_write_buffer, for a standby or a restart
 
 VARIABLES
+    \* @type: { phase: Str, checksums: Bool, buffer: Bool, hash: Int -> Int };
     server,     \* phase, settings, and the startup process's recovery hash
+    \* @type: $wal;
     wal,        \* the records, and positions in them
+    \* @type: Int -> { version: $version, dirty: Bool };
     buf,        \* shared buffers
+    \* @type: Int -> $pageBlock;
     data,       \* the data files: a Disk block for each page
+    \* @type: $dwb;
     dwb,        \* pg_dwbuf: a Disk block for each slot; write_pos and flush_pos
+    \* @type: Str -> { step: Str, page: Int, version: $version, lsn: Int, slot: Int };
     io,         \* how far each process is in writing a page
+    \* @type: { step: Str, needed: Set(Int), toCopy: Set(Int), copiedAt: Int -> Int, held: $version };
     ckpt,       \* how far the checkpointer is in a checkpoint
+    \* @type: $backup;
     backup,
+    \* @type: Str -> Int;
     count       \* how often each outside event has happened; numbers the changes
 
 vars == <<server, wal, buf, data, dwb, io, ckpt, backup, count>>
@@ -47,19 +64,27 @@ Happens(event) == Allowed(event) /\ count' = [count EXCEPT ![event] = @ + 1]
 -----------------------------------------------------------------------------
 \* Versions of a page.  `summed`: pd_checksum matches the bytes.  `whole`: they are no mixture.
 
+\* @typeAlias: version =
+\*     { of: Int, lsn: Int, changes: Set(Int), hints: Int, whole: Bool, summed: Bool };
+\* @typeAlias: pageBlock = { cached: $version, durable: $version, unsynced: Set($version) };
+\* @type: Int => $version;
 NewPage(p) == [of |-> p, lsn |-> 0, changes |-> {}, hints |-> 0, whole |-> TRUE, summed |-> TRUE]
 NoPage == NewPage(0)
 
+\* @type: ($version, Int, Int) => $version;
 Changed(v, change, lsn) == [v EXCEPT !.changes = @ \cup {change}, !.lsn = lsn, !.summed = FALSE]
 
 \* Stands for every mixture of two versions.  It is the one that misleads redo most: the new
 \* header, with its LSN, over the old rows.
+\* @type: ($version, $version) => $version;
 Mixture(old, new) == [new EXCEPT !.changes = old.changes, !.whole = FALSE, !.summed = FALSE]
 
+\* @type: $version => $version;
 PageSetChecksumCopy(v) == [v EXCEPT !.summed = TRUE]
 
 \* The checksum covers the block number but not the relation.  The pages here have one block number,
 \* in different relations, so it cannot tell them apart.
+\* @type: $version => Bool;
 PageIsVerified(v) == server.checksums => v.summed
 
 -----------------------------------------------------------------------------
@@ -67,6 +92,7 @@ PageIsVerified(v) == server.checksums => v.summed
 
 NoBuffer == [version |-> NoPage, dirty |-> FALSE]
 DirtyBuffer(v) == [version |-> v, dirty |-> TRUE]
+\* @type: ($version, $pageBlock) => { version: $version, dirty: Bool };
 CleanBuffer(v, block) == IF v = block.cached THEN NoBuffer ELSE [version |-> v, dirty |-> FALSE]
 
 \* What ReadBuffer finds, and whether it accepts that without repair.
@@ -89,19 +115,27 @@ JustDirtied(p) ==
 \* WAL.  `redo` is RedoRecPtr, and `control` the redo point in pg_control.  On a standby, which
 \* loses no record, `flushed` is minRecoveryPoint: that is what XLogFlush advances there.
 
+\* @typeAlias: record = { page: Int, change: Int, image: $version, setsLsn: Bool };
+\* @typeAlias: wal = { records: Seq($record), flushed: Int, replayed: Int, redo: Int, control: Int };
 Record(p, change, image) == [page |-> p, change |-> change, image |-> image, setsLsn |-> TRUE]
 NextLsn == Len(wal.records) + 1
+\* @type: ($wal, Int) => $wal;
 XLogFlush(log, lsn) == [log EXCEPT !.flushed = Max(@, lsn)]
 
 \* A hint's record has change 0.  Without an image, redo reads no page for it.
+\* @type: $record => Bool;
 RedoReads(record) == record.change # 0 /\ record.image = NoPage
 
 -----------------------------------------------------------------------------
 \* A slot that fails its CRC is as good as empty.
+\* @typeAlias: copy = { page: Int, lsn: Int, version: $version };
+\* @typeAlias: dwb = { slots: Int -> { cached: $copy, durable: $copy, unsynced: Set($copy) },
+\*                     writePos: Int, flushPos: Int };
 NoCopy == [page |-> 0, lsn |-> 0, version |-> NoPage]
 
 SlotAt(position) == (position % SlotCount) + 1
 FileOf(s) == (s - 1) \div SlotsPerFile
+\* @type: (Int -> $block) => (Int -> $block);
 SyncAll(blocks) == [i \in DOMAIN blocks |-> Sync(blocks[i])]
 
 NoHash == [p \in Pages |-> 0]
@@ -112,6 +146,8 @@ NoHash == [p \in Pages |-> 0]
 NoCheckpoint == [step |-> "idle", needed |-> {}, toCopy |-> {}, copiedAt |-> [p \in Pages |-> 0],
                  held |-> NoPage]
 
+\* @typeAlias: backup = { stage: Str, redo: Int, halvesRead: Int, pages: Int -> $version,
+\*                        hasSlots: Bool, slots: Int -> $copy };
 NoBackup == [stage |-> "none", redo |-> 0, halvesRead |-> 0, pages |-> [p \in Pages |-> NoPage],
              hasSlots |-> FALSE, slots |-> [s \in Slots |-> NoCopy]]
 

@@ -7,6 +7,7 @@ EXTENDS DwbPatchState
 
 \* DECISION.  DWBufFlush returns early unless write_pos has moved.  But write_pos counts the slots
 \* that were taken, and some of those may not be written yet.
+\* @type: $dwb => $dwb;
 DWBufFlush(d) ==
     IF d.writePos <= d.flushPos THEN d
     ELSE [d EXCEPT !.slots = SyncAll(@), !.flushPos = d.writePos]
@@ -37,6 +38,7 @@ WriteCopy(w) ==
 \* FlushBuffer
 
 \* DECISION.  A slot is labelled with the page's LSN, which does not tell when it was copied.
+\* @type: $version => Int;
 SlotLsn(v) == v.lsn
 
 \* DECISION.  DWBufCheckpointWritesDone() is one flag for all pages, local to the checkpointer.
