@@ -20,12 +20,38 @@
 EXTENDS StorageProperties
 
 \* Storage's constants describe the standby: Modes are its modes, and AtomicPages is its device.
-CONSTANTS PrimaryModes, Protocol, WalBuffers, BufferSize
+CONSTANTS
+    \* @type: Set(Str);
+    PrimaryModes,
+    \* @type: Str;
+    Protocol,
+    \* @type: Int;
+    WalBuffers,
+    \* @type: Int;
+    BufferSize
 
 VARIABLES
-    primary, sender, link, receiver, standby, promotion, archive, acknowledged,
+    \* @type: $primary;
+    primary,
+    \* @type: Str -> $sender;
+    sender,
+    \* @type: Str -> $link;
+    link,
+    \* @type: Str -> $receiver;
+    receiver,
+    \* @type: Str -> $standby;
+    standby,
+    \* @type: $promotion;
+    promotion,
+    \* @type: $pieces;
+    archive,
+    \* @type: Set($acknowledgedCommit);
+    acknowledged,
+    \* @type: { mode: Str, redo: Int, owes: Str, faults: Int };
     origin,     \* the primary's mode, its RedoRecPtr, and the checkpoint record that it owes
+    \* @type: Int -> $walRecord;
     records,
+    \* @type: Str;
     setting     \* io_torn_pages_protection in the standby's postgresql.conf
 
 streamVars == <<primary, sender, link, receiver, standby, promotion, archive, acknowledged>>
@@ -41,7 +67,8 @@ Stream == INSTANCE StreamingProperties WITH
 \* Only for Storage's rules on which records carry an image.
 OnPrimary == INSTANCE Storage WITH mode <- origin.mode, redoPtr <- origin.redo
 
-Decoded(pieces, table) == [lsn \in DOMAIN pieces |-> table[pieces[lsn]]]
+\* @type: ($pieces, Int -> $walRecord) => Seq($walRecord);
+Decoded(pieces, table) == AsSequence([lsn \in DOMAIN pieces |-> table[pieces[lsn]]])
 
 -----------------------------------------------------------------------------
 \* The rules.
@@ -84,12 +111,12 @@ OnlyStorage == UNCHANGED <<streamVars, ownVars>>
 PairInit ==
     /\ Init /\ Stream!Init
     /\ origin \in [mode : PrimaryModes, redo : {0}, owes : {"nothing"}, faults : {0}]
-    /\ records = <<>> /\ setting = mode
+    /\ records = AsFunction(<<>>) /\ setting = mode
 
 \* The standby begins as a copy of the idle primary, with the primary's mode in its control file.
 Clone ==
     /\ Open /\ promotion = Stream!NoPromotion
-    /\ LoseMemory /\ copies' = <<>>
+    /\ LoseMemory /\ copies' = NoSlots
     /\ control' = [NewControl(origin.mode) EXCEPT !.standby = TRUE]
     /\ UNCHANGED <<wal, written, durable, removed, acked, data, faults>> /\ OnlyStorage
 
@@ -103,7 +130,7 @@ PrimaryPage(p) ==
     LET last == Max({0} \cup {lsn \in DOMAIN PrimaryLog : PrimaryLog[lsn].page = p})
     IN  [EmptyPage EXCEPT
             !.lsn = last,
-            !.rows = SelectSeq([lsn \in 1..last |-> lsn],
+            !.rows = SelectSeq(AsSequence([lsn \in 1..last |-> lsn]),
                                LAMBDA lsn : PrimaryLog[lsn].page = p /\ AddsRow(PrimaryLog[lsn]))]
 
 \* A new record differs from all that still exist, so a restarted primary writes other WAL.  What
