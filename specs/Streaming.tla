@@ -304,8 +304,8 @@ ErasedInOneStep(positions) == SUBSET positions \ {{}}
 
 CutTail(s) ==
     /\ receiver[s].cutting \/ (MeetsTail(s) /\ Matching(s) = 0)
-    /\ LET wal == standby[s].wal
-           stale == {p \in DOMAIN wal : p > receiver[s].written /\ wal[p] # Hole}
+    /\ LET pgWal == standby[s].wal
+           stale == {p \in DOMAIN pgWal : p > receiver[s].written /\ pgWal[p] # Hole}
        IN  \E erased \in ErasedInOneStep(stale) :
                /\ standby' = [standby EXCEPT ![s].wal = Erased(@, erased)]
                /\ receiver' = [receiver EXCEPT ![s].cutting = (erased # stale)]

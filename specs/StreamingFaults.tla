@@ -15,9 +15,9 @@ PrimaryWalAtStart == IF PrimaryUnfinished THEN Append(primary.wal, Abandoned) EL
 \* filled.  Only a whole record can be checked, so an unfinished one goes too, but for what the
 \* bound vouches for.  The other protocols fill a hole with the WAL that was there, and need no rule.
 StandbyWalAtStart(s) ==
-    LET wal == standby[s].wal
-    IN  IF KeepsTail(s) THEN UpTo(wal, Max(standby[s].bound, LastRecordEnd(wal, EndOfWal(s))))
-        ELSE BeforeHole(wal)
+    LET pgWal == standby[s].wal
+    IN  IF KeepsTail(s) THEN UpTo(pgWal, Max(standby[s].bound, LastRecordEnd(pgWal, EndOfWal(s))))
+        ELSE BeforeHole(pgWal)
 
 \* Overlapped: pages may hold the tail by now, so there is no way back to being a standby.
 PromotionAfterCrash(s) == promotion

@@ -339,3 +339,17 @@ def test_trace_of_stale_slot(broken):
     assert left.valid
     assert left.change <= states(trace, "WriteControl")[-1].redo
     assert not broken(trace, synced_before_last_step(trace))
+
+
+@needs_build
+def test_a_standby_without_the_buffer_is_unprotected(walproof):
+    def run(mode):
+        arguments = ["-c", f"double_write_buffer={mode}", "--scenario", "streaming-other-settings"]
+        [result] = walproof("pg", "--bin", BIN, *arguments, "--seed", SEED, results=True).results
+        return result
+
+    assert run("off")["outcome"] == "holds"
+    wreck = Wreck(run("on"))
+    assert wreck.property == "NoTornPageServed" and "dwb-standby-unprotected" in PROPERTY
+    assert NO_START in wreck.when and "WAL redo" in wreck.cause
+    assert not any(wreck.copies(*wreck.invalid))

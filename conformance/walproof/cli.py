@@ -82,6 +82,27 @@ def check(
 
 
 @app.command()
+def prove(
+    names: Annotated[list[str] | None, typer.Argument(help="Result names or globs.")] = None,
+    apalache: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="apalache-mc, if it is not on PATH.")
+    ] = None,
+    tlc_jar: TlcJar = None,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", min=0.001, help="The limit for each obligation.")
+    ] = 1800,
+    seed: Seed = 0,
+    out: Out = DEFAULT_OUT,
+    style: Style = Format.text,
+) -> None:
+    """Check the inductive invariants. Named guards print their counterexamples."""
+    from walproof.proofs import job
+
+    arguments = out, names or (), apalache, tlc_jar, timeout, seed
+    _finish(_run("prove", out, lambda: job.run(*arguments)), style, full=bool(names))
+
+
+@app.command()
 def conform(
     seed: Seed = 0,
     examples: Annotated[
@@ -169,7 +190,10 @@ def replay(
 @app.command()
 def report(out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
     """Sum up the latest results in --out."""
-    _finish(store.load(out), style, full=False)
+    results = store.load(out)
+    if style is Format.text:
+        print(store.documented_proofs())
+    _finish(results, style, full=False)
 
 
 def _run(name: str, out: Path, job: Callable[[], list[Result]]) -> list[Result]:

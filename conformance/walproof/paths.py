@@ -6,6 +6,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 SPECS = ROOT / "specs"
 MODELS = ROOT / "models"
+PROOFS = MODELS / "proofs"
+PROOF_RESULTS = PROOFS / "results.json"
 TRACES = ROOT / "traces"
 IMPL = ROOT / "impl"
 CONFORMANCE = ROOT / "conformance"

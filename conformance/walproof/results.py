@@ -39,6 +39,10 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     crash_images: int | None = None
     io_events: int | None = None
     broken_rules: tuple[BrokenRule, ...] = ()
+    # For a proof: the tool with its version, the specs that it read, and whether they have changed.
+    checker: str | None = None
+    specs_digest: str | None = None
+    stale: bool = False
     # What a model is there to show.
     purpose: str | None = None
     # What went wrong, or why there is no verdict.

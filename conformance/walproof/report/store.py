@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from walproof import digest, paths
 from walproof.errors import BadInput, NoVerdict
 from walproof.report import formats
 from walproof.results import RESULTS_VERSION, Result
@@ -60,14 +61,27 @@ def save(out: Path, job: str, results: Sequence[Result]) -> None:
 
 
 def load(out: Path) -> list[Result]:
-    results = []
-    for file in sorted((out / "results").glob("*.json")):
-        try:
-            content = file.read_bytes()
-            version = msgspec.json.decode(content, type=_Versioned).version
-            if version != RESULTS_VERSION:
-                raise BadInput(f"{file}: results of version {version} need a newer walproof")
-            results += msgspec.json.decode(content, type=_Stored).results
-        except (OSError, msgspec.DecodeError) as error:
-            raise BadInput(f"{file}: {error}") from error
-    return results
+    files = sorted((out / "results").glob("*.json"))
+    return [digest.unless_stale(result) for file in files for result in _read(file)]
+
+
+def documented_proofs() -> str:
+    """A line on the run that the manual reports."""
+    results = [each for each in _read(paths.PROOF_RESULTS) if each.name.startswith("proof-")]
+    held, first = sum(result.outcome == "holds" for result in results), results[0]
+    state = "STALE, as the specs have changed" if digest.unless_stale(first).stale else "current"
+    counts = f"{held} of {len(results)} obligations held"
+    return (
+        f"Documented proofs: {counts} under {first.checker}, specs {first.specs_digest}: {state}."
+    )
+
+
+def _read(file: Path) -> list[Result]:
+    try:
+        content = file.read_bytes()
+        version = msgspec.json.decode(content, type=_Versioned).version
+        if version != RESULTS_VERSION:
+            raise BadInput(f"{file}: results of version {version} need a newer walproof")
+        return msgspec.json.decode(content, type=_Stored).results
+    except (OSError, msgspec.DecodeError) as error:
+        raise BadInput(f"{file}: {error}") from error

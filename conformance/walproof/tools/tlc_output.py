@@ -26,6 +26,11 @@ _STUTTERING = 2218
 _COUNTEREXAMPLE_FOLLOWS = 2264
 _ACTION_COVERAGE = 2772
 
+# How 2.18, and how later releases, count the states of a simulation.
+_SIMULATED = re.compile(
+    r"([\d,]+) states generated, -1 distinct|number of states generated: ([\d,]+)"
+)
+
 _ERROR = 1
 _BUG = 2
 _VIOLATIONS = {
@@ -59,6 +64,7 @@ class Run:
     violated: str | None = None
     cause: str | None = None
     distinct_states: int | None = None
+    simulated_states: int | None = None
     # From the initial state on.
     behaviour: list[Step] = field(default_factory=list)
     # For a lasso, the index in `behaviour` of the state that the run returns to or rests in.
@@ -95,9 +101,9 @@ def interpret(output: list[Message], exit_status: int) -> Run:
         run.cause = f"TLC ended early, with status {exit_status}: {last_words(output)}"
     elif codes & _VIOLATIONS:
         run.outcome = "violated"
-    elif _SUCCESS not in codes or exit_status != 0:
+    elif (_SUCCESS not in codes and not run.simulated_states) or exit_status != 0:
         run.cause = f"TLC gave no verdict, and status {exit_status}: {last_words(output)}"
-    elif not run.distinct_states:
+    elif not run.distinct_states and not run.simulated_states:
         run.cause = "the model has no states, so nothing was checked"
     else:
         run.outcome = "holds"
@@ -139,5 +145,7 @@ def _absorb(run: Run, message: Message) -> None:
         run.behaviour.append(Step(closing[1] if closing else "", run.behaviour[run.loops_to].state))
     elif code == _STATISTICS and (found := re.search(r"([\d,]+) distinct states found", text)):
         run.distinct_states = int(found[1].replace(",", ""))
+    elif found := _SIMULATED.search(text):
+        run.simulated_states = int((found[1] or found[2]).replace(",", ""))
     elif code == _ACTION_COVERAGE and (taken := re.match(r"<(\w+) .*>: \d+:(\d+)", text)):
         run.times_taken[taken[1]] = max(run.times_taken.get(taken[1], 0), int(taken[2]))

@@ -1,0 +1,161 @@
+"""`walproof prove`. The tests that need Apalache run if it is on PATH."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from walproof import digest, paths
+from walproof.proofs import designs, obligations, sampling, story, types
+from walproof.tools import apalache, tlc
+
+DESIGNS = {design.name: design for design in designs.load()}
+MANUAL = (paths.ROOT / "docs" / "proofs.md").read_text()
+VERSION = 'case "$1" in version) echo 0.62.1; exit;; esac'
+
+needs_apalache = pytest.mark.skipif(
+    not shutil.which(apalache.PROGRAM), reason=f"{apalache.PROGRAM} is not on PATH"
+)
+
+
+@pytest.fixture
+def without_apalache(monkeypatch):
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    if shutil.which(apalache.PROGRAM):
+        pytest.skip("Apalache is among the system's programs")
+
+
+@pytest.fixture
+def impostor(tmp_path):
+    def make(script):
+        program = tmp_path / "apalache-mc"
+        program.write_text(f"#!/bin/sh\n{script}\n")
+        program.chmod(0o755)
+        return program
+
+    return make
+
+
+def test_without_apalache_nothing_is_proved_and_the_weaker_checks_hold(walproof, without_apalache):
+    done = walproof("prove", results=True)
+    assert done.returncode == 3
+    proofs = [result for result in done.results if result["name"].startswith("proof-")]
+    assert [result["outcome"] for result in proofs] == ["not-run"] * 15
+    assert all("--apalache" in result["cause"] for result in proofs)
+    weaker = [result for result in done.results if result not in proofs]
+    assert [result["outcome"] for result in weaker] == ["holds"] * 10
+    assert all(result["purpose"].startswith("Weaker than a proof") for result in weaker)
+    assert min(result.get("steps") or result["distinct_states"] for result in weaker) > 1000
+
+
+@pytest.mark.parametrize(
+    ("design", "name"), [("double-writes", "copy-durable-first"), ("overlapped", "keep-tail")]
+)
+def test_the_sampled_step_can_fail(design, name):
+    [control] = [each for each in DESIGNS[design].control if each.name == name]
+    result = sampling.Sampler(tlc.jar(), 600, 0).sample(DESIGNS[design], control)
+    assert (result.outcome, result.property) == ("violated", control.breaks)
+
+
+@pytest.mark.parametrize(
+    ("script", "outcome", "cause"),
+    [
+        ("echo no java; exit 1", "not-run", "names no version: no java"),
+        (VERSION, "inconclusive", "gave status 0"),
+        (f"{VERSION}; echo The outcome is: NoError", "inconclusive", "found no state"),
+        (f"{VERSION}; exit 12", "inconclusive", "gave status 12"),
+        (f"{VERSION}; exec sleep 60", "inconclusive", "ran out of time"),
+    ],
+)
+def test_a_checker_that_shows_no_work_proves_nothing(walproof, impostor, script, outcome, cause):
+    arguments = ["--apalache", impostor(script), "--timeout", "1", "proof-staged-step"]
+    done = walproof("prove", *arguments, results=True)
+    assert (done.returncode, done.results[0]["outcome"]) == (3, outcome)
+    assert cause in done.results[0]["cause"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["--apalache", "nowhere"], "no such program"), (["proof-x"], "nothing to prove matches")],
+)
+def test_bad_input_names_its_cause(walproof, arguments, message):
+    done = walproof("prove", *arguments)
+    assert done.returncode == 2 and message in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("design", "control", "step"),
+    [("double-writes", "slot-reuse", "copies pages"), ("overlapped", "keep-tail", "connects")],
+)
+def test_a_counterexample_to_induction_reads_as_a_timeline(design, control, step):
+    states = apalache.states((paths.TRACES / f"guard-{design}-{control}.itf.json").read_text())
+    events = story.timeline(DESIGNS[design], states, "TheLemma")
+    [action] = [event for event in events if event.actor not in ("suppose", "now", "result")]
+    assert step in action.does
+    assert (events[0].actor, events[-1].does) == ("suppose", "TheLemma is false")
+    assert any(event.actor == "now" for event in events)
+
+
+def test_a_result_on_other_specs_is_stale(walproof, tmp_path):
+    stored = tmp_path / "out" / "results" / "prove.json"
+    stored.parent.mkdir(parents=True)
+    held = {"name": "proof", "outcome": "holds", "seconds": 1, "checker": "Apalache 0.62.1"}
+    for specs, status, stale in [(digest.of_specs(), 0, None), ("0123", 3, True)]:
+        stored.write_text(json.dumps({"version": 1, "results": [held | {"specs_digest": specs}]}))
+        done = walproof("report", results=True)
+        assert (done.returncode, done.results[0].get("stale")) == (status, stale)
+
+
+def test_the_digest_follows_the_specs(tmp_path, monkeypatch):
+    before = digest.of_specs()
+    for name in ("SPECS", "MODELS"):
+        copy = tmp_path / getattr(paths, name).name
+        monkeypatch.setattr(paths, name, shutil.copytree(getattr(paths, name), copy))
+    monkeypatch.setattr(paths, "PROOFS", paths.MODELS / "proofs")
+    monkeypatch.setattr(paths, "ROOT", tmp_path)
+    assert digest.of_specs() == before
+    with (paths.SPECS / "StorageCore.tla").open("a") as file:
+        file.write("\n")
+    assert digest.of_specs() != before
+
+
+def test_the_manual_has_every_lemma_and_names_the_recorded_run(walproof):
+    lemmas = {lemma for design in DESIGNS.values() for lemma in design.lemmas}
+    assert lemmas == set(re.findall(r"^\| \*\*`(\w+)`\*\*", MANUAL, re.M))
+    recorded = {r["name"]: r for r in json.loads(paths.PROOF_RESULTS.read_text())["results"]}
+    for design in DESIGNS.values():
+        for question in obligations.obligations(design):
+            result = recorded[question.name]
+            assert result["checker"] in MANUAL and result["specs_digest"] in MANUAL
+    state = "current" if result["specs_digest"] == digest.of_specs() else "STALE"
+    assert f"specs {result['specs_digest']}: {state}" in walproof("report").stdout
+
+
+def test_the_type_check_reaches_every_spec():
+    sources, reached = types.sources(), set(types.roots())
+    for _ in sources:
+        text = " ".join(sources[f"{name}.tla"] for name in reached)
+        named = " ".join(re.findall(r"(?:EXTENDS|INSTANCE) (.*)", text))
+        reached |= {name for name in re.findall(r"\w+", named) if f"{name}.tla" in sources}
+    assert reached == {file.stem for file in paths.SPECS.glob("*.tla")}
+
+
+@needs_apalache
+def test_apalache_proves_a_design_and_refutes_it_without_a_rule(walproof):
+    done = walproof("prove", "proof-staged-*", "guard-staged-*", results=True)
+    assert done.returncode == 0
+    assert [result["outcome"] for result in done.results] == ["holds"] * 3 + ["violated"] * 2
+
+
+@needs_apalache
+def test_a_start_with_no_state_proves_nothing():
+    module = (
+        "---- MODULE Empty ----\nEXTENDS Integers\nVARIABLE\n\\* @type: Int;\nx\n"
+        "Init == x \\in Int /\\ x > 1 /\\ x < 1\nNext == x' = x + 1\nSmall == x < 0\n===="
+    )
+    program, files = apalache.locate(None), {"Empty.tla": module}
+    run = apalache.check(program, files, "Empty", "INIT Init\nNEXT Next\n", ["Small"], 1, 300)
+    assert run.outcome == "inconclusive"
+    ill_typed = {"Empty.tla": module.replace("x + 1", '"one"')}
+    assert apalache.typecheck(program, ill_typed, "Empty", 300).outcome == "violated"

@@ -1,0 +1,1 @@
+"""`walproof prove`: inductive invariants, checked by Apalache and, more weakly, by TLC."""

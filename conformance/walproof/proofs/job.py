@@ -1,0 +1,93 @@
+"""`walproof prove`: one result for each obligation, guard, type check and weaker check."""
+
+import fnmatch
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from walproof import digest, progress
+from walproof.errors import BadInput, NoVerdict
+from walproof.proofs import designs, obligations, types
+from walproof.proofs.obligations import Prover
+from walproof.proofs.sampling import Sampler
+from walproof.proofs.task import Task
+from walproof.results import Result
+from walproof.tools import apalache, parallel, tlc
+
+_amend = msgspec.structs.replace
+
+
+def run(
+    out: Path,
+    globs: Sequence[str],
+    apalache_path: Path | None,
+    tlc_jar: Path | None,
+    seconds: float,
+    seed: int,
+) -> list[Result]:
+    program = apalache.locate(apalache_path)
+    prover = Prover(program or Path(apalache.PROGRAM), seconds, out)
+    sampler = Sampler(tlc.jar(tlc_jar), seconds, seed)
+    every = designs.load()
+    proofs = [prover.task(each, asked) for each in every for asked in obligations.obligations(each)]
+    guards = [prover.task(each, asked) for each in every for asked in obligations.guards(each)]
+    guards += types.tasks(prover.program, seconds)
+    weaker = [task for each in every for task in sampler.tasks(each)]
+    # Without Apalache, the obligations are enough to say what is missing.
+    chosen = _select([*proofs, *(guards if program or globs else []), *weaker], globs)
+    checker, missing = _identify(program) if set(chosen) - set(weaker) else ("", None)
+    specs, finished = digest.of_specs(), []
+
+    def check(task: Task) -> Result:
+        if task in weaker:
+            result = _amend(_attempt(task), checker="TLC", specs_digest=specs)
+        elif missing:
+            result = Result(name=task.name, outcome="not-run", seconds=0, cause=missing)
+        else:
+            result = _amend(_attempt(task), checker=checker, specs_digest=specs)
+        finished.append(task)
+        count = f"[{len(finished)}/{len(chosen)}]"
+        progress.say(f"prove {count} {task.name}: {result.outcome}, {result.seconds:.1f} s")
+        return result
+
+    return parallel.side_by_side(check, chosen)
+
+
+def _identify(program: Path | None) -> tuple[str, str | None]:
+    """Apalache's name, or else why it cannot be used."""
+    try:
+        return (
+            (f"Apalache {apalache.version(program)}", None)
+            if program
+            else ("", apalache.HOW_TO_INSTALL)
+        )
+    except NoVerdict as error:
+        return "", str(error)
+
+
+def _select(tasks: Sequence[Task], globs: Sequence[str]) -> list[Task]:
+    names = [task.name for task in tasks]
+    for glob in globs:
+        if not fnmatch.filter(names, glob):
+            raise BadInput(f"nothing to prove matches {glob!r}; there are {', '.join(names)}")
+    return [t for t in tasks if any(fnmatch.fnmatchcase(t.name, glob) for glob in globs or ["*"])]
+
+
+def _attempt(task: Task) -> Result:
+    started = time.monotonic()
+    try:
+        result = task.check()
+    except NoVerdict as error:
+        result = Result(name="", outcome="inconclusive", seconds=0, cause=str(error))
+    surprising = task.breaks and result.outcome == "violated" and result.property != task.breaks
+    return _amend(
+        result,
+        name=task.name,
+        seconds=round(time.monotonic() - started, 2),
+        expected="violated" if task.breaks else "holds",
+        purpose=task.purpose,
+        surprise=f"it had to violate {task.breaks}" if surprising else None,
+        repeat=f"walproof prove {task.name}",
+    )

@@ -1,0 +1,77 @@
+"""What TLC can check of a proof, at bounds and on samples. It is weaker than the proof."""
+
+import functools
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from walproof import paths
+from walproof.proofs import story
+from walproof.proofs.designs import Control, Design
+from walproof.proofs.task import Task
+from walproof.results import Result
+from walproof.tools import tlc
+
+_WALKS, _STEPS = 20, 1000
+_WEAKER = "Weaker than a proof: "
+
+
+@dataclass(frozen=True)
+class Sampler:
+    jar: Path
+    seconds: float
+    seed: int
+
+    def tasks(self, design: Design) -> list[Task]:
+        return [
+            Task(
+                f"bounded-{design.name}",
+                f"{_WEAKER}at small bounds, the design refines its core and keeps each lemma.",
+                functools.partial(self._link, design),
+            ),
+            Task(
+                f"sampled-{design.name}",
+                f"{_WEAKER}steps from sampled states that keep the lemmas keep them too.",
+                functools.partial(self.sample, design),
+            ),
+        ]
+
+    def sample(self, design: Design, control: Control | None = None) -> Result:
+        swap = f"{control.rule} <- {control.wrong}" if control else ""
+        config = (
+            f"CONSTANTS {design.sampled_constants or design.constants} {swap}\n"
+            f"    Numbers <- FewNumbers  Lemmas <- {design.invariant}\n"
+            "INIT Init\nNEXT SampledNext\nCHECK_DEADLOCK FALSE\n"
+            f"INVARIANTS {' '.join([*design.lemmas, *design.properties])}\n"
+        )
+        options = ["-simulate", f"num={_WALKS}", "-depth", str(_STEPS), "-seed", str(self.seed)]
+        with tempfile.NamedTemporaryFile("w", prefix="walproof-", suffix=".cfg") as file:
+            file.write(config)
+            file.flush()
+            module = paths.PROOFS / f"{design.family}Samples.tla"
+            job = tlc.Job(module, Path(file.name), brief=True, options=options)
+            run = tlc.check(self.jar, job, self.seconds)
+        last_step = [step.state for step in run.behaviour[-2:]]
+        return Result(
+            name="",
+            outcome=run.outcome,
+            seconds=0,
+            property=run.violated,
+            steps=run.simulated_states,
+            cause=run.cause,
+            timeline=story.timeline(design, last_step, run.violated) if run.violated else (),
+        )
+
+    def _link(self, design: Design) -> Result:
+        folder = paths.MODELS / design.family.lower()
+        module, config = folder / f"{design.family}Link.tla", folder / f"link-{design.name}.cfg"
+        run = tlc.check(self.jar, tlc.Job(module, config, brief=True), self.seconds)
+        violated = run.outcome == "violated"
+        return Result(
+            name="",
+            outcome=run.outcome,
+            seconds=0,
+            property=(run.violated or "RefinesCore") if violated else None,
+            distinct_states=run.distinct_states,
+            cause=f"`walproof check link-{design.name}` shows how" if violated else run.cause,
+        )

@@ -1,0 +1,37 @@
+"""Has Apalache's type checker read every spec."""
+
+import functools
+import re
+from pathlib import Path
+
+from walproof import paths
+from walproof.proofs.task import Task
+from walproof.results import Result
+from walproof.tools import apalache
+
+
+def sources() -> dict[str, str]:
+    """specs/typed/ adds wrappers that declare types, and replaces modules of the same name."""
+    files = [*paths.SPECS.glob("*.tla"), *paths.SPECS.glob("typed/*.tla")]
+    return {file.name: file.read_text("utf-8") for file in files}
+
+
+def roots() -> list[str]:
+    """The modules that no other uses. Checking one checks all that it uses."""
+    used: set[str] = set()
+    for text in sources().values():
+        code = re.sub(r"\(\*.*?\*\)|\\\*[^\n]*", " ", text, flags=re.S)
+        for names in re.findall(r"\b(?:EXTENDS|INSTANCE)\s+(\w+(?:\s*,\s*\w+)*)", code):
+            used.update(re.findall(r"\w+", names))
+    return sorted({Path(name).stem for name in sources()} - used)
+
+
+def tasks(program: Path, seconds: float) -> list[Task]:
+    def check(module: str) -> Result:
+        run = apalache.typecheck(program, sources(), module, seconds)
+        return Result(
+            name="", outcome=run.outcome, seconds=0, property=run.violated, cause=run.cause
+        )
+
+    purpose = "The module, and all that it uses, is well typed."
+    return [Task(f"types-{root}", purpose, functools.partial(check, root)) for root in roots()]
