@@ -349,7 +349,7 @@ def test_a_standby_without_the_buffer_is_unprotected(walproof):
         return result
 
     assert run("off")["outcome"] == "holds"
-    wreck = Wreck(run("on"))
+    wreck = Wreck(result := run("on"))
     assert wreck.property == "NoTornPageServed" and "dwb-standby-unprotected" in PROPERTY
     assert NO_START in wreck.when and "WAL redo" in wreck.cause
-    assert not any(wreck.copies(*wreck.invalid))
+    assert "double_write_buffer" not in saved.load(Path(result["saved"]))[0].case.settings

@@ -126,7 +126,8 @@ def broken():
 
         def rules(events):
             steps = [
-                Step(action=a, state=ReplicationEvent(**e)) for a, e in [("Init", {}), *events]
+                Step(action=a, state=ReplicationEvent(**{"node": "primary", **e}))
+                for a, e in [("Init", {}), *events]
             ]
             trace = Trace(REPLICATION, ReplicationConstants(STANDBY), steps)
             return {breach.rule for breach in review.breaches(trace, checkers)}

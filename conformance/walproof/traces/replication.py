@@ -22,7 +22,7 @@ class ReplicationConstants(Constants, frozen=True):
 class ReplicationEvent(Record, frozen=True, omit_defaults=True):
     """A line's `state` is its event. Positions count pieces."""
 
-    node: Literal["primary"] | Follower = "primary"
+    node: Literal["primary"] | Follower
     nodes: frozenset[Follower] = frozenset()
     wal: Runs = ()
     synced: Runs = ()

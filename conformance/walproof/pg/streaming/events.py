@@ -43,7 +43,7 @@ def decode(
     drafter = _Drafter(tree)
     for observation, state, inserted in zip(seen, states, _inserted(seen, states), strict=True):
         drafter.take(observation, state, inserted)
-    first = Step(action="Init", state=ReplicationEvent())
+    first = Step(action="Init", state=ReplicationEvent("primary"))
     return Trace(REPLICATION, constants, [first, *_in_pieces(tree, drafter.drafts)])
 
 
