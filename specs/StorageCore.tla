@@ -119,6 +119,7 @@ HintNeedsImage(p) == p \notin justDirtied /\ NeedsImage(p)
 WalIsFlushedFor(p) == writing[p].version <= durable[p]
 CleanedBy(pages) == pages \ justDirtied
 DataAtCheckpoint == AllSynced
+KeptByCrash == durable
 
 \* Rules 2 to 6 of the double-write buffer.
 MayCopy(p) == WalIsFlushedFor(p)
@@ -161,14 +162,17 @@ Log(p, image) ==
 
 \* ---- Backends ----
 
+\* ReadBuffer.
 ReadPage(p) ==
     /\ phase = "running" /\ Visible(p) # Torn /\ Load(p, Visible(p))
     /\ UNCHANGED <<phase, positions, checkpoints, data, slot, writing, dirty, justDirtied, needed, locked>>
 
+\* InvalidateVictimBuffer.
 EvictPage(p) ==
     /\ p \notin dirty /\ Load(p, None)
     /\ UNCHANGED <<phase, positions, checkpoints, data, slot, writing, dirty, justDirtied, needed, locked>>
 
+\* LockBuffer and MarkBufferDirty, which come before the record.
 LockPage(p) ==
     /\ phase = "running" /\ Visible(p) # Torn
     /\ Load(p, Visible(p)) /\ MarkDirty(p) /\ locked' = locked \cup {p}
@@ -179,22 +183,26 @@ LogChange(p) ==
     /\ \E image \in BOOLEAN : (NeedsImage(p) => image) /\ Log(p, image)
     /\ UNCHANGED <<phase, data, slot, writing, dirty, justDirtied, needed>>
 
+\* MarkBufferDirtyHint.
 SetHint(p) ==
     /\ phase = "running" /\ Visible(p) # Torn /\ p \notin locked /\ MarkDirty(p)
     /\ IF HintNeedsImage(p) THEN p \notin dirty /\ Log(p, TRUE)
        ELSE Load(p, Visible(p)) /\ UNCHANGED <<positions, checkpoints>>
     /\ UNCHANGED <<phase, data, slot, writing, needed, locked>>
 
+\* XLogFlush.
 FlushWal ==
     /\ durable' \in [Pages -> Numbers] /\ NoLater(durable, durable') /\ NoLater(durable', inserted)
     /\ UNCHANGED <<phase, inserted, acked, replayed, checkpoints, data, slot, pool>>
 
+\* RecordTransactionCommit returns.
 Commit ==
     /\ acked' \in [Pages -> Numbers] /\ NoLater(acked, acked') /\ NoLater(acked', Acknowledgeable)
     /\ UNCHANGED <<phase, inserted, durable, replayed, checkpoints, data, slot, pool>>
 
 \* ---- Writing pages ----
 
+\* FlushBuffer begins: StartBufferIO, PageSetChecksumCopy.
 StartWrite(pages) ==
     /\ \A p \in pages : p \in dirty \ locked /\ ~BeingWritten(p)
     /\ writing' = [p \in Pages |-> IF p \in pages THEN Snapshot(p, buffer[p], redoPtr.lsn) ELSE writing[p]]
@@ -215,6 +223,7 @@ SyncCopies ==
     /\ slot' = [s \in Slots |-> SettledSlot(slot[s].cached, slot[s].state)]
     /\ UNCHANGED <<phase, positions, checkpoints, data, pool>>
 
+\* FlushBuffer ends: smgrwritev, TerminateBufferIO.
 WritePages(pages) ==
     /\ \A p \in pages :
         /\ BeingWritten(p) /\ WalIsFlushedFor(p)
@@ -235,7 +244,7 @@ FreeSlots(slots) ==
 
 \* ---- Checkpoints ----
 
-\* The LSN stays the same only if nothing at all was inserted.
+\* CreateCheckPoint and BufferSync.  The LSN stays the same only if nothing at all was inserted.
 BeginCheckpoint ==
     /\ phase = "running" /\ checkpoint = "idle" /\ checkpoint' = "writing"
     /\ \E lsn \in Numbers :
@@ -244,6 +253,7 @@ BeginCheckpoint ==
     /\ needed' = dirty
     /\ UNCHANGED <<phase, positions, control, removed, data, slot, buffer, writing, dirty, justDirtied, locked>>
 
+\* ProcessSyncRequests.
 SyncData ==
     /\ checkpoint = "writing" /\ needed = {} /\ checkpoint' = "synced"
     /\ data' = DataAtCheckpoint
@@ -254,6 +264,7 @@ UpdateControlFile ==
     /\ control' = redoPtr
     /\ UNCHANGED <<phase, positions, redoPtr, removed, data, slot, pool>>
 
+\* RemoveOldXlogFiles.
 RemoveOldWal ==
     /\ removed' \in Numbers /\ removed < removed' /\ removed' <= control.lsn
     /\ UNCHANGED <<phase, positions, control, redoPtr, checkpoint, data, slot, pool>>
@@ -276,8 +287,8 @@ Crash ==
     /\ phase' = "down" /\ checkpoint' = "idle"
     /\ buffer' = [p \in Pages |-> None] /\ writing' = [p \in Pages |-> NoSnapshot]
     /\ dirty' = {} /\ justDirtied' = {} /\ needed' = {} /\ locked' = {}
-    /\ inserted' \in [Pages -> Numbers] /\ NoLater(durable, inserted') /\ NoLater(inserted', inserted)
-    /\ durable' \in [Pages -> Numbers] /\ NoLater(durable, durable') /\ NoLater(durable', inserted')
+    /\ inserted' \in [Pages -> Numbers] /\ NoLater(KeptByCrash, inserted') /\ NoLater(inserted', inserted)
+    /\ durable' \in [Pages -> Numbers] /\ NoLater(KeptByCrash, durable') /\ NoLater(durable', inserted')
     /\ control' = [control EXCEPT !.imaged = {p \in @ : inserted'[p] > control.at[p]}]
     /\ redoPtr' = control' /\ replayed' = control.at
     /\ \E pages \in SUBSET Pages, slots \in SUBSET Slots : Settle(pages, slots)
@@ -310,7 +321,8 @@ ClearCopies ==
     /\ slot' = [s \in Slots |-> SettledSlot(NoSnapshot, "free")]
     /\ UNCHANGED <<positions, checkpoints, data, pool>>
 
-\* The next record of page p.  Only of the first is it known whether it has an image.
+\* XLogReadBufferForRedo, for the next record of page p.  Only of the first is it known whether it
+\* has an image.
 Redo(p) ==
     LET n == replayed[p] + 1
     IN  /\ phase = "redo" /\ n <= inserted[p]
@@ -338,7 +350,8 @@ Next ==
 Spec == Init /\ [][Next]_vars
 
 -----------------------------------------------------------------------------
-\* What is proved: the properties of StorageProperties, in these terms.
+\* What is proved: the properties of StorageProperties, in these terms.  The core has no checkpoint
+\* record, so RecoverySucceeds does not say that the control file names a durable one.
 
 AckedCommitsSurvive == NoLater(acked, durable) /\ (phase = "running" => \A p \in Pages : acked[p] <= Visible(p))
 NoTornPageServed == phase = "running" => \A p \in Pages : Visible(p) # Torn

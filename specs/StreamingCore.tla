@@ -61,7 +61,8 @@ NoStream == [running |-> FALSE, early |-> FALSE, end |-> 0, good |-> 0, written 
 -----------------------------------------------------------------------------
 \* The rules, named as in Streaming.  A negative control replaces one, and the proof must then fail.
 
-\* All that replay, a cascading sender, the archiver or a base backup may read.
+\* All that replay, a cascading sender, the archiver or a base backup may read.  Promotion alone
+\* goes further, to PromotionLimit.
 Readable ==
     IF standby.chosen THEN standby.switchPoint
     ELSE IF KeepsTail THEN wal.bound
@@ -77,6 +78,8 @@ BoundLimit == Least(Least(stream.written, stream.confirmed), Flushed)
 Reportable == Least(stream.written, Flushed)
 Acknowledgeable == Least(primary.flushed, primary.heard)
 PromotionLimit == wal.end
+KeptByPrimary == primary.flushed
+KeptByStandby == Flushed
 
 -----------------------------------------------------------------------------
 
@@ -114,7 +117,7 @@ Acknowledge(n) ==
 
 \* A shutdown, a process crash or a power loss.  The last makes what it keeps durable.
 PrimaryCrash(kept) ==
-    /\ primary.flushed <= kept /\ kept <= primary.end
+    /\ KeptByPrimary <= kept /\ kept <= primary.end
     /\ \E flushed \in {primary.flushed, kept} :
            primary' = [primary EXCEPT !.up = FALSE, !.end = kept, !.flushed = flushed, !.heard = 0]
     /\ link' = NoLink /\ stream' = Severed(kept)
@@ -215,7 +218,7 @@ StandbyCrash(redo) ==
     /\ ~standby.promoted /\ standby' = [standby EXCEPT !.up = FALSE]
     /\ 0 <= redo /\ redo <= applied.end /\ applied' = [end |-> redo, good |-> Least(applied.good, redo)]
     /\ \/ UNCHANGED wal
-       \/ \E n \in Numbers : Flushed <= n /\ n <= Most(wal.end, wal.synced) /\ wal' = WalWith(n, n)
+       \/ \E n \in Numbers : KeptByStandby <= n /\ n <= Most(wal.end, wal.synced) /\ wal' = WalWith(n, n)
     /\ link' = NoLink /\ stream' = NoStream
     /\ UNCHANGED primary
 
@@ -246,7 +249,8 @@ Next ==
 Spec == Init /\ [][Next]_vars
 
 -----------------------------------------------------------------------------
-\* What is proved: the properties of StreamingProperties, in these terms.
+\* What is proved: the properties of StreamingProperties, in these terms.  Of a reply only the flush
+\* position is covered, and AppliedIsFlushedOnStandby compares positions, not contents.
 
 \* pg_wal has the primary's records up to n, and a power loss would leave them.
 IsOnStandbyDisk(n) == n <= Flushed /\ n <= wal.good

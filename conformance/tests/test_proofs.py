@@ -73,6 +73,7 @@ def test_a_checker_that_shows_no_work_proves_nothing(walproof, impostor, script,
     done = walproof("prove", *arguments, results=True)
     assert (done.returncode, done.results[0]["outcome"]) == (3, outcome)
     assert cause in done.results[0]["cause"]
+    assert outcome == "not-run" or str(arguments[1]) in done.results[0]["repeat"]
 
 
 @pytest.mark.parametrize(
@@ -132,6 +133,13 @@ def test_the_manual_has_every_lemma_and_names_the_recorded_run(walproof):
     assert f"specs {result['specs_digest']}: {state}" in walproof("report").stdout
 
 
+def test_no_property_is_lost_behind_a_gap_in_the_definition(tmp_path, monkeypatch):
+    text = "Safety ==\n    /\\ A /\\ B\n\n\\* a remark\n    /\\ C\n\nOther == D /\\ E\n====\n"
+    (tmp_path / "StreamingProof.tla").write_text(text)
+    monkeypatch.setattr(paths, "SPECS", tmp_path)
+    assert DESIGNS["staged"].properties == ["A", "B", "C", "Safety"]
+
+
 def test_the_type_check_reaches_every_spec():
     sources, reached = types.sources(), set(types.roots())
     for _ in sources:
@@ -145,7 +153,7 @@ def test_the_type_check_reaches_every_spec():
 def test_apalache_proves_a_design_and_refutes_it_without_a_rule(walproof):
     done = walproof("prove", "proof-staged-*", "guard-staged-*", results=True)
     assert done.returncode == 0
-    assert [result["outcome"] for result in done.results] == ["holds"] * 3 + ["violated"] * 2
+    assert [result["outcome"] for result in done.results] == ["holds"] * 3 + ["violated"] * 3
 
 
 @needs_apalache

@@ -10,7 +10,8 @@ from walproof.results import Result
 
 def of_specs() -> str:
     files = [*paths.SPECS.rglob("*.tla"), *paths.PROOFS.glob("*.tla"), *paths.PROOFS.glob("*.toml")]
-    files += paths.MODELS.glob("*/*Link.tla")
+    for link in paths.MODELS.glob("*/*Link.tla"):
+        files += [link, *link.parent.glob("MC*.tla"), *link.parent.glob("link-*.cfg")]
     digest = hashlib.sha256()
     for file in sorted(files):
         # As text, so that a checkout's line endings make no difference.

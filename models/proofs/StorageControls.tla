@@ -14,6 +14,7 @@ AllWritten(pages) == pages
 
 AckOnceInserted == inserted
 LeftUnsynced == data
+KeepsOnlyCheckpoint == control.at
 ReusableOnceWritten(s) == slot[s].state # "claimed"
 
 \* Each denies that a state exists, so that the checker has to find one.

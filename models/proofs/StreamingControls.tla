@@ -8,6 +8,7 @@ EXTENDS StreamingProof
 SendAllInserted == primary.end
 LeftUnsynced == wal.synced
 ReportWritten == stream.written
+KeepsNothing == 0
 WriteAllReceived == stream.received
 UpToBound == wal.bound
 BoundWithoutConfirmation == Least(stream.written, Flushed)

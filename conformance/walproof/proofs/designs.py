@@ -26,6 +26,8 @@ class Design(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     constants: str
     hard_state: str
     control: tuple[Control, ...]
+    # A counterexample is found sooner, and is easier to read, with fewer pages.
+    control_constants: str | None = None
     sampled_constants: str | None = None
 
     @property
@@ -34,12 +36,14 @@ class Design(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def properties(self) -> list[str]:
-        return self._conjuncts("Safety")
+        """The parts give a violation its name. The whole comes too, so that none can be missed."""
+        return list(dict.fromkeys([*self._conjuncts("Safety"), "Safety"]))
 
     def _conjuncts(self, name: str) -> list[str]:
         """The names that a definition joins, if it does no more than that."""
         spec = (paths.SPECS / f"{self.family}Proof.tla").read_text("utf-8")
-        found = re.search(rf"^{name} ==(.*(?:\n +.*)*)", spec, re.M)
+        code = re.sub(r"\(\*.*?\*\)|\\\*[^\n]*", " ", spec, flags=re.S)
+        found = re.search(rf"^{name} ==(.*(?:\s*\n +.*)*)", code, re.M)
         parts = [part.strip() for part in found[1].split("/\\") if part.strip()] if found else []
         if len(parts) < 2 or not all(part.isidentifier() for part in parts):
             return [name]

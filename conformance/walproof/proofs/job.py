@@ -1,6 +1,7 @@
 """`walproof prove`: one result for each obligation, guard, type check and weaker check."""
 
 import fnmatch
+import shlex
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,7 +30,7 @@ def run(
 ) -> list[Result]:
     program = apalache.locate(apalache_path)
     prover = Prover(program or Path(apalache.PROGRAM), seconds, out)
-    sampler = Sampler(tlc.jar(tlc_jar), seconds, seed)
+    sampler = Sampler(tlc_jar and tlc.jar(tlc_jar), seconds, seed)
     every = designs.load()
     proofs = [prover.task(each, asked) for each in every for asked in obligations.obligations(each)]
     guards = [prover.task(each, asked) for each in every for asked in obligations.guards(each)]
@@ -39,14 +40,16 @@ def run(
     chosen = _select([*proofs, *(guards if program or globs else []), *weaker], globs)
     checker, missing = _identify(program) if set(chosen) - set(weaker) else ("", None)
     specs, finished = digest.of_specs(), []
+    for_apalache = ["--apalache", str(program)] if apalache_path else []
+    for_tlc = ["--seed", str(seed), *(["--tlc-jar", str(tlc_jar)] if tlc_jar else [])]
 
     def check(task: Task) -> Result:
         if task in weaker:
-            result = _amend(_attempt(task), checker="TLC", specs_digest=specs)
+            result = _amend(_attempt(task, for_tlc), checker="TLC", specs_digest=specs)
         elif missing:
             result = Result(name=task.name, outcome="not-run", seconds=0, cause=missing)
         else:
-            result = _amend(_attempt(task), checker=checker, specs_digest=specs)
+            result = _amend(_attempt(task, for_apalache), checker=checker, specs_digest=specs)
         finished.append(task)
         count = f"[{len(finished)}/{len(chosen)}]"
         progress.say(f"prove {count} {task.name}: {result.outcome}, {result.seconds:.1f} s")
@@ -75,7 +78,7 @@ def _select(tasks: Sequence[Task], globs: Sequence[str]) -> list[Task]:
     return [t for t in tasks if any(fnmatch.fnmatchcase(t.name, glob) for glob in globs or ["*"])]
 
 
-def _attempt(task: Task) -> Result:
+def _attempt(task: Task, options: Sequence[str]) -> Result:
     started = time.monotonic()
     try:
         result = task.check()
@@ -89,5 +92,5 @@ def _attempt(task: Task) -> Result:
         expected="violated" if task.breaks else "holds",
         purpose=task.purpose,
         surprise=f"it had to violate {task.breaks}" if surprising else None,
-        repeat=f"walproof prove {task.name}",
+        repeat=shlex.join(["walproof", "prove", task.name, *options]),
     )

@@ -73,7 +73,8 @@ class Prover:
         files = {file.name: file.read_text("utf-8") for file in sources} | {
             f"{_MODULE}.tla": _module(design, question.control)
         }
-        config = f"CONSTANTS {design.constants}\nINIT {question.init}\nNEXT Next\n"
+        constants = (question.control and design.control_constants) or design.constants
+        config = f"CONSTANTS {constants}\nINIT {question.init}\nNEXT Next\n"
         run = apalache.check(
             self.program, files, _MODULE, config, question.invariants, question.length, self.seconds
         )

@@ -18,7 +18,8 @@ _WEAKER = "Weaker than a proof: "
 
 @dataclass(frozen=True)
 class Sampler:
-    jar: Path
+    # None stands for the pinned one, which is fetched only if a check needs it.
+    jar: Path | None
     seconds: float
     seed: int
 
@@ -50,7 +51,7 @@ class Sampler:
             file.flush()
             module = paths.PROOFS / f"{design.family}Samples.tla"
             job = tlc.Job(module, Path(file.name), brief=True, options=options)
-            run = tlc.check(self.jar, job, self.seconds)
+            run = tlc.check(tlc.jar(self.jar), job, self.seconds)
         last_step = [step.state for step in run.behaviour[-2:]]
         return Result(
             name="",
@@ -65,7 +66,7 @@ class Sampler:
     def _link(self, design: Design) -> Result:
         folder = paths.MODELS / design.family.lower()
         module, config = folder / f"{design.family}Link.tla", folder / f"link-{design.name}.cfg"
-        run = tlc.check(self.jar, tlc.Job(module, config, brief=True), self.seconds)
+        run = tlc.check(tlc.jar(self.jar), tlc.Job(module, config, brief=True), self.seconds)
         violated = run.outcome == "violated"
         return Result(
             name="",
