@@ -134,12 +134,10 @@ static void init(void)
 static wp_status insert_checkpoint(wp_primary *primary)
 {
     wp_store *store = primary->store;
-    wp_writer writer = {0};
     if (!wp_primary_may_insert(primary))
         return WP_WAIT;
-    while (wp_evict_victim(store, &writer) == WP_OK)
+    while (wp_evict_victims(store) == WP_OK)
         continue;
-    wp_writer_free(&writer);
     WP_TRY(wp_step_begin_checkpoint(store));
     WP_TRY(wp_step_sync_data(store));
     return wp_step_log_checkpoint(store);

@@ -1,15 +1,13 @@
 /* A primary's WAL writer and checkpointer.  wal_moved in recovery.c traces their WAL steps. */
 #include "node.h"
 
-/*
- * One flush serves every commit so far.  The mutex is held during the fsync, which the walsender
- * could therefore not overlap, so this thread takes its steps first.
- */
+/* One flush serves every commit so far.  Sending here saves waiting for the walsender to wake. */
 static void write_and_flush(server_node *node)
 {
+    wp_await_writable(node->store, WP_WAL_FILES);
     taken(node, NULL, wp_step_primary_write(&node->primary));
-    let_others_in(node);
     send_what_is_ready(node);
+    must(wp_sync_ahead(node->store, WP_WAL_FILES));
     taken(node, NULL, wp_step_primary_flush(&node->primary));
     send_what_is_ready(node);
     let_others_in(node);

@@ -52,7 +52,9 @@ static wp_status insert(server_node *node, const wp_change *change, wp_waiter *w
         }
         /* The WAL buffers are full.  What is sent first is sent from memory. */
         send_what_is_ready(node);
-        if (!taken(node, NULL, wp_step_primary_write(&node->primary)))
+        if (node->store->syncs[WP_WAL_FILES].holds_writes)
+            wp_await_writable(node->store, WP_WAL_FILES);
+        else if (!taken(node, NULL, wp_step_primary_write(&node->primary)))
             sleep_until_stepped(node);
     }
 }

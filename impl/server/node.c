@@ -114,13 +114,12 @@ wp_status share_socket(int socket, wp_socket **shared)
 
 wp_status make_room_for(server_node *node, wp_page_id id)
 {
-    if (wp_has_room_for(node->store, id))
-        return WP_OK;
-    wp_writer writer = {0};
-    wp_status status;
-    while ((status = wp_evict_victim(node->store, &writer)) == WP_WAIT)
-        sleep_until_stepped(node);
-    wp_writer_free(&writer);
-    taken(node, NULL, status);
-    return status;
+    while (!wp_has_room_for(node->store, id)) {
+        wp_status status = wp_evict_victims(node->store);
+        if (status == WP_WAIT)
+            sleep_until_stepped(node);
+        else if (!taken(node, NULL, status))
+            return status;
+    }
+    return WP_OK;
 }

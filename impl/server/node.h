@@ -72,7 +72,7 @@ void clear_wakeup(int wakeup);
 /* Gives the engine a descriptor of its own, as it may close it while another thread polls. */
 wp_status share_socket(int socket, wp_socket **shared);
 
-/* Frees a buffer for the page, unless it has one. */
+/* Frees a buffer for the page, unless it has one.  Other threads may get in meanwhile. */
 wp_status make_room_for(server_node *node, wp_page_id id);
 
 /* ---- The threads, and their parts.  Each thread takes the mutex itself. ---- */

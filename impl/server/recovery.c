@@ -20,6 +20,7 @@ static wp_status become_primary(server_node *node)
     wp_primary_settings settings = {node->options->protocol, WAL_BUFFERS, MIN_SEND};
     WP_TRY(wp_primary_init(&node->primary, node->store, settings));
     node->is_standby = false;
+    node->store->is_shared = true;
     node->store->wal.observer = (wp_wal_observer){wal_moved, node};
     return WP_OK;
 }
@@ -29,15 +30,9 @@ static wp_status become_primary(server_node *node)
 static wp_status redo_all(server_node *node)
 {
     wp_store *store = node->store;
-    wp_writer writer = {0};
-    wp_status status = wp_prepare_redo(store);
-    while (status == WP_OK && store->startup.next == WP_REDO) {
-        status = wp_step_redo(store);
-        if (status == WP_WAIT)
-            status = wp_evict_victim(store, &writer);
-    }
-    wp_writer_free(&writer);
-    WP_TRY(status);
+    WP_TRY(wp_prepare_redo(store));
+    while (store->startup.next == WP_REDO)
+        WP_TAKE(wp_step_redo(store), wp_evict_victims(store));
     return wp_step_end_redo(store);
 }
 

@@ -5,6 +5,9 @@
 
 uint32_t wp_crc32c(const uint8_t *bytes, size_t size);
 
+/* What wp_crc32c falls back on. */
+uint32_t wp_crc32c_portable(const uint8_t *bytes, size_t size);
+
 /* Every stored structure starts with the CRC-32C of the rest of it. */
 static inline void wp_seal(uint8_t *bytes, size_t size)
 {

@@ -38,7 +38,6 @@ void wp_standby_free(wp_standby *standby)
         wp_connection_close(standby->connection);
     free(standby->connection);
     free(standby->buffer);
-    wp_writer_free(&standby->writer);
     *standby = (wp_standby){0};
 }
 
@@ -72,42 +71,15 @@ wp_status wp_step_standby_restart(wp_standby *standby)
 
 /* ---- Replay ---- */
 
-static wp_status finish_write(wp_store *store, wp_writer *writer)
-{
-    while (writer->next != WP_START_WRITE) {
-        wp_status status = wp_continue_write(store, writer);
-        if (status == WP_WAIT) {
-            WP_TRY(wp_step_note_slots(store));
-            status = wp_step_free_slots(store);
-        }
-        WP_TRY(status);
-    }
-    return WP_OK;
-}
-
-wp_status wp_evict_victim(wp_store *store, wp_writer *writer)
-{
-    WP_TRY(finish_write(store, writer));
-    const wp_buffer *victim = wp_pool_victim(&store->pool);
-    if (!victim)
-        return WP_WAIT;
-    if (victim->dirty) {
-        WP_TRY(wp_step_start_write(store, writer, victim->id, WP_BATCH_ALONE));
-        WP_TRY(finish_write(store, writer));
-    }
-    return wp_step_evict_page(store, victim->id);
-}
-
 wp_status wp_step_replay(wp_standby *standby)
 {
     wp_store *store = standby->store;
     WP_TRY(wp_await(store,
                     store->phase == WP_RECOVERING && store->startup.replayed < wp_readable(store)));
-    WP_TRY(finish_write(store, &standby->writer));
     wp_status status = wp_step_redo(store);
     if (status != WP_WAIT || store->pool.free)
         return status;
-    WP_TRY(wp_evict_victim(store, &standby->writer));
+    WP_TRY(wp_evict_victims(store));
     return wp_step_redo(store);
 }
 
@@ -116,17 +88,8 @@ wp_status wp_restartpoint(wp_standby *standby)
     wp_store *store = standby->store;
     /* Its sync of the folder would make a part of the cut durable. */
     WP_TRY(wp_await(store, store->phase == WP_RECOVERING && !store->wal.is_cut));
-    WP_TRY(finish_write(store, &standby->writer));
-    if (store->checkpoint.next == WP_BEGIN_CHECKPOINT)
-        WP_TRY(wp_step_begin_checkpoint(store));
-    for (uint32_t i = 0; i < store->pool.size; i++) {
-        const wp_buffer *buffer = &store->pool.buffers[i];
-        if (!buffer->needed)
-            continue;
-        WP_TRY(wp_step_start_write(store, &standby->writer, buffer->id, WP_BATCH_CHECKPOINT));
-        WP_TRY(finish_write(store, &standby->writer));
-    }
-    WP_TRY(wp_step_sync_data(store));
+    WP_TRY(wp_step_begin_checkpoint(store));
+    WP_TRY(wp_write_checkpoint(store));
     WP_TRY(wp_step_update_control_file(store));
     return wp_step_remove_old_wal(store);
 }

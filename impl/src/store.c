@@ -48,14 +48,17 @@ wp_status wp_store_new(wp_vfs *vfs, const wp_options *options, wp_store **result
     wp_store *store = malloc(sizeof *store);
     if (!store)
         return WP_OUT_OF_MEMORY();
-    *store = (wp_store){.vfs = vfs,
-                        .options = *options,
-                        .relations.vfs = vfs,
+    *store = (wp_store){.options = *options,
                         .mutex = PTHREAD_MUTEX_INITIALIZER,
-                        .stepped = PTHREAD_COND_INITIALIZER};
-    wp_wal_init(&store->wal, vfs, options->segment_size);
+                        .stepped = PTHREAD_COND_INITIALIZER,
+                        .cleaned = PTHREAD_COND_INITIALIZER};
+    for (int kind = 0; kind < WP_FILE_KINDS; kind++)
+        store->syncs[kind].ended = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    wp_tracker_init(&store->tracker, vfs);
+    store->vfs = store->relations.vfs = &store->tracker.vfs;
+    wp_wal_init(&store->wal, store->vfs, options->segment_size);
     uint32_t slots = options->mode == WP_DOUBLE_WRITES ? options->copy_slots : 0;
-    wp_status status = wp_copies_init(&store->copies, vfs, slots);
+    wp_status status = wp_copies_init(&store->copies, store->vfs, slots);
     if (status == WP_OK)
         status = wp_pool_init(&store->pool, options->pool_pages);
     if (status != WP_OK) {
@@ -78,6 +81,10 @@ void wp_store_free(wp_store *store)
     free(store->startup.invalid);
     pthread_mutex_destroy(&store->mutex);
     pthread_cond_destroy(&store->stepped);
+    pthread_cond_destroy(&store->cleaned);
+    for (int kind = 0; kind < WP_FILE_KINDS; kind++)
+        pthread_cond_destroy(&store->syncs[kind].ended);
+    wp_tracker_free(&store->tracker);
     free(store);
 }
 

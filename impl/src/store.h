@@ -25,6 +25,7 @@
 #include "pool.h"
 #include "record.h"
 #include "relations.h"
+#include "tracker.h"
 #include "wal.h"
 
 #define WP_MAX_COMBINE_LIMIT 128
@@ -69,8 +70,15 @@ typedef struct {
     wp_mode mode;
 } wp_checkpoint_record;
 
+/* The right to sync one kind of file ahead of a step. */
+typedef struct {
+    bool is_taken, holds_writes;
+    pthread_cond_t ended;
+} wp_sync_turn;
+
 struct wp_store {
-    wp_vfs *vfs;
+    wp_vfs *vfs; /* the tracker's */
+    wp_tracker tracker;
     wp_options options;
     wp_phase phase;
     wp_status failure;
@@ -123,9 +131,13 @@ struct wp_store {
         wp_relations target;
     } backup;
 
-    /* The scheduler holds `mutex` for each step, and signals `stepped` after it. */
+    /* A thread holds `mutex` for each step, and signals `stepped` after it.  See turns.h. */
     pthread_mutex_t mutex;
     pthread_cond_t stepped;
+    bool is_shared;
+    wp_sync_turn syncs[WP_FILE_KINDS];
+    bool is_cleaning; /* a thread is writing victims, and signals `cleaned` when they are free */
+    pthread_cond_t cleaned;
 };
 
 /* ---- store.c ---- */
@@ -198,9 +210,6 @@ wp_status wp_step_flush_wal(wp_store *store, wp_writer *writer);
 wp_status wp_step_copy_pages(wp_store *store, wp_writer *writer);
 wp_status wp_step_sync_copies(wp_store *store, wp_writer *writer);
 wp_status wp_step_write_pages(wp_store *store, wp_writer *writer);
-
-/* Takes whichever of those four is next.  It waits only for free slots. */
-wp_status wp_continue_write(wp_store *store, wp_writer *writer);
 
 wp_status wp_step_note_slots(wp_store *store);
 wp_status wp_step_free_slots(wp_store *store);

@@ -17,7 +17,7 @@
 #define WP_STREAMING_H
 
 #include "connection.h"
-#include "store.h"
+#include "turns.h"
 
 /* synchronous_commit */
 typedef enum {
@@ -86,7 +86,6 @@ typedef struct {
     wp_connection *connection;
     uint8_t *buffer;
     uint32_t buffer_size;
-    wp_writer writer;
 } wp_standby;
 
 /* ---- primary.c ---- */
@@ -174,9 +173,6 @@ wp_status wp_step_replay(wp_standby *standby);
  */
 wp_status wp_step_begin_promotion(wp_standby *standby);
 wp_status wp_step_promote(wp_standby *standby);
-
-/* Frees a buffer.  After WP_WAIT, call it again with the same writer, which may hold the page. */
-wp_status wp_evict_victim(wp_store *store, wp_writer *writer);
 
 /* All the steps of a restartpoint.  WP_WAIT if none is due, or a cut is yet to be synced. */
 wp_status wp_restartpoint(wp_standby *standby);

@@ -137,20 +137,6 @@ wp_status wp_step_write_pages(wp_store *store, wp_writer *writer)
     return WP_OK;
 }
 
-wp_status wp_continue_write(wp_store *store, wp_writer *writer)
-{
-    switch (writer->next) {
-    case WP_FLUSH_WAL:
-        return wp_step_flush_wal(store, writer);
-    case WP_COPY_PAGES:
-        return wp_step_copy_pages(store, writer);
-    case WP_SYNC_COPIES:
-        return wp_step_sync_copies(store, writer);
-    default:
-        return wp_step_write_pages(store, writer);
-    }
-}
-
 wp_status wp_step_note_slots(wp_store *store)
 {
     WP_TRY(wp_await(store, !store->reclaiming));

@@ -29,6 +29,15 @@ static void crc_gives_the_published_check_values(void)
     CHECK(wp_crc32c(zeros, sizeof zeros) == 0x8A9136AA);
 }
 
+static void crc_is_the_same_by_table_at_every_length_and_alignment(void)
+{
+    uint8_t bytes[WP_PAGE_SIZE + 64];
+    fill(bytes, sizeof bytes, 255, &(uint64_t){1});
+    CHECK(wp_crc32c_portable((const uint8_t *)"123456789", 9) == 0xE3069283);
+    for (size_t size = 0; size + 8 <= sizeof bytes; size++)
+        CHECK(wp_crc32c(bytes + size % 7, size) == wp_crc32c_portable(bytes + size % 7, size));
+}
+
 static void a_page_is_refused_if_changed_or_misplaced(void)
 {
     uint8_t page[WP_PAGE_SIZE];
@@ -150,6 +159,7 @@ static void a_damaged_or_newer_control_file_is_refused(void)
 int main(void)
 {
     RUN(crc_gives_the_published_check_values);
+    RUN(crc_is_the_same_by_table_at_every_length_and_alignment);
     RUN(a_page_is_refused_if_changed_or_misplaced);
     RUN(a_page_fills_up_exactly);
     RUN(images_lose_their_hole_and_shrink);
