@@ -3,8 +3,8 @@
 PYTHON ?= python3
 BIN = .venv/bin
 CORES = $(shell nproc)
-ENGINE_C = $(wildcard impl/src/*.c impl/server/*.c impl/tests/*.c conformance/probe/*.c)
-RECORDER_C = $(wildcard conformance/recorder/*.c)
+ENGINE_C = $(wildcard impl/src/*.c impl/server/*.c impl/tests/*.c conformance/probe/*.c conformance/bench/*.c)
+PRELOAD_C = $(wildcard conformance/recorder/*.c conformance/limiter/*.c)
 HEADERS = $(wildcard impl/*/*.h conformance/*/*.h)
 TIDY = xargs -P $(CORES) -I{} $(BIN)/clang-tidy --quiet --extra-arg=-fno-caret-diagnostics {}
 
@@ -24,10 +24,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	@echo clang-format
-	@$(BIN)/clang-format --dry-run --Werror $(ENGINE_C) $(RECORDER_C) $(HEADERS)
+	@$(BIN)/clang-format --dry-run --Werror $(ENGINE_C) $(PRELOAD_C) $(HEADERS)
 	@echo clang-tidy
 	@printf '%s\n' $(ENGINE_C) | $(TIDY) -- -std=c11 -Iimpl/include -Iimpl/src
-	@printf '%s\n' $(RECORDER_C) | $(TIDY)
+	@printf '%s\n' $(PRELOAD_C) | $(TIDY)
 
 deep: .venv/installed
 	$(BIN)/walproof check --tier deep

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from walproof.conform import server_pair
 from walproof.conform.server import PROTOCOLS
 from walproof.conform.server_load import Load, Put
-from walproof.conform.server_pair import Client, Pair, ServerGone, wait_until
+from walproof.tools import engine_server
+from walproof.tools.engine_server import Client, Pair, ServerGone, wait_until
 
 SANITIZE = ("-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 SYNCHRONOUS = ("on", "remote_apply", "remote_write", "on")
@@ -21,7 +21,7 @@ MEGABYTE = 1 << 20
 
 @pytest.fixture(scope="session")
 def program():
-    return server_pair.build(flags=SANITIZE)
+    return engine_server.build(flags=SANITIZE)
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from test_server import new_pair, program  # noqa: F401 (fixtures)
 
 from walproof import paths
 from walproof.conform.server import PROTOCOLS
-from walproof.conform.server_pair import LOOPBACK, SECONDS_TO_WAIT, Client, ServerGone, wait_until
 from walproof.tools import children
+from walproof.tools.engine_server import LOOPBACK, SECONDS_TO_WAIT, Client, ServerGone, wait_until
 
 # ruff: noqa: F811
 

@@ -6,8 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from walproof import paths
-from walproof.conform import server, server_log, server_order, server_pair
+from walproof.conform import server, server_log, server_order
 from walproof.errors import NoVerdict
+from walproof.tools import engine_server
 from walproof.traces.checker import Checkers
 
 ROLES = ("primary", "standby")
@@ -28,7 +29,7 @@ def checkers():
 @pytest.fixture(scope="module")
 def logs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("overlapped")
-    assert server.record("overlapped", server_pair.build(), folder) is None
+    assert server.record("overlapped", engine_server.build(), folder) is None
     return {role: server_log.read(folder / f"{role}.trace") for role in ROLES}
 
 
@@ -135,7 +136,7 @@ def test_an_engine_that_acknowledges_before_its_flush_is_rejected(tmp_path, walp
     assert text.count(old) == 1
     file.write_text(text.replace(old, f"{old} return primary->store->wal.inserted;"))
 
-    result = server.check("staged", server_pair.build(engine), tmp_path, "walproof conform")
+    result = server.check("staged", engine_server.build(engine), tmp_path, "walproof conform")
     assert (result.outcome, result.property) == ("violated", "ConformsToSpec")
     assert result.timeline[-1].does == "takes ReleaseCommits"
     saved = tmp_path / "failures" / "server-staged"

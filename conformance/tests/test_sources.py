@@ -8,7 +8,7 @@ from walproof.conform import mutants
 from walproof.models import manifest
 from walproof.traces.storage import STORAGE
 
-JOBS = {"models", "conform", "pg"}
+JOBS = {"models", "proofs", "conform", "pg", "bench"}
 
 
 def test_translations_and_schemas_are_up_to_date():

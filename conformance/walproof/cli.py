@@ -188,6 +188,29 @@ def replay(
 
 
 @app.command()
+def bench(
+    names: Annotated[list[str] | None, typer.Argument(help="Benchmark names or globs.")] = None,
+    bin_dir: Annotated[
+        Path | None, typer.Option("--bin", metavar="DIR", help="A build to run pgbench on.")
+    ] = None,
+    repeats: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="In place of each benchmark's own.")
+    ] = None,
+    out: Out = DEFAULT_OUT,
+    style: Style = Format.text,
+) -> None:
+    """Measure what safety costs, and how fast the checks are. TMPDIR chooses the device."""
+    from walproof.bench import job
+    from walproof.pg import benchmarks
+    from walproof.report import plots
+
+    every = (*job.BENCHMARKS, *benchmarks.BENCHMARKS)
+    results = _run("bench", out, lambda: job.run(every, names or (), bin_dir, repeats))
+    plots.save(out, results)
+    _finish(results, style)
+
+
+@app.command()
 def report(out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
     """Sum up the latest results in --out."""
     results = store.load(out)

@@ -28,6 +28,30 @@ class BrokenRule(msgspec.Struct, frozen=True, omit_defaults=True):
     damage: str | None = None
 
 
+class Figure(msgspec.Struct, frozen=True):
+    """Over a benchmark's repeats."""
+
+    median: float
+    low: float
+    high: float
+
+
+class Row(msgspec.Struct, frozen=True):
+    # What is compared, and under which condition.
+    series: str
+    at: str | float
+    figures: dict[str, Figure]
+
+
+class Table(msgspec.Struct, frozen=True):
+    title: str
+    # What its rows' `at` is.
+    axis: str
+    rows: tuple[Row, ...]
+    # The figures that its plot shows.
+    plotted: tuple[str, ...]
+
+
 class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     outcome: Outcome
@@ -43,6 +67,12 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     checker: str | None = None
     specs_digest: str | None = None
     stale: bool = False
+    # For a benchmark: the median of its repeats, and the lowest and highest.
+    ratio: float | None = None
+    spread: tuple[float, float] | None = None
+    target: float | None = None
+    tables: tuple[Table, ...] = ()
+    machine: str | None = None
     # What a model is there to show.
     purpose: str | None = None
     # What went wrong, or why there is no verdict.

@@ -12,7 +12,6 @@ from walproof.conform import (
     mutants,
     probe,
     server,
-    server_pair,
     session,
     storage_graph,
     storage_machine,
@@ -22,7 +21,7 @@ from walproof.conform import (
 from walproof.conform.session import Suite
 from walproof.errors import NoVerdict
 from walproof.results import Result
-from walproof.tools import parallel
+from walproof.tools import engine_server, parallel
 from walproof.traces.checker import Checkers
 
 SUITES = [*storage_machine.SUITES, *streaming_machine.SUITES]
@@ -64,7 +63,7 @@ def run(
     for model in GRAPHS:
         program = programs[model.kind.name]
         tasks[model.name] = partial(graph.replay, model, program, out, repeat, tlc_jar)
-    threaded = server_pair.build(impl)
+    threaded = engine_server.build(impl)
     for protocol in server.PROTOCOLS:
         tasks[server.name_of(protocol)] = partial(
             server.check, protocol, threaded, out, repeat, tlc_jar

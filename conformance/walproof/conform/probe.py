@@ -33,8 +33,7 @@ class _Reply(msgspec.Struct, Generic[State]):
 
 
 def build(kind: Kind, impl: Path) -> Path:
-    engine = sorted((impl / "src").glob("*.c"))
-    if not engine:
+    if not any((impl / "src").glob("*.c")):
         raise BadInput(f"{impl}: not an engine: it has no src/*.c")
     folder = paths.CONFORMANCE / "probe"
     probe = [
@@ -42,20 +41,7 @@ def build(kind: Kind, impl: Path) -> Path:
         folder / "log_decoder.c",
         *sorted(folder.glob(f"{kind.name}_*.c")),
     ]
-    try:
-        return cc.build(
-            f"{kind.name}-probe",
-            [*engine, *probe],
-            flags=["-std=c11", "-O2", "-pthread"],
-            includes=[impl / "include", impl / "src"],
-            link=["-llz4", "-lzstd"],
-        )
-    except cc.CompileError as error:
-        if "lz4.h" in str(error) or "zstd.h" in str(error):
-            raise NoVerdict(
-                "lz4 or zstd is missing: apt-get install liblz4-dev libzstd-dev"
-            ) from error
-        raise
+    return cc.engine_program(f"{kind.name}-probe", impl, probe)
 
 
 class Probe(contextlib.ExitStack):

@@ -12,10 +12,10 @@ from pathlib import Path
 from walproof.conform import server_log, server_order
 from walproof.conform.server_load import Load, Put
 from walproof.conform.server_log import Line
-from walproof.conform.server_pair import Pair, Server
 from walproof.conform.server_pieces import Translator
 from walproof.errors import NoVerdict
 from walproof.results import Result
+from walproof.tools.engine_server import Pair, Server
 from walproof.traces import file, story
 from walproof.traces.checker import Checkers
 from walproof.traces.server import SERVER, ServerConstants

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from walproof.conform.server_pair import Client, ServerGone, wait_until
+from walproof.tools.engine_server import Client, ServerGone, wait_until
 
 
 class Put(NamedTuple):

@@ -9,10 +9,7 @@ _SOURCES = paths.CONFORMANCE / "recorder"
 
 
 def build() -> Path:
-    flags = (_SOURCES / "compile_flags.txt").read_text("utf-8").split()
-    # Where one wrapper calls another, it must reach this library's and not the next one's.
-    link = ["-shared", "-Wl,-Bsymbolic", "-ldl"]
-    return cc.build("recorder.so", sorted(_SOURCES.glob("*.c")), flags=flags, link=link)
+    return cc.preload_library(_SOURCES)
 
 
 def environment(library: Path, folder: Path, journal: Path) -> dict[str, str]:

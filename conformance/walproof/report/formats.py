@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from walproof.results import RESULTS_VERSION, Event, Result, as_expected, has_verdict
+from walproof.results import RESULTS_VERSION, Event, Result, Table, as_expected, has_verdict
 
 
 def as_json(results: Sequence[Result]) -> str:
@@ -16,10 +16,10 @@ def as_json(results: Sequence[Result]) -> str:
 
 def as_tap(results: Sequence[Result]) -> str:
     lines = [f"1..{len(results)}"]
-    for number, result in enumerate(results, 1):
+    for position, result in enumerate(results, 1):
         status = "ok" if as_expected(result) else "not ok"
         name = " ".join(result.name.split()).replace("\\", "\\\\").replace("#", "\\#")
-        lines.append(f"{status} {number} - {name}")
+        lines.append(f"{status} {position} - {name}")
         lines += [f"# {line}" for line in _story(result, full=False).splitlines()]
     return "\n".join(lines)
 
@@ -50,14 +50,40 @@ def timeline_lines(timeline: Sequence[Event]) -> list[str]:
     ]
 
 
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def main_figures(table: Table) -> list[str]:
+    """All but the counters for each kind of file, whose names have a colon."""
+    names = dict.fromkeys(name for row in table.rows for name in row.figures)
+    return [name for name in names if ":" not in name]
+
+
+def _table_lines(table: Table) -> list[str]:
+    names = main_figures(table)
+    cells = [[table.axis, "", *names]]
+    for row in table.rows:
+        medians = [number(row.figures[n].median) if n in row.figures else "" for n in names]
+        cells.append([row.at if isinstance(row.at, str) else number(row.at), row.series, *medians])
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    sides = ["<", "<", *">" * len(names)]
+    lines = [
+        "  ".join(f"{c:{side}{width}}" for c, side, width in zip(line, sides, widths, strict=True))
+        for line in cells
+    ]
+    return [f"{table.title}:", *(f"  {line}" for line in lines)]
+
+
 def _story(result: Result, full: bool) -> str:
     lines = [_headline(result)]
     if full or not as_expected(result):
-        if result.purpose and result.timeline:
+        if result.purpose and (result.timeline or result.tables):
             lines += textwrap.wrap(
                 result.purpose, 100, initial_indent=" " * 6, subsequent_indent=" " * 6
             )
         lines += timeline_lines(result.timeline)
+        lines += [f"      {line}" for table in result.tables for line in _table_lines(table)]
         for text in (result.cause, result.surprise and f"unexpected: {result.surprise}"):
             lines += [f"      {line}" for line in (text or "").splitlines()]
         if result.saved:
@@ -75,6 +101,12 @@ def _headline(result: Result) -> str:
         "crash images": result.crash_images,
     }
     figures = [f"{count:,} {what}" for what, count in counts.items() if count is not None]
+    if result.ratio is not None and result.spread:
+        low, high = map(number, result.spread)
+        figures += [
+            f"ratio {number(result.ratio)} from {low} to {high}",
+            f"target {result.target:g}",
+        ]
     figures.append(f"{result.seconds:.1f} s")
     if result.property:
         subject = f"{result.property}  ({', '.join([result.name, *figures])})"

@@ -42,6 +42,34 @@ def build(
     return _make(paths.cache("programs") / key / name, [*command, *map(str, objects), *link])
 
 
+def engine_program(
+    name: str, impl: Path, sources: Sequence[Path], flags: Sequence[str] = ("-O2",)
+) -> Path:
+    """The sources, linked with the engine in `impl`."""
+    try:
+        return build(
+            name,
+            [*sorted((impl / "src").glob("*.c")), *sources],
+            flags=["-std=c11", *flags, "-pthread"],
+            includes=[impl / "include", impl / "src"],
+            link=["-llz4", "-lzstd"],
+        )
+    except CompileError as error:
+        if "lz4.h" in str(error) or "zstd.h" in str(error):
+            raise NoVerdict(
+                "lz4 or zstd is missing: apt-get install liblz4-dev libzstd-dev"
+            ) from error
+        raise
+
+
+def preload_library(folder: Path) -> Path:
+    """A library for LD_PRELOAD, from the folder's sources and its compile_flags.txt."""
+    flags = (folder / "compile_flags.txt").read_text("utf-8").split()
+    # Where one wrapper calls another, it must reach this library's and not the next one's.
+    link = ["-shared", "-Wl,-Bsymbolic", "-ldl"]
+    return build(f"{folder.name}.so", sorted(folder.glob("*.c")), flags=flags, link=link)
+
+
 def _make(target: Path, command: list[str]) -> Path:
     if not target.is_file():
         # Built aside and renamed, so that a second builder never sees half a file.

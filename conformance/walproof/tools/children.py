@@ -1,9 +1,10 @@
 """Child processes that end when their `with` block does, or when the command is interrupted."""
 
 import contextlib
+import os
 import subprocess
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -18,12 +19,14 @@ def spawn(
     command: Sequence[str | Path],
     cwd: Path | None = None,
     stderr: int | IO[str] = subprocess.STDOUT,
+    environment: Mapping[str, str] | None = None,
 ) -> Iterator[subprocess.Popen[str]]:
     """Starts a child with line-buffered pipes to its standard input and output."""
     try:
         child = subprocess.Popen(
             command,
             cwd=cwd,
+            env={**os.environ, **environment} if environment else None,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=stderr,

@@ -27,13 +27,7 @@ class ServerGone(NoVerdict):
 def build(impl: Path = paths.IMPL, flags: Sequence[str] = ("-O2",)) -> Path:
     """An engine with no server of its own gets ours."""
     server = impl / "server" if (impl / "server").is_dir() else paths.IMPL / "server"
-    return cc.build(
-        "walproof-server",
-        [*sorted((impl / "src").glob("*.c")), *sorted(server.glob("*.c"))],
-        flags=["-std=c11", *flags, "-pthread"],
-        includes=[impl / "include", impl / "src"],
-        link=["-llz4", "-lzstd"],
-    )
+    return cc.engine_program("walproof-server", impl, sorted(server.glob("*.c")), flags)
 
 
 def wait_until(what: str, is_so: Callable[[], object]) -> None:
@@ -96,11 +90,13 @@ class Server(contextlib.ExitStack):
         keeper.bind((LOOPBACK, 0))
         self.port: int = keeper.getsockname()[1]
         self.command = [str(program), role, str(folder), *arguments, f"--listen={self.port}"]
+        self.environment: dict[str, str] = {}
         self.process: subprocess.Popen[str]
 
     def start(self) -> None:
         with self.log.open("a") as log:
-            self.process = self.enter_context(children.spawn(self.command, stderr=log))
+            started = children.spawn(self.command, stderr=log, environment=self.environment)
+            self.process = self.enter_context(started)
         output = self.process.stdout
         assert output
         ready = select.select([output], [], [], SECONDS_TO_WAIT)[0]
@@ -133,10 +129,18 @@ class Server(contextlib.ExitStack):
 
 
 class Pair(contextlib.ExitStack):
-    """A new primary and its standby in `folder`. Neither is started."""
+    """A new primary and its standby in `folder`. Neither is started.
+
+    `via` takes the primary's port, and gives the one to which the standby connects.
+    """
 
     def __init__(
-        self, program: Path, folder: Path, options: Sequence[str], traced: bool = False
+        self,
+        program: Path,
+        folder: Path,
+        options: Sequence[str],
+        traced: bool = False,
+        via: Callable[[int], int] = int,
     ) -> None:
         super().__init__()
         clone = [str(program), "clone", f"{folder}/primary", f"{folder}/standby", *options]
@@ -153,7 +157,7 @@ class Pair(contextlib.ExitStack):
             return self.enter_context(made)
 
         self.primary = server("primary")
-        self.standby = server("standby", str(self.primary.port))
+        self.standby = server("standby", str(via(self.primary.port)))
 
     def start(self) -> None:
         self.primary.start()

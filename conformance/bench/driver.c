@@ -1,0 +1,78 @@
+#define _DEFAULT_SOURCE
+#include "driver.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+static char **settings;
+
+void must(wp_status status)
+{
+    if (status == WP_OK)
+        return;
+    fprintf(stderr, "%s\n", status == WP_WAIT ? "a step cannot be taken" : wp_error());
+    _Exit(1);
+}
+
+uint32_t setting(const char *name)
+{
+    size_t length = strlen(name);
+    for (char **each = settings; *each; each++)
+        if (strncmp(*each, name, length) == 0 && (*each)[length] == '=')
+            return (uint32_t)strtoul(*each + length + 1, NULL, 10);
+    must(WP_FAIL(WP_INVALID, "the setting %s is missing", name));
+    return 0;
+}
+
+double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+void report(const char *name, double value)
+{
+    printf("%s %.9g\n", name, value);
+}
+
+wp_options store_options(void)
+{
+    wp_options options = wp_default_options();
+    options.create = true;
+    options.mode = setting("mode");
+    options.compression = setting("compression");
+    options.pool_pages = setting("pool");
+    options.copy_slots = setting("slots");
+    options.combine_limit = setting("combine");
+    return options;
+}
+
+wp_store *open_store(const char *folder)
+{
+    wp_options options = store_options();
+    wp_store *store;
+    must(wp_open(folder, &options, &store));
+    return store;
+}
+
+int main(int count, char **arguments)
+{
+    static const struct {
+        const char *name;
+        void (*run)(const char *folder);
+    } commands[] = {
+        {"load", load_tables},           {"run", run_clients},
+        {"recover", time_recovery},      {"replay", time_replay},
+        {"checkpoint", time_checkpoint}, {"plain", time_plain_writes},
+    };
+    for (size_t i = 0; count >= 3 && i < sizeof commands / sizeof *commands; i++) {
+        if (strcmp(arguments[1], commands[i].name) == 0) {
+            settings = arguments + 3;
+            commands[i].run(arguments[2]);
+            return 0;
+        }
+    }
+    must(WP_FAIL(WP_INVALID, "usage: driver COMMAND FOLDER NAME=NUMBER..."));
+}

@@ -1,0 +1,96 @@
+/* What one thread does while the clock runs. */
+#include <stdlib.h>
+
+#include "driver.h"
+
+void time_recovery(const char *folder)
+{
+    double began = now();
+    wp_store *store = open_store(folder);
+    report("recovery_seconds", now() - began);
+    wp_store_free(store);
+}
+
+/* The folder is the store as it was before a run, with the run's WAL. */
+void time_replay(const char *folder)
+{
+    wp_options options = store_options();
+    wp_vfs *vfs;
+    wp_control control;
+    wp_store *store;
+    wp_standby standby;
+    must(wp_vfs_posix(folder, &vfs));
+    must(wp_control_read(vfs, &control));
+    control.standby = true;
+    must(wp_control_update(vfs, &control));
+    must(wp_store_new(vfs, &options, &store));
+    must(wp_standby_init(&standby, store, WP_FLUSH_FIRST, WP_MAX_FRAME_SIZE));
+    must(wp_step_standby_restart(&standby));
+
+    /* A standby finds the WAL that it has just received in the OS cache, and its pages too. */
+    uint8_t bytes[WP_PAGE_SIZE];
+    for (wp_lsn at = control.redo; at + sizeof bytes < store->wal.flushed; at += sizeof bytes)
+        must(wp_wal_read_bytes(&store->wal, at, bytes, sizeof bytes));
+    for (wp_page_id id = {ACCOUNTS, 0}; id.block < setting("pages"); id.block++)
+        must(wp_relations_read(&store->relations, id, bytes));
+
+    double began = now();
+    while (store->startup.replayed < store->wal.flushed) {
+        must(wp_step_replay(&standby));
+        if (store->startup.last_checkpoint.lsn > store->control.checkpoint)
+            must(wp_restartpoint(&standby));
+    }
+    report("replay_seconds", now() - began);
+    wp_standby_free(&standby);
+    wp_store_free(store);
+}
+
+void time_checkpoint(const char *folder)
+{
+    wp_store *store = open_store(folder);
+    uint64_t seed = 0;
+    prepare_tables(store);
+    for (uint32_t block = 0; block < setting("pages"); block++)
+        put_account(store, block, &seed);
+    must(wp_commit(store, store->wal.inserted));
+    wp_io_counts before = store->tracker.counts[WP_DATA_FILES];
+    double began = now();
+    must(wp_checkpoint(store));
+    report("seconds", now() - began);
+    const wp_io_counts *after = &store->tracker.counts[WP_DATA_FILES];
+    report("writes", (double)(after->writes - before.writes));
+    report("write_bytes", (double)(after->write_bytes - before.write_bytes));
+    must(wp_close(store));
+}
+
+/* The checkpoint's writes to its data file and the sync, and nothing else. */
+void time_plain_writes(const char *folder)
+{
+    size_t pages = setting("pages"), combine = wp_min(setting("combine"), WP_MAX_COMBINE_LIMIT);
+    uint8_t *bytes = malloc(pages * WP_PAGE_SIZE);
+    must(bytes ? WP_OK : WP_OUT_OF_MEMORY());
+    wp_vfs *vfs;
+    int file;
+    must(wp_vfs_posix(folder, &vfs));
+    must(wp_vfs_drop_caches(vfs, WP_RELATION_PREFIX));
+    wp_name name = wp_numbered_name(WP_RELATION_PREFIX, ACCOUNTS);
+    must(wp_io(vfs->open(vfs, name.text, false, &file), "open", name.text));
+    for (size_t at = 0; at < pages * WP_PAGE_SIZE; at += WP_PAGE_SIZE)
+        must(wp_io(vfs->read(vfs, file, bytes + at, WP_PAGE_SIZE, at), "read", name.text));
+
+    double began = now(), writes = 0;
+    for (size_t first = 0; first < pages; first += combine, writes++) {
+        struct iovec parts[WP_MAX_COMBINE_LIMIT];
+        int count = (int)wp_min(combine, pages - first);
+        for (int i = 0; i < count; i++)
+            parts[i] = (struct iovec){bytes + (first + i) * WP_PAGE_SIZE, WP_PAGE_SIZE};
+        must(wp_io(vfs->writev(vfs, file, parts, count, first * WP_PAGE_SIZE), "write", name.text));
+    }
+    must(wp_io(vfs->sync(vfs, file), "sync", name.text));
+    report("seconds", now() - began);
+    report("writes", writes);
+    report("write_bytes", (double)(pages * WP_PAGE_SIZE));
+    vfs->close(vfs, file);
+    vfs->destroy(vfs);
+    free(bytes);
+}

@@ -1,0 +1,102 @@
+"""Runs benchmarks one after another, and holds each ratio against its target."""
+
+import fnmatch
+import os
+import platform
+import re
+import shlex
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from walproof import progress
+from walproof.bench import checkpoints, modes, preflush, sizing
+from walproof.errors import BadInput, NoVerdict
+from walproof.measuring import Benchmark, Context, Finding
+from walproof.results import Result
+from walproof.tools import parallel
+
+BENCHMARKS = (*modes.BENCHMARKS, *sizing.BENCHMARKS, *checkpoints.BENCHMARKS, *preflush.BENCHMARKS)
+
+
+def run(
+    benchmarks: Sequence[Benchmark],
+    globs: Sequence[str] = (),
+    bin_dir: Path | None = None,
+    repeats: int | None = None,
+    scale: float = 1.0,
+) -> list[Result]:
+    chosen = _select(benchmarks, globs, bin_dir)
+    given = ["--bin", str(bin_dir)] if bin_dir else []
+    with tempfile.TemporaryDirectory(prefix="walproof-bench-") as scratch:
+        context = Context(Path(scratch), bin_dir, repeats, scale)
+        machine, results = _machine(context.scratch), []
+        for benchmark in chosen:
+            started = time.monotonic()
+            result = msgspec.structs.replace(
+                _measure(benchmark, context),
+                seconds=round(time.monotonic() - started, 2),
+                purpose=benchmark.purpose,
+                machine=machine,
+                repeat=shlex.join(["walproof", "bench", benchmark.name, *given]),
+            )
+            progress.say(f"bench {result.name}: {result.ratio}, {result.seconds:.1f} s")
+            results.append(result)
+    return results
+
+
+def _select(
+    benchmarks: Sequence[Benchmark], globs: Sequence[str], bin_dir: Path | None
+) -> list[Benchmark]:
+    if not globs:
+        return [each for each in benchmarks if each.needs_bin == bool(bin_dir)]
+    names = [each.name for each in benchmarks]
+    for glob in globs:
+        if not fnmatch.filter(names, glob):
+            raise BadInput(f"no benchmark matches {glob!r}; there are {', '.join(names)}")
+    return [b for b in benchmarks if any(fnmatch.fnmatchcase(b.name, glob) for glob in globs)]
+
+
+def _measure(benchmark: Benchmark, context: Context) -> Result:
+    try:
+        return judge(benchmark, benchmark.run(context))
+    except NoVerdict as error:
+        return Result(
+            name=benchmark.name,
+            outcome="inconclusive",
+            seconds=0,
+            target=benchmark.target,
+            cause=str(error),
+        )
+
+
+def judge(benchmark: Benchmark, finding: Finding) -> Result:
+    ratio, target = finding.ratio, finding.target or benchmark.target
+    reached = ratio.median > target if benchmark.strictly else ratio.median >= target
+    met = reached and not finding.shortfall
+    return Result(
+        name=benchmark.name,
+        outcome="holds" if met else "violated",
+        property=None if met else "Target",
+        seconds=0,
+        ratio=ratio.median,
+        spread=(ratio.low, ratio.high),
+        target=target,
+        tables=tuple(finding.tables),
+        cause="\n".join(filter(None, [finding.shortfall, finding.remark])) or None,
+    )
+
+
+def _machine(scratch: Path) -> str:
+    named = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+    above = [(len(at), kind) for _, at, kind, *_ in mounts if scratch.resolve().is_relative_to(at)]
+    return (
+        f"{parallel.cores()} cores of {named[1] if named else platform.machine()}, "
+        f"{memory:.0f} GiB, {max(above, default=(0, 'files'))[1]} "
+        f"on Linux {platform.release().partition('-')[0]}"
+    )

@@ -1,0 +1,173 @@
+"""The double-write buffer against full-page writes, compressed or not, and against neither."""
+
+import functools
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from walproof import measuring
+from walproof.bench import transactions
+from walproof.bench.driver import COMPRESSIBLE, INCOMPRESSIBLE, PROTECTIONS, Setup
+from walproof.bench.transactions import THROUGHPUT, TOTAL_BYTES, WAL_BYTES
+from walproof.device import BARE, LIMITED, Device
+from walproof.measuring import Benchmark, Context, Finding, Sample
+from walproof.results import Table
+
+_BUFFER = "double_writes"
+_MAIL = Setup(device=LIMITED)
+_MAIL_IS = f"frequent checkpoints, data larger than the pool, {LIMITED}"
+_COMPRESSED = ("pglz", "lz4", "zstd")
+_FITTING_PAGES = 1024
+_RARE_TRANSACTIONS = 30_000
+_PLOTTED = (THROUGHPUT, TOTAL_BYTES)
+
+Sweep = dict[tuple[str, float], list[Sample]]
+
+
+def _as_in_the_mail(context: Context) -> Mapping[str, list[Sample]]:
+    def run(protection: str) -> Sample:
+        return transactions.run(context, replace(_MAIL, protection=protection, milliseconds=2000))
+
+    return context.once("mail", lambda: context.interleave("modes", list(PROTECTIONS), run, 5))
+
+
+def _compare(over: str, under: str, figure: str, context: Context) -> Finding:
+    samples = _as_in_the_mail(context)
+    rows = [measuring.row(name, "engine", samples[name]) for name in (over, under)]
+    table = Table(f"With {_MAIL_IS}", "", tuple(rows), (figure, TOTAL_BYTES))
+    return Finding(measuring.ratio(samples[over], samples[under], figure), [table])
+
+
+def _sweep(
+    context: Context,
+    axis: str,
+    protections: Sequence[str],
+    points: Sequence[float],
+    setup_at: Callable[[float], Setup],
+) -> Sweep:
+    def run(case: tuple[str, float]) -> Sample:
+        return transactions.run(context, replace(setup_at(case[1]), protection=case[0]))
+
+    cases = [(protection, point) for point in points for protection in protections]
+    return context.interleave(axis, cases, run, 3)
+
+
+def _table(title: str, axis: str, sweep: Sweep) -> Table:
+    rows = [measuring.row(series, at, samples) for (series, at), samples in sweep.items()]
+    return Table(title, axis, tuple(rows), _PLOTTED)
+
+
+def _ratios(sweep: Sweep, over: str, under: str) -> dict[float, float]:
+    points = dict.fromkeys(point for _, point in sweep)
+    return {
+        at: measuring.ratio(sweep[over, at], sweep[under, at], THROUGHPUT).median for at in points
+    }
+
+
+def crossing(ratios: Mapping[float, float], level: float, unit: str) -> str:
+    """Where a ratio passes a level, by a straight line between the two points around it."""
+    for (left, a), (right, b) in itertools.pairwise(ratios.items()):
+        if (a < level) != (b < level):
+            at = left + (right - left) * (level - a) / (b - a)
+            return f"{'rises above' if a < level else 'falls below'} {level:g} at {at:.0f} {unit}"
+    side = "below" if max(ratios.values()) < level else "above"
+    return f"stays {side} {level:g} from {min(ratios):g} to {max(ratios):g} {unit}"
+
+
+def _by_bandwidth(context: Context) -> Sweep:
+    def setup_at(megabytes: float) -> Setup:
+        return replace(_MAIL, device=Device(int(megabytes), LIMITED.latency_ms))
+
+    protections, speeds = ("off", "full_pages", "lz4", _BUFFER), (125, 250, 500, 1000, 2000)
+    return context.once(
+        "bandwidth", lambda: _sweep(context, "bandwidth", protections, speeds, setup_at)
+    )
+
+
+def _with_bandwidth(under: str, level: float, context: Context) -> Finding:
+    found, sweep = _compare(_BUFFER, under, THROUGHPUT, context), _by_bandwidth(context)
+    pair = {case: samples for case, samples in sweep.items() if case[0] in (_BUFFER, under)}
+    table = _table(f"By bandwidth, at {LIMITED.latency_ms:g} ms", "MB/s", pair)
+    remark = f"The ratio {crossing(_ratios(pair, _BUFFER, under), level, 'MB/s')}."
+    return replace(found, tables=[*found.tables, table], remark=remark)
+
+
+def _against_lz4(context: Context) -> Finding:
+    def setup_at(percent: float) -> Setup:
+        return replace(_MAIL, noise=round(INCOMPRESSIBLE * percent / 100))
+
+    found = _with_bandwidth("lz4", 1, context)
+    sweep = _sweep(context, "rows", ("lz4", _BUFFER), (6, 25, 50, 75, 100), setup_at)
+    unit = "% random bytes in a row"
+    remark = f"{found.remark} It {crossing(_ratios(sweep, _BUFFER, 'lz4'), 1, unit)}."
+    table = _table(f"By how well rows compress, {LIMITED}", unit, sweep)
+    return replace(found, tables=[*found.tables, table], remark=remark)
+
+
+def _workloads(device: Device) -> dict[str, Setup]:
+    frequent = replace(_MAIL, device=device, milliseconds=600)
+    rare = replace(frequent, after_wal=0, after_transactions=_RARE_TRANSACTIONS)
+    return {
+        "frequent, fits": replace(frequent, pages=_FITTING_PAGES),
+        "frequent, spills": frequent,
+        "rare, fits": replace(rare, pages=_FITTING_PAGES),
+        "rare, spills": rare,
+    }
+
+
+def _everywhere(context: Context) -> Finding:
+    """Only a compressor can tell one kind of row from the other."""
+    series = {name: (name, COMPRESSIBLE) for name in PROTECTIONS}
+    series |= {f"{name}, random rows": (name, INCOMPRESSIBLE) for name in _COMPRESSED}
+    tables, ratios = [], {}
+    for device in (BARE, LIMITED):
+        workloads = _workloads(device)
+
+        def run(case: tuple[str, str], workloads: Mapping[str, Setup] = workloads) -> Sample:
+            protection, noise = series[case[1]]
+            setup = replace(workloads[case[0]], protection=protection, noise=noise)
+            return transactions.run(context, setup, with_recovery=True)
+
+        samples = context.interleave(str(device), [*itertools.product(workloads, series)], run, 3)
+        rows = tuple(measuring.row(name, at, each) for (at, name), each in samples.items())
+        tables.append(Table(f"Every mode, {device}", "checkpoints, data", rows, _PLOTTED))
+        for at in workloads:
+            pair = samples[at, _BUFFER], samples[at, "full_pages"]
+            ratios[f"{at}, {device}"] = measuring.ratio(*pair, THROUGHPUT)
+    worst = min(ratios, key=lambda where: ratios[where].median)
+    return Finding(ratios[worst], tables, remark=f"The worst case is: {worst}.")
+
+
+BENCHMARKS = (
+    Benchmark(
+        "dwb-wal",
+        f"WAL bytes for each transaction, full_pages ÷ double_writes: {_MAIL_IS}.",
+        13,
+        functools.partial(_compare, "full_pages", _BUFFER, WAL_BYTES),
+    ),
+    Benchmark(
+        "dwb-vs-fpw",
+        f"Throughput, double_writes ÷ full_pages: {_MAIL_IS}.",
+        1.73,
+        functools.partial(_with_bandwidth, "full_pages", 1.73),
+    ),
+    Benchmark(
+        "dwb-vs-off",
+        f"Throughput, double_writes ÷ off: {_MAIL_IS}.",
+        0.86,
+        functools.partial(_with_bandwidth, "off", 0.86),
+    ),
+    Benchmark(
+        "dwb-vs-lz4",
+        f"Throughput, double_writes ÷ full_pages with lz4: {_MAIL_IS}.",
+        1,
+        _against_lz4,
+        strictly=True,
+    ),
+    Benchmark(
+        "dwb-everywhere",
+        "Throughput, double_writes ÷ full_pages, in the workload and device where it is lowest.",
+        1,
+        _everywhere,
+    ),
+)

@@ -1,0 +1,52 @@
+"""How large the double-write buffer has to be."""
+
+import itertools
+import math
+
+from walproof import measuring
+from walproof.bench import transactions
+from walproof.bench.driver import Setup
+from walproof.bench.transactions import FSYNCS, THROUGHPUT
+from walproof.device import LIMITED, Device
+from walproof.measuring import Benchmark, Context, Finding, Sample
+from walproof.results import Table
+
+_PAGE_BYTES = 8192
+_SLOTS = (8, 32, 128, 512, 2048, 8192)
+_DEVICES = (LIMITED, Device(500, 2.0))
+_LATENCIES = 16
+
+
+def slots_by_rule(device: Device) -> int:
+    """A full buffer costs a sync of each data file, so it should take many latencies to fill."""
+    in_one_latency = device.megabytes_per_second * 1e3 * device.latency_ms
+    return math.ceil(_LATENCIES * in_one_latency / _PAGE_BYTES)
+
+
+def _measure(context: Context) -> Finding:
+    def run(case: tuple[Device, int]) -> Sample:
+        return transactions.run(context, Setup("double_writes", case[0], slots=case[1]))
+
+    sizes = {device: sorted({*_SLOTS, slots_by_rule(device)}) for device in _DEVICES}
+    cases = [*itertools.chain(*(itertools.product([d], slots) for d, slots in sizes.items()))]
+    samples = context.interleave("slots", cases, run, 3)
+    rows = {case: measuring.row(str(case[0]), case[1], each) for case, each in samples.items()}
+    ratios = []
+    for device, slots in sizes.items():
+        best = max(slots, key=lambda size: rows[device, size].figures[THROUGHPUT].median)
+        by_rule = samples[device, slots_by_rule(device)]
+        ratios.append(measuring.ratio(by_rule, samples[device, best], THROUGHPUT))
+    table = Table("By the buffer's size", "slots", tuple(rows.values()), (THROUGHPUT, FSYNCS))
+    remark = f"The rule gives {' and '.join(str(slots_by_rule(d)) for d in _DEVICES)} slots."
+    return Finding(min(ratios, key=lambda each: each.median), [table], remark=remark)
+
+
+BENCHMARKS = (
+    Benchmark(
+        "dwb-size",
+        f"Throughput with a buffer of {_LATENCIES} times bandwidth times latency ÷ with the best "
+        "size, on the worse of two limited devices.",
+        0.9,
+        _measure,
+    ),
+)

@@ -1,0 +1,5 @@
+"""The benchmarks that need a PostgreSQL server."""
+
+from walproof.pg.benchmarks import modes
+
+BENCHMARKS = (modes.BENCHMARK,)
