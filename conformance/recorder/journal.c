@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@ static char folder[PATH_MAX];
 static char journal_path[PATH_MAX];
 
 #define FD_LINK_SIZE 32
+#define BUFFER_SIZE 65536
 #define EXIT_CANNOT_RECORD 70
 
 static _Noreturn void give_up(const char *doing)
@@ -198,23 +200,38 @@ static void append_bytes(struct journal *journal, const void *bytes, size_t leng
     }
 }
 
-static uint64_t append_header(struct journal *journal, struct record record)
+/* Fills the record's pid in, and returns the place that it will have. */
+static uint64_t begin_record(struct journal *journal, struct record *record)
 {
     off_t place = lseek(journal->fd, 0, SEEK_END);
 
     if (place < 0)
         give_up("seek in its journal");
-    record.pid = (uint32_t)getpid();
-    append_bytes(journal, &record, sizeof record);
+    record->pid = (uint32_t)getpid();
     return (uint64_t)place;
 }
 
 uint64_t journal_append(struct journal *journal, struct record record, const void *payload)
 {
-    uint64_t place = append_header(journal, record);
+    uint64_t place = begin_record(journal, &record);
 
+    append_bytes(journal, &record, sizeof record);
     append_bytes(journal, payload, record.length);
     return place;
+}
+
+/* The descriptor itself if it can read at any alignment, since opening another takes time. */
+static int reader_of(int fd)
+{
+    char link[FD_LINK_SIZE];
+
+    if ((fcntl(fd, F_GETFL) & (O_ACCMODE | O_DIRECT)) == O_RDWR)
+        return fd;
+    fd_link(fd, link);
+    int reader = raw_open(AT_FDCWD, link, O_RDONLY);
+    if (reader < 0)
+        give_up("read a write back");
+    return reader;
 }
 
 /*
@@ -223,19 +240,23 @@ uint64_t journal_append(struct journal *journal, struct record record, const voi
  */
 uint64_t journal_append_write(struct journal *journal, int fd, struct record record)
 {
-    char link[FD_LINK_SIZE];
-    off_t from = (off_t)record.offset;
-    off_t end = from + (off_t)record.length;
+    /* Guarded by the journal's lock. Most records fit, and so take one write. */
+    static char buffer[BUFFER_SIZE];
+    uint64_t place = begin_record(journal, &record);
+    size_t filled = sizeof record;
+    int reader = reader_of(fd);
 
-    fd_link(fd, link);
-    int reader = raw_open(AT_FDCWD, link, O_RDONLY);
-    if (reader < 0)
-        give_up("read a write back");
-    uint64_t place = append_header(journal, record);
-    while (from < end)
-        if (syscall(SYS_sendfile, journal->fd, reader, &from, end - from) <= 0)
-            give_up("append to its journal");
-    close(reader);
+    memcpy(buffer, &record, sizeof record);
+    for (uint64_t done = 0; done < record.length; filled = 0) {
+        size_t wanted = MIN(sizeof buffer - filled, record.length - done);
+        ssize_t got = pread(reader, buffer + filled, wanted, (off_t)(record.offset + done));
+        if (got <= 0)
+            give_up("read a write back");
+        append_bytes(journal, buffer, filled + (size_t)got);
+        done += (uint64_t)got;
+    }
+    if (reader != fd)
+        close(reader);
     return place;
 }
 

@@ -8,7 +8,6 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 from random import Random
-from shutil import rmtree
 
 import pytest
 
@@ -71,7 +70,7 @@ def bench():
     try:
         yield Bench(box)
     finally:
-        rmtree(box.root)
+        box.remove()
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,6 @@ import fnmatch
 import threading
 from dataclasses import replace
 from random import Random
-from shutil import rmtree
 
 import pytest
 
@@ -38,7 +37,7 @@ def without_syncs_of():
 
         yield recover
     finally:
-        rmtree(box.root)
+        box.remove()
 
 
 @pytest.mark.parametrize(

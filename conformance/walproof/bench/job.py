@@ -13,13 +13,19 @@ from pathlib import Path
 import msgspec
 
 from walproof import progress
-from walproof.bench import checkpoints, modes, preflush, sizing
+from walproof.bench import checkpoints, modes, preflush, sizing, traces
 from walproof.errors import BadInput, NoVerdict
 from walproof.measuring import Benchmark, Context, Finding
 from walproof.results import Result
 from walproof.tools import parallel
 
-BENCHMARKS = (*modes.BENCHMARKS, *sizing.BENCHMARKS, *checkpoints.BENCHMARKS, *preflush.BENCHMARKS)
+BENCHMARKS = (
+    *modes.BENCHMARKS,
+    *sizing.BENCHMARKS,
+    *checkpoints.BENCHMARKS,
+    *preflush.BENCHMARKS,
+    *traces.BENCHMARKS,
+)
 
 
 def run(

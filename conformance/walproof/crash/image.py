@@ -30,11 +30,16 @@ class Image:
         for made in folders:
             made.mkdir(0o700)
         for path, content in self.files.items():
-            with (folder / path).open("xb") as file:
-                file.write(content)
-                os.fchmod(file.fileno(), 0o600)
+            # A bare descriptor, as this runs for each file of each crash image.
+            file = os.open(f"{folder}/{path}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+            try:
+                rest = memoryview(content)
+                while rest:
+                    rest = rest[os.write(file, rest) :]
                 if owner:
-                    os.fchown(file.fileno(), *owner)
+                    os.fchown(file, *owner)
+            finally:
+                os.close(file)
         if owner:
             # Folders are given away last, so that their owner cannot redirect the writes above.
             for made in reversed(folders):

@@ -22,6 +22,17 @@ def images(
         yield disk.crash(next(styles)(random))
 
 
+def shuffled(history: History, span: range, count: int, random: Random) -> Iterator[Image]:
+    """As `images`, but in any order, so that the first few are a fair sample too."""
+    points = crash_points(history, span, count, random)
+    draws = list(zip(points, _styles(), strict=False))
+    random.shuffle(draws)
+    for point, style in draws:
+        disk = Disk(history)
+        disk.advance(point)
+        yield disk.crash(style(random))
+
+
 def copies(
     history: History, span: range, count: int, random: Random, may_tear: Callable[[Step], bool]
 ) -> Iterator[Image]:

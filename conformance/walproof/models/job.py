@@ -17,6 +17,8 @@ from walproof.tools.tlc_output import Run
 _SECONDS = {"quick": 600.0, "deep": 6 * 3600.0}
 _HEAP_MB = {"quick": 2048, "deep": 8192}
 _BRIEF_STATES = 25_000
+# About as many as TLC checks in the time that it takes to start.
+_STATES_IN_A_START = 5_000
 
 
 def run(
@@ -27,7 +29,7 @@ def run(
     tlc_jar: Path | None = None,
     timeout: float | None = None,
 ) -> list[Result]:
-    models = _shard(manifest.select(manifest.load(folder), names, tier), shard)
+    models = share(manifest.select(manifest.load(folder), names, tier), shard)
     jar = tlc.jar(tlc_jar)
     results: dict[str, Result] = {}
 
@@ -47,14 +49,26 @@ def _largest_first(models: list[Model]) -> list[Model]:
     return sorted(models, key=lambda model: -(model.entry.distinct_states or 0))
 
 
-def _shard(models: list[Model], shard: str | None) -> list[Model]:
+def share(models: list[Model], shard: str | None) -> list[Model]:
     if shard is None:
         return models
     parts = re.fullmatch(r"([0-9]+)/([0-9]+)", shard)
     if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
         raise BadInput(f"--shard takes I/N with I from 1 to N, not {shard!r}")
-    share = _largest_first(models)[int(parts[1]) - 1 :: int(parts[2])]
-    return [model for model in models if model in share]
+    own, count = int(parts[1]) - 1, int(parts[2])
+    # Each model, the largest first, goes to the shard that has the least so far.
+    loads, names = [0] * min(count, len(models)), set()
+    for model in _largest_first(models):
+        lightest = loads.index(min(loads))
+        loads[lightest] += cost(model)
+        if lightest == own:
+            names.add(model.entry.name)
+    return [model for model in models if model.entry.name in names]
+
+
+def cost(model: Model) -> int:
+    """In states. A model that must fail has no recorded count."""
+    return _STATES_IN_A_START + (model.entry.distinct_states or 0)
 
 
 def _check(model: Model, jar: Path, workers: int, seconds: float) -> Result:

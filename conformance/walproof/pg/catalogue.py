@@ -31,6 +31,10 @@ def select(globs: Sequence[str]) -> list[AnyScenario]:
     return [scenario for scenario in scenarios if scenario.name in chosen]
 
 
+def storage(name: str) -> storage_scenarios.Scenario:
+    return {each.name: each for each in _load(storage_scenarios, storage_scenarios.Scenario)}[name]
+
+
 def _load(package: ModuleType, make: Callable[..., _Loaded]) -> list[_Loaded]:
     loaded = []
     for found in pkgutil.iter_modules(package.__path__):

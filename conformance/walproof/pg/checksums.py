@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection
+from pathlib import Path
 
 from walproof.errors import NoVerdict
 from walproof.pg.server import Connection, Server
@@ -20,15 +21,19 @@ def protected_files(connection: Connection) -> set[str]:
 
 def first_bad(server: Server, protected: Collection[str], block_size: int) -> str | None:
     """The server must be shut down cleanly. Its folder is of no use afterwards."""
-    for file in (*server.data.glob("base/*/[0-9]*"), *server.data.glob("global/[0-9]*")):
-        if str(file.relative_to(server.data).with_suffix("")) not in protected:
-            file.unlink()
-        elif (size := file.stat().st_size) % block_size:
-            # The server ignores a last block whose extension was torn. pg_checksums gives up.
-            os.truncate(file, size - size % block_size)
-    # A crash can leave a relation map's draft, at whose name pg_checksums gives up.
-    for draft in (*server.data.glob("base/*/*.map.tmp"), *server.data.glob("global/*.map.tmp")):
-        draft.unlink()
+    databases = [f"base/{each.name}" for each in server.data.glob("base/*") if each.is_dir()]
+    for folder in (*databases, "global"):
+        for file in list(os.scandir(server.data / folder)):
+            # A crash can leave a relation map's draft, at whose name pg_checksums gives up.
+            if file.name.endswith(".map.tmp"):
+                Path(file).unlink()
+            elif not file.name[0].isdigit():
+                continue
+            elif f"{folder}/{file.name.partition('.')[0]}" not in protected:
+                Path(file).unlink()
+            elif (size := file.stat().st_size) % block_size:
+                # The server ignores a last block whose extension was torn. pg_checksums gives up.
+                os.truncate(file, size - size % block_size)
     status, said = server.pg_checksums("--check")
     if bad := _BAD_PAGE.search(said):
         path = os.path.relpath(bad[1], server.data)

@@ -71,35 +71,40 @@ def recover(
 
 
 def judge(sandbox: Sandbox, installation: Installation, case: Case, image: Image) -> Failure | None:
-    with sandbox.folder() as folder:
+    with sandbox.folder(fast=True) as folder:
         server = Server(sandbox, installation, folder)
         image.write(server.data, sandbox.owner)
-        # No reboot has happened here, so the process that it names could well exist.
-        (server.data / LOCK_FILE).unlink(missing_ok=True)
-        trial = _Trial(server, case, image.point)
-        violation: Violation | None
-        try:
-            violation = trial.run()
-        except StartFailed as error:
-            violation = _error_as_violation(str(error))
-        except tables.Damaged as damage:
-            violation = Violation("RecoveredIsPrefix", str(damage))
-        except psycopg.Error as error:
-            if (error.sqlstate or "").startswith(_NO_EVIDENCE):
-                raise NoVerdict(f"the recovered server could not be checked: {error}") from error
-            violation = _error_as_violation(server.complaint() or str(error))
-        if not violation:
-            return None
-        if server.lacked_resources():
-            raise NoVerdict(f"the machine ran short during a recovery:\n{server.complaint()}")
-        # A full disk can stop a server, but it cannot tear a page or change a row.
-        if violation.property == "RecoverySucceeds":
-            failed = f"a recovery failed:\n{violation.cause}"
-            space.blame_if_short(sandbox.root, failed)
-            if not trial.starts and not server.log().endswith("\n"):
-                raise NoVerdict(f"the server's log is cut short, as by a full disk, and {failed}")
-        when = "after a clean restart" if trial.starts > 1 else "and finds the damage"
-        return Failure(image, violation, trial.starts > 0, server.log(), when)
+        return judge_folder(server, case, image)
+
+
+def judge_folder(server: Server, case: Case, image: Image) -> Failure | None:
+    """The server's data folder holds the image."""
+    # No reboot has happened here, so the process that it names could well exist.
+    (server.data / LOCK_FILE).unlink(missing_ok=True)
+    trial = _Trial(server, case, image.point)
+    violation: Violation | None
+    try:
+        violation = trial.run()
+    except StartFailed as error:
+        violation = _error_as_violation(str(error))
+    except tables.Damaged as damage:
+        violation = Violation("RecoveredIsPrefix", str(damage))
+    except psycopg.Error as error:
+        if (error.sqlstate or "").startswith(_NO_EVIDENCE):
+            raise NoVerdict(f"the recovered server could not be checked: {error}") from error
+        violation = _error_as_violation(server.complaint() or str(error))
+    if not violation:
+        return None
+    if server.lacked_resources():
+        raise NoVerdict(f"the machine ran short during a recovery:\n{server.complaint()}")
+    # A full disk can stop a server, but it cannot tear a page or change a row.
+    if violation.property == "RecoverySucceeds":
+        failed = f"a recovery failed:\n{violation.cause}"
+        space.blame_if_short(server.data.parents[1], failed)
+        if not trial.starts and not server.log().endswith("\n"):
+            raise NoVerdict(f"the server's log is cut short, as by a full disk, and {failed}")
+    when = "after a clean restart" if trial.starts > 1 else "and finds the damage"
+    return Failure(image, violation, trial.starts > 0, server.log(), when)
 
 
 class _Trial:

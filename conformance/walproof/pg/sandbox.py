@@ -1,6 +1,7 @@
 """A scratch folder, and processes that run in it without privileges and end with it."""
 
 import contextlib
+import fcntl
 import os
 import pwd
 import re
@@ -27,6 +28,8 @@ PATIENCE_SECONDS = 120.0
 GRACE_SECONDS = 10.0
 
 _UNPRIVILEGED = "nobody"
+_MEMORY = Path("/dev/shm")
+_FREE_MEMORY_BYTES = 2 << 30
 # Fits a socket's address with our additions, and needs no quoting in LD_PRELOAD or a setting.
 _PLAIN_PATH = re.compile(r"[\w./+-]{1,50}", re.ASCII)
 
@@ -44,22 +47,40 @@ class Sandbox:
                     f"PostgreSQL refuses to run as root, and there is no user {_UNPRIVILEGED}"
                 ) from error
             self.owner, self.user = (account.pw_uid, account.pw_gid), _UNPRIVILEGED
-        # This makes a server quit even if walproof is killed outright.
-        self._tether = ["setpriv", "--pdeathsig", "QUIT"]
-        if not self._succeeds([*self._tether, "true"]):
-            self._tether = []
+        # The first command is the trial of it.
+        self._has_setpriv = True
+        self._has_setpriv = self._succeeds(["true"], tethered=True)
         usual = Path(tempfile.gettempdir()).resolve()
         usable = _PLAIN_PATH.fullmatch(str(usual)) and self.can_enter(usual)
         self.root = Path(tempfile.mkdtemp(prefix="walproof-", dir=usual if usable else "/tmp"))
         self.root.chmod(0o711)
+        # For folders that live a moment, and whose device does not matter.
+        self.fast_root = self.root
+        if "TMPDIR" not in os.environ and self._memory_will_do():
+            self.fast_root = Path(tempfile.mkdtemp(prefix="walproof-", dir=_MEMORY))
+            self.fast_root.chmod(0o711)
+
+    def _memory_will_do(self) -> bool:
+        try:
+            with tempfile.TemporaryFile(dir=_MEMORY) as file:
+                # For debug_io_direct. A tmpfs refuses it before Linux 6.6.
+                fcntl.fcntl(file, fcntl.F_SETFL, os.O_DIRECT)
+            free = shutil.disk_usage(_MEMORY).free
+        except OSError:
+            return False
+        return free >= _FREE_MEMORY_BYTES and self.can_enter(_MEMORY)
+
+    def remove(self) -> None:
+        for root in {self.root, self.fast_root}:
+            shutil.rmtree(root, ignore_errors=True)
 
     def can_enter(self, folder: Path) -> bool:
         return self._succeeds(["sh", "-c", 'cd "$0"', folder])
 
     @contextlib.contextmanager
-    def folder(self) -> Iterator[Path]:
+    def folder(self, fast: bool = False) -> Iterator[Path]:
         """A private folder of the unprivileged user's, for the length of the block."""
-        folder = Path(tempfile.mkdtemp(prefix="", dir=self.root))
+        folder = Path(tempfile.mkdtemp(prefix="", dir=self.fast_root if fast else self.root))
         try:
             self.give(folder)
             yield folder
@@ -72,7 +93,7 @@ class Sandbox:
 
     def run(self, command: Sequence[str | Path]) -> tuple[int, str]:
         """The exit status and output of a program that ends by itself."""
-        with self.folder() as folder:
+        with self.folder(fast=True) as folder:
             output = folder / "output"
             with self.spawn(command, output) as process:
                 status = process.wait()
@@ -93,10 +114,8 @@ class Sandbox:
         self._refuse_if_cancelled()
         home = {"HOME": str(output.parent), "TMPDIR": str(output.parent), "LC_ALL": "C"}
         with output.open("ab") as file:
-            tethered = [*self._tether, *command] if quit_with else command
-            process = self._start(
-                tethered, output.parent, file.fileno(), {**home, **(environment or {})}
-            )
+            variables = {**home, **(environment or {})}
+            process = self._start(command, output.parent, file.fileno(), variables, bool(quit_with))
         finished, hung = threading.Event(), threading.Event()
 
         def supervise() -> None:
@@ -124,16 +143,30 @@ class Sandbox:
         if self.cancelled.is_set():
             raise NoVerdict("interrupted")
 
-    def _succeeds(self, command: Sequence[str | Path]) -> bool:
+    def _succeeds(self, command: Sequence[str | Path], tethered: bool = False) -> bool:
         try:
-            return self._start(command, Path("/"), subprocess.DEVNULL, {}).wait() == 0
+            return self._start(command, Path("/"), subprocess.DEVNULL, {}, tethered).wait() == 0
         except BadInput:
             return False
 
     def _start(
-        self, command: Sequence[str | Path], cwd: Path, output: int, environment: Mapping[str, str]
+        self,
+        command: Sequence[str | Path],
+        cwd: Path,
+        output: int,
+        environment: Mapping[str, str],
+        tethered: bool,
     ) -> subprocess.Popen[bytes]:
+        """A tethered process quits even if walproof is killed outright."""
         user, group = self.owner or (None, None)
+        options = ["--pdeathsig", "QUIT"] if tethered else []
+        # To drop privileges, Python first copies its address space, and setpriv does not.
+        # But setpriv must not load a library of the unprivileged user's while it is root.
+        if self._has_setpriv and self.owner and "LD_PRELOAD" not in environment:
+            options += [f"--reuid={user}", f"--regid={group}", "--clear-groups"]
+            user = group = None
+        if self._has_setpriv and options:
+            command = ["setpriv", *options, *command]
         try:
             return subprocess.Popen(
                 command,
@@ -144,7 +177,7 @@ class Sandbox:
                 stderr=output,
                 user=user,
                 group=group,
-                extra_groups=[] if self.owner else None,
+                extra_groups=None if user is None else [],
                 # A terminal's Ctrl-C is for walproof, which then ends its processes in order.
                 start_new_session=True,
             )
@@ -177,7 +210,7 @@ def within(work: Callable[[Sandbox], Answer]) -> Answer:
             try:
                 return work(sandbox)
             finally:
-                shutil.rmtree(sandbox.root, ignore_errors=True)
+                sandbox.remove()
 
     with _interrupts_deferred() as interrupts, ThreadPoolExecutor(1) as pool:
         outcome = pool.submit(work_and_clean_up)

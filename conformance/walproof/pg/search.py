@@ -49,7 +49,7 @@ def first_failure(
     def work(_worker: int) -> None:
         try:
             while not search.failure and (image := next_image()):
-                note(_confirmed(recover, image))
+                note(confirmed(recover, image))
         except NoVerdict as error:
             search.doubt = search.doubt or str(error)
             over.set()
@@ -61,7 +61,7 @@ def first_failure(
     return search
 
 
-def _confirmed(recover: Callable[[Image], Failure | None], image: Image) -> Failure | None:
+def confirmed(recover: Callable[[Image], Failure | None], image: Image) -> Failure | None:
     """A failure counts only if the same image fails twice, which no passing mishap explains."""
     failure = recover(image)
     if failure and not recover(image):

@@ -69,19 +69,22 @@ class Server:
     def pg_checksums(self, *options: str) -> tuple[int, str]:
         return self._sandbox.run([self._bin / "pg_checksums", *options, "-D", self.data])
 
-    @contextlib.contextmanager
-    def running(
-        self, settings: Settings, environment: Mapping[str, str] | None = None
-    ) -> Iterator[None]:
-        """Waits until the server is ready. An immediate shutdown follows the block."""
+    def arguments(self, settings: Settings) -> list[str]:
+        """For `postgres`. They keep its socket and logs in the folder."""
         confined = {
             "listen_addresses": "",
             "port": str(_PORT),
             "unix_socket_directories": str(self._folder),
             "log_directory": str(self._folder / "log"),
         }
-        arguments = as_arguments({"log_line_prefix": "%m %b[%p] ", **settings, **confined})
-        command = [str(self._bin / "postgres"), "-D", str(self.data), *arguments]
+        return as_arguments({"log_line_prefix": "%m %b[%p] ", **settings, **confined})
+
+    @contextlib.contextmanager
+    def running(
+        self, settings: Settings, environment: Mapping[str, str] | None = None
+    ) -> Iterator[None]:
+        """Waits until the server is ready. An immediate shutdown follows the block."""
+        command = [str(self._bin / "postgres"), "-D", str(self.data), *self.arguments(settings)]
         log = self._folder / "server.log"
         shared_files: list[Path] = []
         self._process = None

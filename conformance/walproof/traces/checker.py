@@ -6,8 +6,10 @@ import os
 import select
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,12 @@ from walproof.traces import differences, values
 from walproof.traces.values import Constants, Kind, Step
 
 _SECONDS_FOR_A_STEP = 300
+_STEPS_AHEAD = 256
+_STEPS_IN_A_WRITE = 8
+# Of TLC's own messages, which explain its end.
+_MOST_OTHER_LINES = 100_000
+# A small young generation saves memory and costs no time, as few objects outlive a step.
+_JAVA_OPTIONS = ("-Dtlc2.tool.fp.FPSet.impl=StatesOfALine", "-Xmn32m")
 _CONFIG = "INIT TraceInit\nNEXT TraceNext\nINVARIANT TraceReport\nCHECK_DEADLOCK FALSE\nCONSTANTS\n"
 
 
@@ -32,108 +40,174 @@ class Verdict:
     violated: frozenset[str] = frozenset()
 
 
+_ALLOWED = Verdict()
+
+
 class Checker:
     """An Init step begins a new trace, whatever became of the last."""
 
     def __init__(self, child: subprocess.Popen[str]) -> None:
         assert child.stdin and child.stdout
-        self._input, self._output = child.stdin, child.stdout.fileno()
+        self._input, self._output = child.stdin.fileno(), child.stdout.fileno()
+        # TLC stops reading while its own output is unread.
+        os.set_blocking(self._input, False)
+        self._unsent = bytearray()
         self._unread = b""
-        self._other_lines: list[str] = []
-        self._sent = 0
-        self._encoded: dict[str, tuple[Any, str]] = {}
-        self._report()
+        self._lines: deque[bytes] = deque()
+        self._other_lines: deque[str] = deque(maxlen=_MOST_OTHER_LINES)
+        # TLC reports on a line 0 when it is ready.
+        self._sent, self._reported = 0, -1
+        self._variables: tuple[Any, ...] = ()
+        self.settle()
 
     def judge(self, step: Step[Any]) -> Verdict:
-        head = f"[4 action s{step.action} args {values.wire(step.args)}"
-        # If TLC has gone, its output says why.
-        with contextlib.suppress(BrokenPipeError):
-            self._input.write(
-                f"{head} blocked {values.wire(step.blocked)} state {self._wire(step.state)}\n"
-            )
+        """For a caller whose next step depends on the verdict."""
+        self.settle()
+        self._send(step)
+        return self._verdict(step)
+
+    def judge_all(self, steps: Iterable[Step[Any]]) -> Iterator[tuple[Step[Any], Verdict]]:
+        """Takes steps ahead of their verdicts, so that TLC never waits. The caller may stop."""
+        self.settle()
+        waiting: deque[Step[Any]] = deque()
+        for step in steps:
+            self._send(step)
+            waiting.append(step)
+            if len(waiting) > _STEPS_AHEAD:
+                yield waiting[0], self._verdict(waiting.popleft())
+        for step in waiting:
+            yield step, self._verdict(step)
+
+    def settle(self) -> None:
+        """Waits for the reports that nobody has asked for."""
+        while self._reported < self._sent:
+            self._report()
+
+    def _send(self, step: Step[Any]) -> None:
+        words = [f"s{step.action}", values.wire(step.args), values.wire(step.blocked)]
+        variables = msgspec.structs.astuple(step.state)
+        for name, value, last in zip_longest(
+            step.state.__struct_encode_fields__, variables, self._variables
+        ):
+            if value != last:
+                words += name, values.wire(value)
+        self._variables = variables
+        self._unsent += f"{' '.join(words)}\n".encode()
         self._sent += 1
-        report = self._report()
+        if self._sent % _STEPS_IN_A_WRITE == 0:
+            self._write()
+
+    def _verdict(self, step: Step[Any]) -> Verdict:
+        taken, report = self._report()
         if "object" in report:
             return Verdict("the step was blocked, but the spec allows it")
         if "accept" in report:
             return Verdict(
                 violated=frozenset().union(*map(tla_values.parse_value, report["accept"]))
             )
+        if taken:
+            return _ALLOWED
         if "offer" not in report:
             return Verdict("the spec does not allow this step here")
         allowed = [tla_values.parse_value(text) for text in report["offer"]]
         return Verdict(differences.from_nearest(allowed, values.plain(step.state)))
 
-    def _wire(self, state: msgspec.Struct) -> str:
-        """Most variables are as in the last step, and need not be encoded again."""
-        names = state.__struct_encode_fields__
-        for name, value in zip(names, msgspec.structs.astuple(state), strict=True):
-            if name not in self._encoded or self._encoded[name][0] != value:
-                self._encoded[name] = value, f"{name} {values.wire(value)}"
-        return " ".join([f"[{len(names)}", *(self._encoded[name][1] for name in names)])
-
-    def _report(self) -> dict[str, list[str]]:
+    def _report(self) -> tuple[bool, dict[str, list[str]]]:
+        """Whether TLC took the next line, and what else it says of it."""
+        number = self._reported + 1
+        taken, refused = b"@trace taken %d" % number, b"@trace refused %d" % number
         report: dict[str, list[str]] = {}
-        while (line := self._read_line()) != f"@trace done {self._sent}":
-            if line.startswith("@trace "):
-                word, _, rest = line.removeprefix("@trace ").partition(" ")
+        while (line := self._read_line()) not in (taken, refused):
+            text = line.decode(errors="replace")
+            if text.startswith("@trace "):
+                word, _, rest = text.removeprefix("@trace ").partition(" ")
                 report.setdefault(word, []).append(rest)
             else:
-                self._other_lines.append(line)
-        return report
+                self._other_lines.append(text)
+        self._reported = number
+        return line == taken, report
 
-    def _read_line(self) -> str:
-        while b"\n" not in self._unread:
-            if not select.select([self._output], [], [], _SECONDS_FOR_A_STEP)[0]:
+    def _write(self) -> None:
+        try:
+            del self._unsent[: os.write(self._input, self._unsent)]
+        except BlockingIOError:
+            pass
+        except BrokenPipeError:
+            # TLC has gone, and its output says why.
+            self._unsent.clear()
+
+    def _read_line(self) -> bytes:
+        while not self._lines:
+            if self._unsent:
+                self._write()
+            to_write = [self._input] if self._unsent else []
+            readable, writable, _ = select.select([self._output], to_write, [], _SECONDS_FOR_A_STEP)
+            if not readable and not writable:
                 raise NoVerdict(f"TLC took more than {_SECONDS_FOR_A_STEP} s over one step")
+            if not readable:
+                continue
             if not (more := os.read(self._output, 1 << 16)):
                 said = list(tlc_output.messages(self._other_lines))
                 cause = tlc_output.first_error(said) or tlc_output.last_words(said)
                 raise NoVerdict(f"TLC ended while checking a trace: {cause}")
-            self._unread += more
-        line, _, self._unread = self._unread.partition(b"\n")
-        return line.decode(errors="replace")
+            *lines, self._unread = (self._unread + more).split(b"\n")
+            self._lines.extend(lines)
+        return self._lines.popleft()
 
 
 class Checkers(contextlib.ExitStack):
     """Keeps one TLC for each set of constants, until the `with` block ends."""
 
-    def __init__(self, tlc_jar: Path | None = None) -> None:
+    def __init__(self, tlc_jar: Path | None = None, brief: bool = True) -> None:
         super().__init__()
-        self._jar = tlc.jar(tlc_jar)
+        self._jar, self._brief = tlc.jar(tlc_jar), brief
         self._running: dict[Constants, Checker] = {}
 
     def get(self, kind: Kind, constants: Constants) -> Checker:
-        if constants not in self._running:
-            self._running[constants] = self.enter_context(_start(self._jar, kind, constants))
-            self.callback(self._running.pop, constants)
+        if constants in self._running:
+            # Steps that were sent after an earlier trace's failure may have ended its TLC.
+            with contextlib.suppress(NoVerdict):
+                self._running[constants].settle()
+                return self._running[constants]
+        started = _start(self._jar, kind, constants, self._brief)
+        self._running[constants] = self.enter_context(started)
+        self.callback(self._running.pop, constants, None)
         return self._running[constants]
 
 
 @contextlib.contextmanager
-def _start(jar: Path, kind: Kind, constants: Constants) -> Iterator[Checker]:
+def _start(jar: Path, kind: Kind, constants: Constants, brief: bool) -> Iterator[Checker]:
     with tempfile.NamedTemporaryFile("w", prefix="walproof-", suffix=".cfg") as config:
         config.write(_CONFIG + values.assignments(constants))
         config.flush()
         module = paths.TRACES / f"{kind.module}.tla"
-        job = tlc.Job(module, Path(config.name), heap_mb=512, brief=True, library=[_overrides(jar)])
+        job = tlc.Job(
+            module,
+            Path(config.name),
+            heap_mb=512,
+            brief=brief,
+            java_options=_JAVA_OPTIONS,
+            library=[_overrides(jar)],
+        )
         with tlc.start(jar, job) as child:
             yield Checker(child)
 
 
 def _overrides(jar: Path) -> Path:
-    """A folder with TraceLines.java compiled against this TLC."""
-    source = paths.TRACES / "TraceLines.java"
-    key = hashlib.sha256(source.read_bytes() + jar.read_bytes()).hexdigest()[:32]
+    """A folder with the Java files of traces/ compiled against this TLC."""
+    sources = sorted(paths.TRACES.glob("*.java"))
+    key = hashlib.sha256(b"".join(file.read_bytes() for file in (*sources, jar))).hexdigest()[:32]
     folder = paths.cache("classes") / key
-    if not (folder / "TraceLines.class").is_file():
+    classes = [f"{source.stem}.class" for source in sources]
+    if not all((folder / name).is_file() for name in classes):
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             compiler = jars.fetch(jars.JAVA_COMPILER)
             done = tlc.java(
-                "-jar", compiler, "-11", "-proc:none", "-cp", jar, "-d", scratch, source
+                "-jar", compiler, "-11", "-proc:none", "-cp", jar, "-d", scratch, *sources
             )
             if done.returncode != 0:
-                raise NoVerdict(f"{source.name} does not compile against {jar}:\n{done.stderr}")
+                raise NoVerdict(f"the overrides do not compile against {jar}:\n{done.stderr}")
             folder.mkdir(exist_ok=True)
-            Path(scratch, "TraceLines.class").replace(folder / "TraceLines.class")
+            for name in classes:
+                Path(scratch, name).replace(folder / name)
     return folder

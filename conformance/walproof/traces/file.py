@@ -1,7 +1,8 @@
 """Trace files: a header, an Init step, more steps, and a last line that counts them."""
 
 import codecs
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -32,38 +33,74 @@ class End(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def write(path: Path, trace: Trace) -> None:
-    header = Header(FORMAT, VERSION, trace.kind.name, trace.constants)
-    lines = [header, *trace.steps, End(len(trace.steps) - 1)]
+    write_steps(path, trace.kind, trace.constants, trace.steps)
+
+
+def write_steps(path: Path, kind: Kind, constants: Constants, steps: Iterable[Step[Any]]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(msgspec.json.Encoder().encode_lines(lines))
+    encode, count = msgspec.json.Encoder().encode, 0
+    with path.open("wb") as file:
+        file.write(encode(Header(FORMAT, VERSION, kind.name, constants)) + b"\n")
+        for step in steps:
+            file.write(encode(step) + b"\n")
+            count += 1
+        file.write(encode(End(count - 1)) + b"\n")
 
 
 def read(path: Path) -> Trace:
-    number = 0
-    trace: Trace | None = None
-    ended = False
-    try:
-        for number, line in _lines(path):  # noqa: B007 (the handlers below name the line)
-            if len(line) > MAX_LINE_BYTES:
-                raise ValueError(f"the line is longer than {MAX_LINE_BYTES} bytes")
-            fields = msgspec.json.decode(line, type=dict[str, Any])
-            if ended:
-                raise ValueError("there is more after the last line")
-            if trace is None:
-                trace = _begin(fields)
-            elif ended := "end" in fields:
-                _check_end(msgspec.convert(fields, End), trace)
-            else:
-                trace.steps.append(_step(fields, trace))
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}") from error
-    except (ValueError, msgspec.DecodeError, RecursionError) as error:
-        raise BadInput(f"{path}:{number}: {error}") from error
-    if trace is None:
-        raise BadInput(f"{path}:1: the file is empty")
-    if not ended:
-        raise BadInput(f'{path}:{number}: the trace is cut off: its last line must be {{"end": N}}')
-    return trace
+    reader = Reader(path)
+    return Trace(reader.kind, reader.constants, list(reader.steps))
+
+
+class Reader:
+    """Holds one line at a time. Only when `steps` has ended is the file known to be whole."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._number = path, 0
+        self._lines = self._read_lines()
+        with self._blaming_the_line():
+            if (first := next(self._lines, None)) is None:
+                raise BadInput(f"{path}:1: the file is empty")
+            self.kind, self.constants = _begin(_fields(first))
+        self.steps = self._read_steps()
+
+    def _read_steps(self) -> Iterator[Step[Any]]:
+        decode = msgspec.json.Decoder(step_type(self.kind)).decode
+        with self._blaming_the_line():
+            for count, line in enumerate(self._lines):
+                try:
+                    step = decode(line)
+                except msgspec.DecodeError:
+                    if "end" not in (fields := _fields(line)):
+                        raise
+                    _check_end(msgspec.convert(fields, End), count - 1)
+                    if next(self._lines, None):
+                        raise ValueError("there is more after the last line") from None
+                    return
+                _check_step(step, self.kind, is_first=not count)
+                yield step
+            raise ValueError('the trace is cut off: its last line must be {"end": N}')
+
+    def _read_lines(self) -> Iterator[bytes]:
+        with self._path.open("rb") as file:
+            for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
+                if number == 1 and raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                    raise BadInput(f"{self._path}:1: the file is UTF-16; save it as UTF-8")
+                if raw.isspace():
+                    continue
+                self._number = number
+                if len(raw) > MAX_LINE_BYTES:
+                    raise ValueError(f"the line is longer than {MAX_LINE_BYTES} bytes")
+                yield raw.removeprefix(codecs.BOM_UTF8) if number == 1 else raw
+
+    @contextlib.contextmanager
+    def _blaming_the_line(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise BadInput(f"{self._path}: {error.strerror}") from error
+        except (ValueError, msgspec.DecodeError, RecursionError) as error:
+            raise BadInput(f"{self._path}:{self._number}: {error}") from error
 
 
 def step_type(kind: Kind) -> Any:
@@ -81,16 +118,11 @@ def _header_type(kind: Kind) -> Any:
     return Header[kind.constants]  # type: ignore[name-defined]
 
 
-def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
-    with path.open("rb") as file:
-        for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
-            if number == 1 and raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                raise BadInput(f"{path}:1: the file is UTF-16; save it as UTF-8")
-            if raw.strip():
-                yield number, raw.removeprefix(codecs.BOM_UTF8) if number == 1 else raw
+def _fields(line: bytes) -> dict[str, Any]:
+    return msgspec.json.decode(line, type=dict[str, Any])
 
 
-def _begin(fields: dict[str, Any]) -> Trace:
+def _begin(fields: dict[str, Any]) -> tuple[Kind, Constants]:
     if fields.get("format") != FORMAT:
         raise ValueError(f'the first line must be a header with "format": "{FORMAT}"')
     if fields.get("version") != VERSION:
@@ -99,26 +131,22 @@ def _begin(fields: dict[str, Any]) -> Trace:
     kind = KINDS.get(str(fields.get("spec")))
     if kind is None:
         raise ValueError(f"the spec is {fields.get('spec')!r}, not one of {', '.join(KINDS)}")
-    return Trace(kind, msgspec.convert(fields, _header_type(kind)).constants, [])
+    return kind, msgspec.convert(fields, _header_type(kind)).constants
 
 
-def _step(fields: dict[str, Any], trace: Trace) -> Step[Any]:
-    step: Step[Any] = msgspec.convert(fields, step_type(trace.kind))
-    if (step.action == "Init") != (not trace.steps):
+def _check_step(step: Step[Any], kind: Kind, is_first: bool) -> None:
+    if (step.action == "Init") != is_first:
         raise ValueError("Init must be the first step, and only the first")
-    parameters = trace.kind.actions.get(step.action) if trace.steps else {}
+    parameters = {} if is_first else kind.actions.get(step.action)
     if parameters is None:
-        raise ValueError(f"the {trace.kind.name} spec has no action {step.action!r}")
+        raise ValueError(f"the {kind.name} spec has no action {step.action!r}")
     if {name: type(value) for name, value in step.args.items()} != parameters:
-        wanted = ", ".join(f"{name} ({kind.__name__})" for name, kind in parameters.items())
+        wanted = ", ".join(f"{name} ({each.__name__})" for name, each in parameters.items())
         raise ValueError(f"{step.action} takes {wanted or 'no arguments'}")
-    return step
 
 
-def _check_end(end: End, trace: Trace) -> None:
-    if len(trace.steps) < 2:
+def _check_end(end: End, steps: int) -> None:
+    if steps < 1:
         raise ValueError("the trace has no steps")
-    if end.end != len(trace.steps) - 1:
-        raise ValueError(
-            f"the last line counts {end.end} steps, but there are {len(trace.steps) - 1}"
-        )
+    if end.end != steps:
+        raise ValueError(f"the last line counts {end.end} steps, but there are {steps}")

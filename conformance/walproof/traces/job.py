@@ -2,30 +2,32 @@
 
 import shlex
 import time
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from walproof import progress
 from walproof.errors import NoVerdict
 from walproof.results import Result
 from walproof.traces import file, story
 from walproof.traces.checker import Checkers
-from walproof.traces.values import Trace
+from walproof.traces.values import Step, Trace
+
+# A failure is told from at most so many steps before it.
+_STEPS_TOLD = 2000
+# So many steps in all take long enough for Java's optimising compiler to pay for itself.
+_MANY_STEPS = 25_000
+_SAMPLE_BYTES = 1 << 16
 
 
 def check(files: Sequence[Path], tlc_jar: Path | None = None) -> list[Result]:
-    traces = [file.read(path) for path in files]
-    results = []
-    with Checkers(tlc_jar) as checkers:
-        for path, trace in zip(files, traces, strict=True):
-            progress.say(f"trace {path}: {len(trace.steps) - 1} steps")
-            try:
-                results.append(_check(path, trace, checkers))
-            except NoVerdict as error:
-                results.append(
-                    Result(name=str(path), outcome="inconclusive", seconds=0, cause=str(error))
-                )
-    return results
+    # A pipe can be read only once.
+    brief = sum(_about_how_long(path) for path in files if not path.is_fifo()) < _MANY_STEPS
+    with Checkers(tlc_jar, brief) as checkers:
+        return [_check_file(path, checkers) for path in files]
 
 
 def show(path: Path) -> Result:
@@ -39,13 +41,37 @@ def show(path: Path) -> Result:
     )
 
 
-def _check(path: Path, trace: Trace, checkers: Checkers) -> Result:
+def _about_how_long(path: Path) -> float:
+    """In steps. Refuses a wrong name or header, which should not wait for its turn."""
+    file.Reader(path)
+    with path.open("rb") as opened:
+        sample = opened.read(_SAMPLE_BYTES)
+    return sample.count(b"\n") * path.stat().st_size / max(1, len(sample))
+
+
+def _check_file(path: Path, checkers: Checkers) -> Result:
+    progress.say(f"trace {path}")
+    reader = file.Reader(path)
+    try:
+        result = _check(path, reader, checkers)
+    except NoVerdict as error:
+        result = Result(name=str(path), outcome="inconclusive", seconds=0, cause=str(error))
+    # A bad file is refused even if an earlier step has failed.
+    deque(reader.steps, maxlen=0)
+    return result
+
+
+def _check(path: Path, reader: file.Reader, checkers: Checkers) -> Result:
     started = time.monotonic()
-    checker = checkers.get(trace.kind, trace.constants)
-    for number, step in enumerate(trace.steps):
-        verdict = checker.judge(step)
+    checker = checkers.get(reader.kind, reader.constants)
+    recent: deque[Step[Any]] = deque(maxlen=_STEPS_TOLD + 1)
+    for number, (step, verdict) in enumerate(checker.judge_all(reader.steps)):
+        recent.append(step)
         if verdict.mismatch or verdict.violated:
-            so_far = Trace(trace.kind, trace.constants, trace.steps[: number + 1])
+            so_far, untold = (
+                Trace(reader.kind, reader.constants, [*recent]),
+                number + 1 - len(recent),
+            )
             violated = sorted({text.partition(" ")[0] for text in verdict.violated})
             return Result(
                 name=str(path),
@@ -53,9 +79,12 @@ def _check(path: Path, trace: Trace, checkers: Checkers) -> Result:
                 property=story.CONFORMS if verdict.mismatch else ", ".join(violated),
                 seconds=round(time.monotonic() - started, 2),
                 steps=number,
-                cause=verdict.mismatch and story.mismatch_cause(so_far, verdict.mismatch),
-                timeline=story.timeline(so_far, bool(verdict.mismatch)),
+                cause=verdict.mismatch and story.mismatch_cause(so_far, verdict.mismatch, untold),
+                timeline=tuple(
+                    msgspec.structs.replace(event, step=event.step + untold)
+                    for event in story.timeline(so_far, bool(verdict.mismatch))
+                ),
                 repeat=f"walproof trace check {shlex.quote(str(path))}",
             )
     seconds = round(time.monotonic() - started, 2)
-    return Result(name=str(path), outcome="holds", seconds=seconds, steps=len(trace.steps) - 1)
+    return Result(name=str(path), outcome="holds", seconds=seconds, steps=number)

@@ -45,8 +45,8 @@ def call(step: Step[Any]) -> str:
     return f"{step.action}({arguments})" if arguments else step.action
 
 
-def mismatch_cause(trace: Trace, mismatch: str) -> str:
-    return f"step {len(trace.steps) - 1}, {call(trace.steps[-1])}:\n{mismatch}"
+def mismatch_cause(trace: Trace, mismatch: str, untold: int = 0) -> str:
+    return f"step {untold + len(trace.steps) - 1}, {call(trace.steps[-1])}:\n{mismatch}"
 
 
 def _narrate(narrator: str, behaviour: list[tlc_output.Step]) -> tuple[Event, ...]:

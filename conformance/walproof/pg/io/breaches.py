@@ -1,5 +1,6 @@
 """Asks TLC which rules a trace breaks, and where."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from walproof.errors import NoVerdict
@@ -18,11 +19,18 @@ class Breach(NamedTuple):
 def find(trace: Trace, checkers: Checkers) -> list[Breach]:
     checker = checkers.get(trace.kind, trace.constants)
     breaches = []
-    for line, step in enumerate(trace.steps):
-        verdict = checker.judge(step)
+    for line, (_, verdict) in enumerate(checker.judge_all(trace.steps)):
         if verdict.mismatch:
             raise NoVerdict(f"TLC cannot follow line {line} of the I/O trace: {verdict.mismatch}")
         for text in sorted(verdict.violated):
             rule, _, page = text.partition(" ")
             breaches.append(Breach(rule, page, line))
     return breaches
+
+
+def by_rule(trace: Trace, checkers: Checkers) -> list[list[Breach]]:
+    """In the order in which the rules were first broken."""
+    groups = defaultdict(list)
+    for breach in find(trace, checkers):
+        groups[breach.rule].append(breach)
+    return list(groups.values())

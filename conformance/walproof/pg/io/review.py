@@ -1,7 +1,6 @@
 """Checks one recording's I/O, tries to turn each broken rule into damage, and words the outcome."""
 
 import contextlib
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -88,12 +87,10 @@ def review(
     shared: Callable[[], Checkers] | None = None,
 ) -> Review:
     """`shared` gives a TLC that outlives this review."""
-    by_rule = defaultdict(list)
     try:
         decoded = events.decode(recording.history)
         with contextlib.nullcontext(shared()) if shared else Checkers() as checkers:
-            for breach in breaches.find(decoded.trace, checkers):
-                by_rule[breach.rule].append(breach)
+            by_rule = breaches.by_rule(decoded.trace, checkers)
     except NoVerdict as error:
         return Review(doubt=f"the I/O rules were not checked: {error}")
     done = Review(decoded.trace)
@@ -102,7 +99,7 @@ def review(
             "crash images alone decide: the WAL has no page images, "
             f"and no decoder knows {min(decoded.unknown_files)}"
         )
-    for of_rule in by_rule.values():
+    for of_rule in by_rule:
         images = aim.images(recording.history, recording.span, decoded, of_rule)
         done.findings.append(Finding(of_rule, search.first_failure(images, recover, _unreported)))
     if done.caveat:

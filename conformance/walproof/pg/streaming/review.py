@@ -52,8 +52,7 @@ def breaches(trace: Trace, checkers: Checkers) -> list[Breach]:
     checker = checkers.get(trace.kind, trace.constants)
     found: dict[str, Breach] = {}
     broken: frozenset[str] = frozenset()
-    for line, step in enumerate(trace.steps):
-        verdict = checker.judge(step)
+    for line, (_, verdict) in enumerate(checker.judge_all(trace.steps)):
         if verdict.mismatch:
             raise NoVerdict(f"TLC cannot follow line {line} of the trace: {verdict.mismatch}")
         for rule in sorted(verdict.violated - broken):
