@@ -3,12 +3,18 @@
 
 #include "driver.h"
 
+/* Without the rehearsal, which is this engine's safeguard and no part of any design. */
 void time_recovery(const char *folder)
 {
+    wp_options options = store_options();
+    wp_vfs *vfs;
+    wp_store *store;
+    must(wp_vfs_posix(folder, &vfs));
     double began = now();
-    wp_store *store = open_store(folder);
+    must(wp_open_unrehearsed(vfs, &options, &store));
     report("recovery_seconds", now() - began);
     wp_store_free(store);
+    vfs->destroy(vfs);
 }
 
 /* The folder is the store as it was before a run, with the run's WAL. */

@@ -31,8 +31,7 @@ static wp_status redo_all(server_node *node)
 {
     wp_store *store = node->store;
     WP_TRY(wp_prepare_redo(store));
-    while (store->startup.next == WP_REDO)
-        WP_TAKE(wp_step_redo(store), wp_evict_victims(store));
+    WP_TRY(wp_redo_all(store));
     return wp_step_end_redo(store);
 }
 
@@ -41,6 +40,7 @@ static wp_status start_primary(server_node *node)
 {
     wp_store *store = node->store;
     WP_TRY(refuse_standby(store->vfs));
+    WP_TRY(wp_rehearse_recovery(node->vfs, &store->options, true));
     wp_status status = wp_step_start_server(store);
     bool is_new = status == WP_NOT_FOUND;
     WP_TRY(is_new ? wp_store_format(store) : status == WP_OK ? redo_all(node) : status);
@@ -55,6 +55,7 @@ static wp_status start_primary(server_node *node)
 static wp_status start_standby(server_node *node)
 {
     const server_options *options = node->options;
+    WP_TRY(wp_rehearse_recovery(node->vfs, &options->store, false));
     WP_TRY(wp_standby_init(&node->standby, node->store, options->protocol, options->buffer_size));
     WP_TRY(wp_step_standby_restart(&node->standby));
     trace_step(node, "StandbyRestart");

@@ -31,6 +31,14 @@ static size_t upper(const uint8_t *page)
     return wp_load16(page + VERSION_AT) == 0 ? ROWS_END : wp_load16(page + UPPER_AT);
 }
 
+int wp_in_file_order(const void *left, const void *right)
+{
+    const wp_page_id *a = left, *b = right;
+    if (a->relation != b->relation)
+        return a->relation < b->relation ? -1 : 1;
+    return (a->block > b->block) - (a->block < b->block);
+}
+
 void wp_page_init(uint8_t *page, wp_page_id id)
 {
     memset(page, 0, WP_PAGE_SIZE);

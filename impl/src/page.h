@@ -28,6 +28,9 @@ static inline bool wp_same_page(wp_page_id a, wp_page_id b)
     return a.relation == b.relation && a.block == b.block;
 }
 
+/* Compares two wp_page_id, as qsort asks. */
+int wp_in_file_order(const void *left, const void *right);
+
 void wp_page_init(uint8_t *page, wp_page_id id);
 bool wp_page_is_blank(const uint8_t *page);
 

@@ -152,15 +152,14 @@ wp_status wp_evict_victims(wp_store *store)
     return status;
 }
 
-/* ---- A checkpoint's pages ---- */
-
-static int in_file_order(const void *left, const void *right)
+wp_status wp_redo_all(wp_store *store)
 {
-    const wp_page_id *a = left, *b = right;
-    if (a->relation != b->relation)
-        return a->relation < b->relation ? -1 : 1;
-    return (a->block > b->block) - (a->block < b->block);
+    while (store->startup.replayed < wp_readable(store))
+        WP_TAKE(wp_step_redo(store), wp_evict_victims(store));
+    return WP_OK;
 }
+
+/* ---- A checkpoint's pages ---- */
 
 static bool is_needed(const wp_store *store, wp_page_id id)
 {
@@ -190,7 +189,7 @@ static wp_status write_needed_pages(wp_store *store, write_round *round, wp_page
     for (uint32_t i = 0; i < store->pool.size; i++)
         if (store->pool.buffers[i].needed)
             pages[count++] = store->pool.buffers[i].id;
-    qsort(pages, count, sizeof *pages, in_file_order);
+    qsort(pages, count, sizeof *pages, wp_in_file_order);
     while (count > 0) {
         bool wrote = false;
         WP_TRY(write_those_ready(store, round, pages, count, &wrote));

@@ -72,14 +72,13 @@ static wp_status recover(wp_store *store)
         return WP_FAIL(WP_REFUSED, "the store is a standby with unconfirmed WAL: "
                                    "start it as an overlapped standby, and promote that");
     WP_TRY(wp_prepare_redo(store));
-    while (store->startup.next == WP_REDO)
-        WP_TAKE(wp_step_redo(store), make_room(store));
+    WP_TRY(wp_redo_all(store));
     WP_TRY(wp_step_end_redo(store));
     WP_TRY(checkpoint(store));
     return wp_step_open_for_writes(store);
 }
 
-wp_status wp_open_on(wp_vfs *vfs, const wp_options *options, wp_store **result)
+wp_status wp_open_unrehearsed(wp_vfs *vfs, const wp_options *options, wp_store **result)
 {
     wp_store *store;
     WP_TRY(wp_store_new(vfs, options, &store));
@@ -91,6 +90,12 @@ wp_status wp_open_on(wp_vfs *vfs, const wp_options *options, wp_store **result)
     else
         wp_store_free(store);
     return status;
+}
+
+wp_status wp_open_on(wp_vfs *vfs, const wp_options *options, wp_store **store)
+{
+    WP_TRY(wp_rehearse_recovery(vfs, options, true));
+    return wp_open_unrehearsed(vfs, options, store);
 }
 
 wp_status wp_open(const char *folder, const wp_options *options, wp_store **store)

@@ -242,6 +242,14 @@ wp_status wp_step_redo(wp_store *store);
 wp_status wp_step_end_redo(wp_store *store);
 wp_status wp_step_open_for_writes(wp_store *store);
 
+/* ---- rehearsal.c ---- */
+
+/*
+ * Fails as recovery would, but changes no file.  A folder with no store passes.  Without
+ * `to_the_end` it stops where a standby would wait for more WAL.
+ */
+wp_status wp_rehearse_recovery(wp_vfs *vfs, const wp_options *options, bool to_the_end);
+
 /* ---- backup.c ---- */
 
 wp_status wp_step_start_backup(wp_store *store, wp_vfs *target);
@@ -257,6 +265,7 @@ void wp_end_backup(wp_store *store);
 
 /* On success the store owns the vfs. */
 wp_status wp_open_on(wp_vfs *vfs, const wp_options *options, wp_store **store);
+wp_status wp_open_unrehearsed(wp_vfs *vfs, const wp_options *options, wp_store **store);
 wp_status wp_backup_to(wp_store *store, wp_vfs *target);
 
 #endif

@@ -42,6 +42,9 @@ wp_status wp_write_and_evict(wp_store *store, wp_page_id id, wp_batch_kind kind)
 /* Tries to free some buffers.  WP_WAIT if all are in other threads' hands. */
 wp_status wp_evict_victims(wp_store *store);
 
+/* Replays all the WAL that may be read.  No other thread may be at work. */
+wp_status wp_redo_all(wp_store *store);
+
 /* Takes the steps of a checkpoint that has begun, up to and with SyncData. */
 wp_status wp_write_checkpoint(wp_store *store);
 

@@ -10,10 +10,10 @@
  *
  *   request  u64 system identifier, u32 timeline, u64 where to start, u32 size of the standby's
  *            buffer, u8 the wp_protocol that it asks for
- *   accept   u64 system identifier, u32 timeline, u8 the wp_protocol agreed, u8 the primary's
- * wp_mode WAL      u64 start, u64 the primary's flush position, then whole WAL frames or none reply
- * u64 write, u64 flush, u64 apply and u64 resume position error    why the sender closes the
- * connection, in printable ASCII
+ *   accept   u64 system identifier, u32 timeline, u8 the wp_protocol agreed, u8 the primary's mode
+ *   WAL      u64 start, u64 the primary's flush position, then whole WAL frames or none
+ *   reply    u64 write, u64 flush, u64 apply and u64 resume position
+ *   error    why the sender closes the connection, in printable ASCII
  */
 #ifndef WP_WIRE_H
 #define WP_WIRE_H

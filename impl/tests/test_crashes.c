@@ -125,7 +125,11 @@ static int crash_everywhere(wp_mode mode, size_t sector_size)
         /* Half are process crashes.  Either way the power then fails somewhere in recovery. */
         if (at % 2)
             wp_sim_power_loss(disk, toss, &seed);
-        wp_sim_fail_operations(disk, next_random(&seed) % 100, UINT64_MAX);
+        wp_sim_fail_operations(disk, 0, 0);
+        uint64_t before = wp_sim_operations(disk);
+        (void)wp_rehearse_recovery(wp_sim_vfs(disk), &options, true);
+        uint64_t rehearsal = wp_sim_operations(disk) - before;
+        wp_sim_fail_operations(disk, rehearsal + next_random(&seed) % 100, UINT64_MAX);
         (void)run(disk, &options, &(progress){UPDATES, UPDATES});
         wp_sim_power_loss(disk, toss, &seed);
         wp_sim_fail_operations(disk, 0, 0);
