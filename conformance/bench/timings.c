@@ -1,5 +1,11 @@
 /* What one thread does while the clock runs. */
+#define _DEFAULT_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "driver.h"
 
@@ -69,20 +75,26 @@ void time_checkpoint(const char *folder)
     must(wp_close(store));
 }
 
+static void must_succeed(bool succeeded, const char *verb)
+{
+    must(succeeded ? WP_OK : wp_io(errno ? errno : EIO, verb, "the accounts"));
+}
+
 /* The checkpoint's writes to its data file and the sync, and nothing else. */
 void time_plain_writes(const char *folder)
 {
     size_t pages = setting("pages"), combine = wp_min(setting("combine"), WP_MAX_COMBINE_LIMIT);
     uint8_t *bytes = malloc(pages * WP_PAGE_SIZE);
     must(bytes ? WP_OK : WP_OUT_OF_MEMORY());
-    wp_vfs *vfs;
-    int file;
-    must(wp_vfs_posix(folder, &vfs));
-    must(wp_vfs_drop_caches(vfs, WP_RELATION_PREFIX));
-    wp_name name = wp_numbered_name(WP_RELATION_PREFIX, ACCOUNTS);
-    must(wp_io(vfs->open(vfs, name.text, false, &file), "open", name.text));
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder,
+             wp_numbered_name(WP_RELATION_PREFIX, ACCOUNTS).text);
+    int file = open(path, O_RDWR | O_CLOEXEC);
+    must_succeed(file >= 0, "open");
+    /* It finds the file as the engine does: dropped from the cache, and read again. */
+    must_succeed(posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED) == 0, "uncache");
     for (size_t at = 0; at < pages * WP_PAGE_SIZE; at += WP_PAGE_SIZE)
-        must(wp_io(vfs->read(vfs, file, bytes + at, WP_PAGE_SIZE, at), "read", name.text));
+        must_succeed(pread(file, bytes + at, WP_PAGE_SIZE, (off_t)at) == WP_PAGE_SIZE, "read");
 
     double began = now(), writes = 0;
     for (size_t first = 0; first < pages; first += combine, writes++) {
@@ -90,13 +102,13 @@ void time_plain_writes(const char *folder)
         int count = (int)wp_min(combine, pages - first);
         for (int i = 0; i < count; i++)
             parts[i] = (struct iovec){bytes + (first + i) * WP_PAGE_SIZE, WP_PAGE_SIZE};
-        must(wp_io(vfs->writev(vfs, file, parts, count, first * WP_PAGE_SIZE), "write", name.text));
+        ssize_t written = pwritev(file, parts, count, (off_t)(first * WP_PAGE_SIZE));
+        must_succeed(written == count * WP_PAGE_SIZE, "write");
     }
-    must(wp_io(vfs->sync(vfs, file), "sync", name.text));
+    must_succeed(fdatasync(file) == 0, "sync");
     report("seconds", now() - began);
     report("writes", writes);
     report("write_bytes", (double)(pages * WP_PAGE_SIZE));
-    vfs->close(vfs, file);
-    vfs->destroy(vfs);
+    close(file);
     free(bytes);
 }

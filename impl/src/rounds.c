@@ -71,10 +71,10 @@ static wp_status finish_batches(wp_store *store, wp_writer *writers, uint32_t co
         uint32_t ready = count - done;
         if (writers[done].next == WP_COPY_PAGES)
             WP_TRY(copy_some(store, &writers[done], &ready));
-        for (; ready > 0; ready--) {
-            wp_await_writable(store, WP_DATA_FILES);
-            WP_TRY(wp_pass(store, wp_step_write_pages(store, &writers[done++])));
-        }
+        wp_await_writable(store, WP_DATA_FILES);
+        for (; ready > 0; ready--)
+            WP_TRY(wp_step_write_pages(store, &writers[done++]));
+        WP_TRY(wp_pass(store, WP_OK));
     }
     return WP_OK;
 }

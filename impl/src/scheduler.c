@@ -136,7 +136,8 @@ static wp_status put(wp_store *store, const wp_change *change, wp_lsn *lsn)
     if (change->bulk && id.block >= BULK_RING_PAGES)
         WP_TRY(wp_write_and_evict(store, (wp_page_id){id.relation, id.block - BULK_RING_PAGES},
                                   WP_BATCH_EAGER));
-    WP_TAKE(wp_pass(store, wp_step_lock_page(store, &backend, change)), free_up(store, id));
+    /* Letting others in between these two would only make them wait for a hot page. */
+    WP_TAKE(wp_step_lock_page(store, &backend, change), free_up(store, id));
     WP_TRY(wp_step_log_change(store, &backend));
     *lsn = store->wal.inserted;
     return WP_OK;

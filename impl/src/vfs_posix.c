@@ -1,5 +1,5 @@
 /* The vfs on real files. */
-#define _DEFAULT_SOURCE
+#define _GNU_SOURCE
 #define _FILE_OFFSET_BITS 64
 #include <dirent.h>
 #include <errno.h>
@@ -13,9 +13,15 @@
 
 #include "vfs.h"
 
+#define WRITEBACK_AFTER (2 << 20)
+
 typedef struct {
     wp_vfs vfs;
     int folder;
+    struct {
+        int file;
+        uint64_t start, end;
+    } run; /* of the latest writes, each of which began where the last ended */
 } posix_vfs;
 
 static int folder_of(wp_vfs *vfs)
@@ -56,8 +62,26 @@ static int read_file(wp_vfs *vfs, int file, void *bytes, size_t size, uint64_t o
     return 0;
 }
 
+/*
+ * As checkpoint_flush_after does, lets the device start on a long run of writes before the sync.
+ * It is only a hint: the sync still reports any error.
+ */
+static void extend_run(posix_vfs *self, int file, uint64_t start, uint64_t end)
+{
+    if (self->run.file != file || self->run.end != start)
+        self->run.start = start;
+    self->run.file = file;
+    self->run.end = end;
+    if (end - self->run.start < WRITEBACK_AFTER)
+        return;
+    (void)sync_file_range(file, (off_t)self->run.start, (off_t)(end - self->run.start),
+                          SYNC_FILE_RANGE_WRITE);
+    self->run.start = end;
+}
+
 static int write_file(wp_vfs *vfs, int file, const struct iovec *parts, int count, uint64_t offset)
 {
+    uint64_t start = offset;
     size_t skip = 0; /* of the first part, after a short write */
     while (count > 0) {
         ssize_t put = skip == 0 ? pwritev(file, parts, count, (off_t)offset)
@@ -71,6 +95,7 @@ static int write_file(wp_vfs *vfs, int file, const struct iovec *parts, int coun
         for (skip += (size_t)put; count > 0 && skip >= parts->iov_len; parts++, count--)
             skip -= parts->iov_len;
     }
+    extend_run((posix_vfs *)vfs, file, start, offset);
     return 0;
 }
 
@@ -158,7 +183,7 @@ static void destroy(wp_vfs *vfs)
 
 wp_status wp_vfs_posix(const char *folder, wp_vfs **vfs)
 {
-    posix_vfs *made = malloc(sizeof *made);
+    posix_vfs *made = calloc(1, sizeof *made);
     if (!made)
         return WP_OUT_OF_MEMORY();
     made->vfs = (wp_vfs){open_file,   close_file,  read_file,     write_file,    sync_file,

@@ -78,7 +78,7 @@ def _by_bandwidth(context: Context) -> Sweep:
     def setup_at(megabytes: float) -> Setup:
         return replace(_MAIL, device=Device(int(megabytes), LIMITED.latency_ms))
 
-    protections, speeds = ("off", "full_pages", "lz4", _BUFFER), (125, 250, 500, 1000, 2000)
+    protections, speeds = ("off", "full_pages", "lz4", _BUFFER), (60, 125, 250, 500)
     return context.once(
         "bandwidth", lambda: _sweep(context, "bandwidth", protections, speeds, setup_at)
     )

@@ -12,7 +12,7 @@ from walproof.measuring import Benchmark, Context, Finding, Sample
 from walproof.results import Table
 
 _PAGE_BYTES = 8192
-_SLOTS = (8, 32, 128, 512, 2048, 8192)
+_SLOTS = (32, 128, 512, 2048, 8192)
 _DEVICES = (LIMITED, Device(500, 2.0))
 _LATENCIES = 16
 
@@ -25,7 +25,9 @@ def slots_by_rule(device: Device) -> int:
 
 def _measure(context: Context) -> Finding:
     def run(case: tuple[Device, int]) -> Sample:
-        return transactions.run(context, Setup("double_writes", case[0], slots=case[1]))
+        return transactions.run(
+            context, Setup("double_writes", case[0], slots=case[1], milliseconds=1500)
+        )
 
     sizes = {device: sorted({*_SLOTS, slots_by_rule(device)}) for device in _DEVICES}
     cases = [*itertools.chain(*(itertools.product([d], slots) for d, slots in sizes.items()))]
