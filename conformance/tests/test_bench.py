@@ -53,7 +53,7 @@ def test_a_missed_target_is_not_a_pass(median, options, shortfall, status):
 def test_a_crossing_is_found_between_its_points():
     assert modes.crossing({0: 0.5, 10: 0.8, 20: 1.3}, 1, "x") == "rises above 1 at 14 x"
     assert modes.crossing({0: 2, 10: 1.5}, 1, "x") == "stays above 1 from 0 to 10 x"
-    assert sizing.slots_by_rule(LIMITED) == 245
+    assert sizing.slots_by_rule(LIMITED) == 977
 
 
 WRITER = """

@@ -14,7 +14,7 @@ from walproof.results import Table
 _PAGE_BYTES = 8192
 _SLOTS = (32, 128, 512, 2048, 8192)
 _DEVICES = (LIMITED, Device(500, 2.0))
-_LATENCIES = 16
+_LATENCIES = 64
 
 
 def slots_by_rule(device: Device) -> int:

@@ -22,6 +22,8 @@ from walproof.traces.checker import Checkers
 
 _RANDOM, _AIMED, _CUT_OFF = "random images", "aimed images", "random searches cut off"
 _MOST_RANDOM_IMAGES = 60
+# A random search varies so much that the median of a few would be luck.
+_REPEATS = 15
 
 
 class Fault(NamedTuple):
@@ -82,7 +84,7 @@ def _measure(context: Context, box: Sandbox) -> Finding:
         return {_RANDOM: unaimed or most, _AIMED: aimed, _CUT_OFF: int(unaimed is None)}
 
     with Checkers() as checkers:
-        samples = context.interleave("aimed-crashes", faults, run, 3)
+        samples = context.interleave("aimed-crashes", faults, run, _REPEATS)
     rows = tuple(
         measuring.row(fault.settings, fault.scenario, each) for fault, each in samples.items()
     )
