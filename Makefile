@@ -44,6 +44,7 @@ system-packages:
 	touch $@
 
 .venv/installed-dev: .venv/installed
+	@PYTHON='$(PYTHON)' CC='$(CC)' sh .ci/system-packages dev
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 

@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from walproof import paths, progress
+from walproof import paths, progress, proposals
 from walproof.errors import BadInput, NoVerdict
 from walproof.models.manifest import Tier
 from walproof.report import formats, store
@@ -45,19 +45,21 @@ TlcJar = Annotated[
 
 @app.command("all")
 def run_all(out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
-    """Run check, conform and pg with their defaults, and sum up."""
+    """Run check, conform and pg with their defaults, and write the report."""
     from walproof.conform import job as conform_job
     from walproof.models import job as check_job
     from walproof.pg import job as pg_job
+    from walproof.traces import job as trace_job
 
     jobs: dict[str, Callable[[], list[Result]]] = {
         "check": lambda: check_job.run(paths.MODELS),
+        "recordings": lambda: trace_job.check_recordings(proposals.recordings()),
         "conform": lambda: conform_job.run(out),
         "pg": lambda: pg_job.run(out, None, (), (), 0),
     }
-    with store.pending(out, "conform"), store.pending(out, "pg"):
+    with store.pending(out, "recordings"), store.pending(out, "conform"), store.pending(out, "pg"):
         results = [result for name, job in jobs.items() for result in _run(name, out, job)]
-    _finish(results, style, full=False)
+    _finish_with_report(results, out, style)
 
 
 @app.command()
@@ -212,11 +214,11 @@ def bench(
 
 @app.command()
 def report(out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
-    """Sum up the latest results in --out."""
+    """Write report.html from the latest results in --out, and sum them up."""
     results = store.load(out)
     if style is Format.text:
         print(store.documented_proofs())
-    _finish(results, style, full=False)
+    _finish_with_report(results, out, style)
 
 
 def _run(name: str, out: Path, job: Callable[[], list[Result]]) -> list[Result]:
@@ -227,6 +229,16 @@ def _run(name: str, out: Path, job: Callable[[], list[Result]]) -> list[Result]:
             results = [Result(name=name, outcome="not-run", seconds=0, cause=str(error))]
     store.save(out, name, results)
     return results
+
+
+def _finish_with_report(results: Sequence[Result], out: Path, style: Format) -> NoReturn:
+    from walproof.report import html
+
+    try:
+        _finish(results, style, full=False)
+    finally:
+        where = f"Report: {html.write(out, store.load(out))}"
+        (print if style is Format.text else progress.say)(where)
 
 
 def _finish(results: Sequence[Result], style: Format, full: bool = True) -> NoReturn:

@@ -21,7 +21,7 @@ def of_specs() -> str:
 
 def unless_stale(result: Result) -> Result:
     """A verdict on other specs is no verdict on these."""
-    if result.specs_digest in (None, of_specs()):
+    if result.specs_digest is None or result.specs_digest == of_specs():
         return result
     cause = (
         f"stale: {result.checker} gave `{result.outcome}` on the specs {result.specs_digest}, "

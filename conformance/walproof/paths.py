@@ -9,6 +9,7 @@ MODELS = ROOT / "models"
 PROOFS = MODELS / "proofs"
 PROOF_RESULTS = PROOFS / "results.json"
 TRACES = ROOT / "traces"
+DOCS = ROOT / "docs"
 IMPL = ROOT / "impl"
 CONFORMANCE = ROOT / "conformance"
 

@@ -19,6 +19,14 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True):
     note: str = ""
 
 
+class Frame(msgspec.Struct, frozen=True):
+    """A state of a counterexample, and the action that led to it."""
+
+    action: str
+    # For each subject that changed: what memory, the OS cache and the disk now have of it.
+    changes: dict[str, tuple[str, str, str]]
+
+
 class BrokenRule(msgspec.Struct, frozen=True, omit_defaults=True):
     """A rule of the I/O spec that a recording breaks."""
 
@@ -75,13 +83,24 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     machine: str | None = None
     # What a model is there to show.
     purpose: str | None = None
+    # For a model: its module and constants, and how often it took each action if it holds.
+    module: str | None = None
+    bounds: str | None = None
+    actions: dict[str, int] = {}
+    # For a fault: the operators that it comes from, PostgreSQL's function, and the smallest fix.
+    rules: tuple[str, ...] = ()
+    function: str | None = None
+    fix: str | None = None
     # What went wrong, or why there is no verdict.
     cause: str | None = None
     # Set when the outcome is the expected one but its details are not.
     surprise: str | None = None
     timeline: tuple[Event, ...] = ()
+    frames: tuple[Frame, ...] = ()
     saved: str | None = None
     repeat: str | None = None
+    # The command that shows a model's fault on a build of the patch.
+    on_build: str | None = None
 
 
 def has_verdict(result: Result) -> bool:

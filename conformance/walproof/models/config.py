@@ -21,6 +21,18 @@ def section(config: Path, *keywords: str) -> list[str]:
     return words
 
 
+def values(config: Path) -> dict[str, str]:
+    """Each constant that it sets, with its value."""
+    constants = " ".join(section(config, "CONSTANT", "CONSTANTS"))
+    return dict(re.findall(r"(\w+) ?= ?(\{.*?\}|\S+)", constants))
+
+
+def replacements(config: Path) -> dict[str, str]:
+    """Each operator that it replaces, with its replacement."""
+    constants = " ".join(section(config, "CONSTANT", "CONSTANTS"))
+    return dict(re.findall(r"(\w+) ?<- ?(?:\[\w+\] ?)?(\w+)", constants))
+
+
 def properties(config: Path) -> list[str]:
     return section(config, "PROPERTY", "PROPERTIES")
 

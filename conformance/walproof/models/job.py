@@ -10,7 +10,7 @@ from walproof.errors import BadInput
 from walproof.models import config, manifest
 from walproof.models.manifest import Model, Tier
 from walproof.results import Result
-from walproof.timeline import narrate
+from walproof.timeline import layers, narrate
 from walproof.tools import parallel, tlc
 from walproof.tools.tlc_output import Run
 
@@ -108,9 +108,32 @@ def _check(model: Model, jar: Path, workers: int, seconds: float) -> Result:
         purpose=f"{entry.purpose} {model.caveat if violated else ''}".strip(),
         cause=run.cause,
         surprise=_surprise(model, run, violated) if run.outcome == entry.expected else None,
+        module=model.module.stem,
+        bounds=", ".join(map(" = ".join, config.values(model.config).items())),
+        actions=run.times_taken,
+        rules=rules_of(model) if violated else (),
+        function=entry.function if violated else None,
+        fix=entry.fix if violated else None,
+        on_build=entry.on_build and f"walproof pg --bin DIR {entry.on_build}",
         timeline=timeline,
+        frames=layers.frames(model.narrator, run.behaviour) if violated else (),
         repeat=f"walproof check {entry.name}",
     )
+
+
+def rules_of(model: Model) -> tuple[str, ...]:
+    """The decisions that it leaves unmended, or else the rules that it replaces with variants."""
+    own = config.replacements(model.config)
+    if model.mended_config:
+        mends, constants = config.replacements(model.mended_config), config.values(model.config)
+        own = {r: mend for r, mend in mends.items() if own.get(r) != mend and r not in constants}
+    return tuple(rule for rule, variant in own.items() if _is_variant(model, variant))
+
+
+def _is_variant(model: Model, operator: str) -> bool:
+    """As against a bound, which a module named MC… defines."""
+    bounds = "".join(file.read_text("utf-8-sig") for file in model.module.parent.glob("MC*.tla"))
+    return not re.search(rf"^{operator}\b", bounds, re.M)
 
 
 def _is_small(model: Model) -> bool:

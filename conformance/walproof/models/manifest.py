@@ -28,6 +28,10 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     module: Name | None = None
     # Which of the manifest's optional actions this model must take.
     uses: tuple[str, ...] = ()
+    # For a fault: PostgreSQL's function, the smallest fix, and the options of `pg` that show it.
+    function: str | None = None
+    fix: str | None = None
+    on_build: str | None = None
 
 
 class _Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -38,6 +42,8 @@ class _Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     optional_actions: tuple[str, ...] = ()
     # What the reader of any counterexample from this folder should know.
     caveat: str = ""
+    # The model that mends each of a patch's decisions.
+    mended: Name | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,7 @@ class Model:
     narrator: str | None
     may_be_idle: frozenset[str]
     caveat: str
+    mended_config: Path | None = None
 
 
 def load(folder: Path) -> list[Model]:
@@ -97,6 +104,7 @@ def _load_one(file: Path) -> list[Model]:
             manifest.narrator,
             frozenset(manifest.optional_actions) - frozenset(entry.uses),
             manifest.caveat,
+            file.parent / f"{manifest.mended}.cfg" if manifest.mended else None,
         )
         if fault := _fault(model, manifest):
             raise BadInput(f"{file}:{_line(text, position)}: {entry.name}: {fault}")
@@ -109,7 +117,8 @@ def _fault(model: Model, manifest: _Manifest) -> str | None:
         return "give a property if, and only if, the model must be violated"
     if unknown := set(model.entry.uses) - set(manifest.optional_actions):
         return f"uses {', '.join(sorted(unknown))}, which optional_actions does not list"
-    missing = [file for file in (model.module, model.config) if not file.is_file()]
+    files = (model.module, model.config, model.mended_config)
+    missing = [file for file in files if file and not file.is_file()]
     return f"{missing[0].name} is missing" if missing else None
 
 

@@ -28,7 +28,7 @@ def as_text(results: Sequence[Result], full: bool = True) -> str:
     """Unless `full`, an expected result takes one line."""
     stories = [_story(result, full) for result in results]
     spaced = [f"{story}\n" if "\n" in story else story for story in stories]
-    return "\n".join([*spaced, _summary(results)])
+    return "\n".join([*spaced, summary(results)])
 
 
 def as_timeline(result: Result, style: str) -> str:
@@ -86,6 +86,8 @@ def _story(result: Result, full: bool) -> str:
         lines += [f"      {line}" for table in result.tables for line in _table_lines(table)]
         for text in (result.cause, result.surprise and f"unexpected: {result.surprise}"):
             lines += [f"      {line}" for line in (text or "").splitlines()]
+        facts = {"in": result.function, "smallest fix:": result.fix}
+        lines += [f"      {name} {fact}" for name, fact in facts.items() if fact]
         if result.saved:
             lines.append(f"      saved in {result.saved}")
         if result.repeat and len(lines) > 1:
@@ -119,7 +121,7 @@ def _headline(result: Result) -> str:
     return f"{result.outcome.upper():8}  {subject}"
 
 
-def _summary(results: Sequence[Result]) -> str:
+def summary(results: Sequence[Result]) -> str:
     if not results:
         return "Nothing was checked."
     counts = Counter(map(_kind, results))

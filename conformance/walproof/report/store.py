@@ -47,11 +47,15 @@ def _file(out: Path, job: str) -> Path:
 
 
 def save(out: Path, job: str, results: Sequence[Result]) -> None:
-    file = _file(out, job)
+    write_whole(out, _file(out, job), formats.as_json(results) + "\n")
+
+
+def write_whole(out: Path, file: Path, text: str) -> None:
+    """A reader finds the old file or the new."""
     partial = file.with_suffix(f".{os.getpid()}.partial")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_text(formats.as_json(results) + "\n", "utf-8")
+        partial.write_text(text, "utf-8")
         partial.replace(file)
     except OSError as error:
         with contextlib.suppress(OSError):
@@ -63,6 +67,10 @@ def save(out: Path, job: str, results: Sequence[Result]) -> None:
 def load(out: Path) -> list[Result]:
     files = sorted((out / "results").glob("*.json"))
     return [digest.unless_stale(result) for file in files for result in _read(file)]
+
+
+def recorded_proofs() -> list[Result]:
+    return [digest.unless_stale(result) for result in _read(paths.PROOF_RESULTS)]
 
 
 def documented_proofs() -> str:

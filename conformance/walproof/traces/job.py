@@ -9,6 +9,8 @@ from typing import Any
 
 import msgspec
 
+import msgspec
+
 from walproof import progress
 from walproof.errors import NoVerdict
 from walproof.results import Result
@@ -28,6 +30,15 @@ def check(files: Sequence[Path], tlc_jar: Path | None = None) -> list[Result]:
     brief = sum(_about_how_long(path) for path in files if not path.is_fifo()) < _MANY_STEPS
     with Checkers(tlc_jar, brief) as checkers:
         return [_check_file(path, checkers) for path in files]
+
+
+def check_recordings(files: Sequence[Path]) -> list[Result]:
+    """Of builds with a patch's faults, so each must break a rule."""
+    purpose = "A run of a real build of the patch, as recorded, and now checked by TLC."
+    return [
+        msgspec.structs.replace(result, name=path.name, expected="violated", purpose=purpose)
+        for path, result in zip(files, check(files), strict=True)
+    ]
 
 
 def show(path: Path) -> Result:

@@ -1,0 +1,179 @@
+"""The report: its verdicts follow the results, and its page works in a browser."""
+
+import shutil
+
+import msgspec
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from walproof import paths, proposals
+from walproof.models import job, manifest
+from walproof.report import html, lemmas, mail, modules, verdicts
+from walproof.results import Event, Figure, Frame, Result, Row, Table
+from walproof.traces import job as trace_job
+
+PROPOSALS = {proposal.name: proposal for proposal in proposals.load()}
+MODELS = manifest.load(paths.MODELS)
+ENTRIES = [model.entry for model in MODELS]
+HOSTILE = '</textarea></script><img src=x onerror="document.title=1"> & $x$ {{ 7 * 7 }}'
+
+
+def as_listed(glob_start):
+    """What the quick models would give, if all went as their manifests expect."""
+    return [
+        Result(name=e.name, outcome=e.expected, expected=e.expected, property=e.property, seconds=1)
+        for e in ENTRIES
+        if e.name.startswith(glob_start) and e.tier == "quick"
+    ]
+
+
+def proofs(outcome, **more):
+    names = [f"proof-double-writes-{part}" for part in ("init", "step", "safety")]
+    return [Result(name=name, outcome=outcome, seconds=1, **more) for name in names]
+
+
+def strengths(verdict):
+    return [evidence.strength for evidence in verdict.evidence]
+
+
+def test_with_no_results_nothing_has_a_verdict():
+    for proposal in PROPOSALS.values():
+        row = verdicts.of(proposal, [], ENTRIES, [])
+        for verdict in (row.posted, row.mended, row.design):
+            assert verdict.tone == "none" and set(strengths(verdict)) <= {verdicts.NOT_RUN}
+
+
+def test_a_design_holds_only_if_every_quick_model_did():
+    def mended(results):
+        return verdicts.of(PROPOSALS["dwb"], results, ENTRIES, []).mended.words
+
+    first, *rest = as_listed("dwb-mended")
+    assert mended([first, *rest]) == "Holds"
+    assert mended(rest) == "No verdict"
+    for change, words in [
+        ({"outcome": "inconclusive"}, "No verdict"),
+        ({"outcome": "violated"}, "Fails a check"),
+        ({"surprise": "a dead action"}, "Fails a check"),
+    ]:
+        assert mended([msgspec.structs.replace(first, **change), *rest]) == words
+
+
+def test_proved_takes_all_three_obligations_on_these_specs():
+    def design(own, recorded):
+        return verdicts.of(PROPOSALS["dwb"], as_listed("storage-") + own, ENTRIES, recorded).design
+
+    stale = proofs("inconclusive", stale=True)
+    assert verdicts.PROVED in strengths(design(proofs("holds"), stale))
+    assert verdicts.PROVED in strengths(design(proofs("not-run"), proofs("holds")))
+    assert verdicts.PROVED not in strengths(design(proofs("holds")[1:], stale))
+    assert design(proofs("violated"), proofs("holds")).tone == "bad"
+
+
+def test_only_a_run_of_the_patch_counts_as_reproduced():
+    def posted(setting):
+        repeat = f"walproof pg --bin b -c {setting} --scenario storage-reads"
+        run = Result(name="storage-reads", outcome="violated", seconds=1, repeat=repeat)
+        return verdicts.of(PROPOSALS["dwb"], [*as_listed("dwb-"), run], ENTRIES, []).posted
+
+    assert posted("fsync=off").words == "Unsafe: 20 faults"
+    assert verdicts.REPRODUCED not in strengths(posted("fsync=off"))
+    assert verdicts.REPRODUCED in strengths(posted("double_write_buffer=on"))
+
+
+def test_each_fault_of_a_patch_has_its_function_its_fix_and_its_lines():
+    known = modules.Modules()
+    faults = [m for m in MODELS if m.mended_config and m.entry.expected == "violated"]
+    assert len(faults) == 41
+    for model in faults:
+        rules = job.rules_of(model)
+        assert model.entry.function and model.entry.fix and rules, model.entry.name
+        assert all(known.find(name, model.module.stem) for name in (*rules, model.entry.property))
+    for lemma in lemmas.load():
+        assert all(known.find(n, f"{lemma.family}Proof") for n in (lemma.name, *lemma.threats))
+
+
+@pytest.fixture(scope="module")
+def results():
+    names = ["dwb-wraparound", "preflush-busy-loop", "rule-dw4-slot-reuse", "disk-sectors"]
+    recorded = trace_job.check_recordings([paths.TRACES / "io-dwb-wraparound.ndjson"])
+    texts = ("property", "purpose", "cause", "function", "fix", "saved", "repeat", "bounds")
+    hostile = Result(
+        name=HOSTILE,
+        outcome="violated",
+        seconds=1,
+        timeline=(Event(1, HOSTILE, HOSTILE, HOSTILE),),
+        frames=(Frame(HOSTILE, {HOSTILE: (HOSTILE, "", "")}),) * 2,
+        **dict.fromkeys(texts, HOSTILE),
+    )
+    table = Table(HOSTILE, HOSTILE, (Row(HOSTILE, 1, {HOSTILE: Figure(2, 1, 3)}),), (HOSTILE,))
+    bench = Result(name="b", outcome="holds", seconds=1, ratio=2, target=1, tables=(table,))
+    return [*job.run(paths.MODELS, names), *recorded, hostile, bench]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert program, "install chromium"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser, results, tmp_path):
+    """Offline. It must ask for nothing but itself, and raise no error."""
+    address = html.write(tmp_path, results).as_uri()
+    context = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
+    opened, trouble = context.new_page(), []
+    opened.on("pageerror", lambda error: trouble.append(error))
+    opened.on("console", lambda message: trouble.append(message.text))
+    opened.on("request", lambda r: r.url.startswith((address, "data:")) or trouble.append(r.url))
+    opened.goto(address)
+    yield opened
+    context.close()
+    assert not trouble
+
+
+def test_a_finding_steps_through_its_states_and_leads_to_the_spec(page, results):
+    expect(page.locator("#verdict-dwb")).to_contain_text("reproduced on a real build: 1 run")
+    finding = page.locator("#finding-dwb-wraparound")
+    finding.locator("summary").click()
+    expect(finding).to_contain_text("DWBufWritePage")
+    expect(finding.locator("output")).to_have_text("At the start")
+    expect(finding.locator("mark")).to_have_count(0)
+    finding.get_by_role("button", name="Next").click()
+    expect(finding.locator(".state td:nth-child(2) mark", has_text="dirty")).to_have_count(1)
+    finding.locator(".event[data-actor=power]").click(position={"x": 5, "y": 5})
+    expect(finding.locator(".state td:nth-child(4) mark", has_text="TORN")).to_have_count(1)
+    page.keyboard.press("ArrowLeft")
+    expect(finding.locator(".state")).not_to_contain_text("TORN")
+
+    finding.get_by_role("button", name="Copy").click()
+    expect(finding.locator(".copy")).to_have_text("Copied")
+    copied = page.evaluate("navigator.clipboard.readText()")
+    assert copied == mail.text(results[1]) and max(map(len, copied.splitlines())) <= 72
+    assert all(words in copied for words in ("power: fails", "walproof check dwb-wraparound"))
+
+    finding.get_by_role("link", name="BeforeReuse").click()
+    expect(page.locator("li:target")).to_contain_text("BeforeReuse(s) ==")
+    expect(page.locator("li:target")).to_be_in_viewport()
+
+
+def test_text_stays_text_and_a_narrow_page_does_not_scroll_sideways(page):
+    page.set_viewport_size({"width": 380, "height": 800})
+    page.evaluate("document.querySelectorAll('details:not(.module)').forEach(d => d.open = true)")
+    hostile = page.locator("#group-unexpected .finding")
+    expect(hostile.locator(".state td").first).to_have_text(HOSTILE)
+    expect(hostile.locator("dd.verbatim")).to_have_text(HOSTILE)
+    assert "</textarea></script>" in hostile.locator("textarea").input_value()
+    assert page.title() == "walproof report"
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True]
+    assert page.evaluate("document.documentElement.scrollWidth") == 380
+    dead = "[...document.links].filter(a => !document.getElementById(a.hash.slice(1))).length"
+    assert page.evaluate(dead) == 0
+
+
+def test_the_command_ends_with_the_reports_path(walproof, tmp_path):
+    done = walproof("report")
+    assert done.returncode == 3
+    assert done.stdout.splitlines()[-1] == f"Report: {tmp_path / 'out' / 'report.html'}"
+    assert "Nothing was checked." in (tmp_path / "out" / "report.html").read_text()

@@ -1,0 +1,132 @@
+"""The report: one HTML file that needs nothing else. Jinja escapes all text from results."""
+
+import base64
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from walproof import digest, paths, proposals
+from walproof.models import manifest
+from walproof.report import formats, lemmas, mail, modules, store, verdicts
+from walproof.results import Result, Table, as_expected, has_verdict
+from walproof.timeline.narrate import RESULT
+
+_PAGE = Path(__file__).with_name("page")
+_MUTANT = "mutant-"
+
+
+@dataclass(frozen=True)
+class Group:
+    anchor: str
+    title: str
+    findings: Sequence[Result]
+
+
+def write(out: Path, results: Sequence[Result]) -> Path:
+    file = out / "report.html"
+    store.write_whole(out, file, render(results))
+    return file.resolve()
+
+
+def render(results: Sequence[Result]) -> str:
+    every = proposals.load()
+    entries = [model.entry for model in manifest.load(paths.MODELS)]
+    documented = store.recorded_proofs()
+    assets = {name: (_PAGE / f"report.{name}").read_text("utf-8") for name in ("css", "js")}
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_PAGE),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "mail": mail.text,
+        "number": formats.number,
+        "main_figures": formats.main_figures,
+        "plot": _plot,
+        "lanes": _lanes,
+        "states": _states,
+    }
+    # The order of a state's subjects is the order of their rows.
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.tests["as_expected"] = as_expected
+    return environment.get_template("report.html").render(
+        results=results,
+        summary=formats.summary(results),
+        specs=digest.of_specs(),
+        documented_proofs=store.documented_proofs(),
+        verdicts=[verdicts.of(each, results, entries, documented) for each in every],
+        groups=_groups(results, every),
+        undecided=[result for result in results if not has_verdict(result)],
+        coverage=_coverage(results),
+        mutants=[result for result in results if result.name.startswith(_MUTANT)],
+        benchmarks=[result for result in results if result.ratio is not None],
+        lemmas=list(lemmas.load()),
+        modules=modules.Modules(),
+        assets=assets,
+        hashes={
+            name: _base64(hashlib.sha256(text.encode()).digest()) for name, text in assets.items()
+        },
+    )
+
+
+def _groups(results: Sequence[Result], every: Sequence[proposals.Proposal]) -> list[Group]:
+    """Each result that has a story comes in the first group that fits."""
+    left = [r for r in results if has_verdict(r) and r.ratio is None]
+    groups = []
+
+    def add(anchor: str, title: str, findings: list[Result]) -> None:
+        groups.append(Group(anchor, title, findings))
+        left[:] = [result for result in left if not any(result is each for each in findings)]
+
+    for each in every:
+        faults = [result for result in left if verdicts.is_fault(each, result)]
+        add(each.name, f"{each.title}, as posted", faults)
+        on_build = [result for result in left if verdicts.is_on_build(each, result)]
+        add(f"{each.name}-build", f"{each.title}, on a real build", on_build)
+    add("unexpected", "Not as expected", [result for result in left if not as_expected(result)])
+    groups.insert(0, groups.pop())
+    told = [result for result in left if result.timeline]
+    add("rules", "Why each rule of the sound designs is needed, and what they do not promise", told)
+    return [group for group in groups if group.findings]
+
+
+def _coverage(results: Sequence[Result]) -> dict[str, list[tuple[str, int, int]]]:
+    """For each module, its actions, with how often they were taken and in how many models."""
+    taken: dict[str, Counter[str]] = {}
+    models: dict[str, Counter[str]] = {}
+    for result in results:
+        if result.module and result.actions:
+            taken.setdefault(result.module, Counter()).update(result.actions)
+            used = [action for action, times in result.actions.items() if times]
+            models.setdefault(result.module, Counter()).update(used)
+    return {
+        module: [(action, times, models[module][action]) for action, times in sorted(each.items())]
+        for module, each in taken.items()
+    }
+
+
+def _lanes(result: Result) -> list[str]:
+    """The actors in order of appearance. A closing line spans them all."""
+    actors = dict.fromkeys(event.actor for event in result.timeline)
+    return [actor for actor in actors if actor not in (RESULT, "then", "")]
+
+
+def _states(result: Result) -> list[dict[str, tuple[str, str, str]]]:
+    return [frame.changes for frame in result.frames]
+
+
+def _plot(table: Table) -> str:
+    from walproof.report import plots  # slow to import, and only benchmarks need it
+
+    # As an image, whose text can never be taken for the page's.
+    return f"data:image/svg+xml;base64,{_base64(plots.svg(table).encode())}"
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()

@@ -1,0 +1,37 @@
+"""A finding as plain text for a mailing list."""
+
+import textwrap
+
+from walproof.results import Result
+
+COLUMNS = 72
+
+
+def text(result: Result) -> str:
+    verdict = f"{result.property} is violated" if result.property else result.outcome
+    steps = []
+    for event in result.timeline:
+        deed = ": ".join(filter(None, [event.actor, event.does]))
+        steps.append(_wrap(f"{deed} ({event.note})" if event.note else deed, f"{event.step:4}  "))
+    facts = {"Function": result.function, "Smallest fix": result.fix}
+    commands = [each for each in (result.repeat, result.on_build) if each]
+    parts = [
+        _wrap(f"{result.name}: {verdict}"),
+        _wrap(result.purpose or ""),
+        "\n".join(steps),
+        "\n".join(map(_wrap, (result.cause or "").splitlines())),
+        "\n".join(_wrap(f"{name}: {fact}") for name, fact in facts.items() if fact),
+        "\n".join(["To repeat it:", *map(_command, commands)]) if commands else "",
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _wrap(words: str, first: str = "") -> str:
+    indents = {"initial_indent": first, "subsequent_indent": " " * len(first)}
+    return textwrap.fill(words, COLUMNS, break_on_hyphens=False, **indents)  # type: ignore[arg-type]
+
+
+def _command(command: str) -> str:
+    """Broken with backslashes, so that a shell still takes it. A long word stays whole."""
+    lines = textwrap.wrap(command, COLUMNS - 8, break_on_hyphens=False, break_long_words=False)
+    return "    " + " \\\n      ".join(lines)
