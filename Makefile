@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 CORES = $(shell nproc)
-ENGINE_C = $(wildcard impl/src/*.c impl/server/*.c impl/tests/*.c conformance/probe/*.c conformance/bench/*.c)
+ENGINE_C = $(wildcard impl/src/*.c impl/server/*.c impl/tests/*.c impl/fuzz/*.c conformance/probe/*.c conformance/bench/*.c)
 PRELOAD_C = $(wildcard conformance/recorder/*.c conformance/limiter/*.c)
 HEADERS = $(wildcard impl/*/*.h conformance/*/*.h)
 TIDY = xargs -P $(CORES) -I{} $(BIN)/clang-tidy --quiet --extra-arg=-fno-caret-diagnostics {}
@@ -14,7 +14,7 @@ check: .venv/installed
 	$(BIN)/walproof all
 
 test: lint
-	$(MAKE) --no-print-directory -s -j $(CORES) -C impl test
+	$(MAKE) --no-print-directory -s -j $(CORES) -C impl test fuzz
 	$(BIN)/walproof check
 	$(BIN)/walproof conform --mutants
 	$(BIN)/pytest -n $(CORES) --dist worksteal
@@ -29,8 +29,9 @@ lint: .venv/installed-dev
 	@printf '%s\n' $(ENGINE_C) | $(TIDY) -- -std=c11 -Iimpl/include -Iimpl/src
 	@printf '%s\n' $(PRELOAD_C) | $(TIDY)
 
-deep: .venv/installed
+deep: .venv/installed-dev
 	$(BIN)/walproof check --tier deep
+	$(MAKE) -j $(CORES) -C impl fuzz FUZZ_OPTIONS=-max_total_time=600
 
 generate: .venv/installed
 	$(BIN)/python -m walproof.generate
