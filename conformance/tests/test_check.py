@@ -119,7 +119,7 @@ def test_output_that_is_cut_short_is_no_verdict():
         ('expected = "violated"', r"manifest.toml:4: m: give a property"),
         (HOLDS + "\ncolour = 1", r"manifest.toml:4: .*colour"),
         (HOLDS + '\nmodule = "Other"', r"Other.tla is missing"),
-        ("expected = ", r"manifest.toml: .*(line 7|end of document)"),
+        ("expected = ", r"manifest.toml:7: Invalid value"),
     ],
 )
 def test_a_bad_manifest_names_its_line(tmp_path, entry, message):

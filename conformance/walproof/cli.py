@@ -1,5 +1,6 @@
 """The command line. Jobs are imported on use, so that each command starts quickly."""
 
+import io
 import signal
 import sys
 import traceback
@@ -16,9 +17,16 @@ from walproof.models.manifest import Tier
 from walproof.report import formats, store
 from walproof.results import Result, exit_code
 
+
+def _examples(*commands: str) -> str:
+    # The mark keeps the lines from being filled.
+    return "\b\nExamples:\n" + "\n".join(f"  walproof {command}" for command in commands)
+
+
 app = typer.Typer(
     help="Checks PostgreSQL's storage and streaming designs, and real builds, for crash safety.",
-    epilog="Exit: 0 as expected, 1 violated or unexpected, 2 bad input, 3 no verdict.",
+    epilog=_examples("all", "check dwb-wraparound", "pg --bin ~/pg/bin")
+    + "\n\nExit: 0 as expected, 1 violated or unexpected, 2 bad input, 3 no verdict.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -43,7 +51,7 @@ TlcJar = Annotated[
 ]
 
 
-@app.command("all")
+@app.command("all", epilog=_examples("all --out results"))
 def run_all(out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
     """Run check, conform and pg with their defaults, and write the report."""
     from walproof.conform import job as conform_job
@@ -62,11 +70,21 @@ def run_all(out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
     _finish_with_report(results, out, style)
 
 
-@app.command()
+@app.command(
+    epilog=_examples(
+        "check dwb-wraparound",
+        "check 'preflush-*' --format json",
+        "check --tier deep --shard 1/4",
+        "check --models my-models",
+    )
+)
 def check(
     names: Annotated[list[str] | None, typer.Argument(help="Model names or globs.")] = None,
     tier: Annotated[Tier | None, typer.Option(help="The default is quick.")] = None,
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Run one of N shares.")] = None,
+    models: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Your own models, in place of walproof's.")
+    ] = None,
     tlc_jar: TlcJar = None,
     timeout: Annotated[
         float | None, typer.Option(metavar="SECONDS", min=0.001, help="The limit for each model.")
@@ -77,13 +95,16 @@ def check(
     """Model-check the specs with TLC. Named models print their timelines."""
     from walproof.models import job
 
-    results = _run(
-        "check", out, lambda: job.run(paths.MODELS, names or (), tier, shard, tlc_jar, timeout)
+    arguments = models or paths.MODELS, names or (), tier, shard, tlc_jar, timeout
+    results = _run("own-models" if models else "check", out, lambda: job.run(*arguments))
+    _finish(results, style, full=bool(names or models))
+
+
+@app.command(
+    epilog=_examples(
+        "prove --apalache ~/apalache/bin/apalache-mc", "prove guard-double-writes-slot-reuse"
     )
-    _finish(results, style, full=bool(names))
-
-
-@app.command()
+)
 def prove(
     names: Annotated[list[str] | None, typer.Argument(help="Result names or globs.")] = None,
     apalache: Annotated[
@@ -104,7 +125,7 @@ def prove(
     _finish(_run("prove", out, lambda: job.run(*arguments)), style, full=bool(names))
 
 
-@app.command()
+@app.command(epilog=_examples("conform --seed 1 --examples 1000", "conform --mutants"))
 def conform(
     seed: Seed = 0,
     examples: Annotated[
@@ -127,7 +148,7 @@ def conform(
     _finish(_run("conform", out, lambda: job.run(out, seed, runs, impl, mutants, tlc_jar)), style)
 
 
-@trace.command("check")
+@trace.command("check", epilog=_examples("trace check run.ndjson --format tap"))
 def trace_check(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
     tlc_jar: TlcJar = None,
@@ -140,15 +161,17 @@ def trace_check(
     _finish(_run("trace", out, lambda: job.check(files, tlc_jar)), style)
 
 
-@trace.command("show")
+@trace.command("show", epilog=_examples("trace show run.ndjson"))
 def trace_show(file: Path, out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
     """Print a saved trace as a timeline, without checking it."""
     from walproof.traces import job
 
-    print(formats.as_timeline(job.show(file), style.value))
+    progress.show(formats.as_timeline(job.show(file), style.value))
 
 
-@app.command()
+@app.command(
+    epilog=_examples("pg --bin ~/pg/bin", "pg -c wal_compression=lz4 --scenario 'storage-*'")
+)
 def pg(
     bin_dir: Annotated[
         Path | None, typer.Option("--bin", metavar="DIR", help="The folder with initdb.")
@@ -174,7 +197,7 @@ def pg(
     _finish(_run("pg", out, lambda: job.run(*arguments)), style)
 
 
-@app.command()
+@app.command(epilog=_examples("replay FAILURE --bin ~/mended/bin"))
 def replay(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A failure that `pg` saved.")],
     bin_dir: Annotated[
@@ -189,7 +212,7 @@ def replay(
     _finish(_run("replay", out, lambda: replay.run(folder, bin_dir, out)), style)
 
 
-@app.command()
+@app.command(epilog=_examples("bench dwb-vs-lz4 preflush", "bench --bin ~/pg/bin"))
 def bench(
     names: Annotated[list[str] | None, typer.Argument(help="Benchmark names or globs.")] = None,
     bin_dir: Annotated[
@@ -212,12 +235,12 @@ def bench(
     _finish(results, style)
 
 
-@app.command()
+@app.command(epilog=_examples("report --out results"))
 def report(out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
     """Write report.html from the latest results in --out, and sum them up."""
     results = store.load(out)
     if style is Format.text:
-        print(store.documented_proofs())
+        progress.show(store.documented_proofs())
     _finish_with_report(results, out, style)
 
 
@@ -238,20 +261,22 @@ def _finish_with_report(results: Sequence[Result], out: Path, style: Format) -> 
         _finish(results, style, full=False)
     finally:
         where = f"Report: {html.write(out, store.load(out))}"
-        (print if style is Format.text else progress.say)(where)
+        (progress.show if style is Format.text else progress.say)(where)
 
 
 def _finish(results: Sequence[Result], style: Format, full: bool = True) -> NoReturn:
     if style is Format.json:
-        print(formats.as_json(results))
+        progress.show(formats.as_json(results))
     elif style is Format.tap:
-        print(formats.as_tap(results))
+        progress.show(formats.as_tap(results))
     else:
-        print(formats.as_text(results, full))
+        progress.show(formats.as_text(results, full))
     raise typer.Exit(exit_code(results))
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Unwind on these signals too, so that servers are stopped and scratch files removed.
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)

@@ -3,7 +3,9 @@
 import os
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel holds the checkout's folders under data/.
+ROOT = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parents[1]
 SPECS = ROOT / "specs"
 MODELS = ROOT / "models"
 PROOFS = MODELS / "proofs"

@@ -1,11 +1,14 @@
 """Checks models and holds each to what its manifest expects."""
 
 import re
+import shlex
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from walproof import progress
+import msgspec
+
+from walproof import paths, progress
 from walproof.errors import BadInput
 from walproof.models import config, manifest
 from walproof.models.manifest import Model, Tier
@@ -29,7 +32,10 @@ def run(
     tlc_jar: Path | None = None,
     timeout: float | None = None,
 ) -> list[Result]:
-    models = share(manifest.select(manifest.load(folder), names, tier), shard)
+    is_own = not folder.is_relative_to(paths.MODELS)
+    every = manifest.load_own(folder) if is_own else manifest.load(folder)
+    models = share(manifest.select(every, names, tier), shard)
+    options = ["--models", str(folder)] if is_own else []
     jar = tlc.jar(tlc_jar)
     results: dict[str, Result] = {}
 
@@ -37,7 +43,8 @@ def run(
         name = model.entry.name
         workers = parallel.cores() if len(models) == 1 else 1
         result = _check(model, jar, workers, timeout or _SECONDS[model.entry.tier])
-        results[name] = result
+        repeat = shlex.join(["walproof", "check", name, *options])
+        results[name] = msgspec.structs.replace(result, repeat=repeat)
         count = f"[{len(results)}/{len(models)}]"
         progress.say(f"check {count} {name}: {result.outcome}, {result.seconds:.1f} s")
 
@@ -84,6 +91,8 @@ def _check(model: Model, jar: Path, workers: int, seconds: float) -> Result:
         heap_mb=_HEAP_MB[entry.tier],
         brief=entry.tier == "quick" and _is_small(model),
         options=("-coverage", "10000") if must_hold else (),
+        # A user's module may extend any of ours.
+        library=() if model.config.is_relative_to(paths.MODELS) else _our_folders(),
     )
     started = time.monotonic()
 
@@ -117,8 +126,11 @@ def _check(model: Model, jar: Path, workers: int, seconds: float) -> Result:
         on_build=entry.on_build and f"walproof pg --bin DIR {entry.on_build}",
         timeline=timeline,
         frames=layers.frames(model.narrator, run.behaviour) if violated else (),
-        repeat=f"walproof check {entry.name}",
     )
+
+
+def _our_folders() -> list[Path]:
+    return sorted({file.parent for file in paths.MODELS.glob("*/*.tla")})
 
 
 def rules_of(model: Model) -> tuple[str, ...]:
@@ -127,12 +139,12 @@ def rules_of(model: Model) -> tuple[str, ...]:
     if model.mended_config:
         mends, constants = config.replacements(model.mended_config), config.values(model.config)
         own = {r: mend for r, mend in mends.items() if own.get(r) != mend and r not in constants}
-    return tuple(rule for rule, variant in own.items() if _is_variant(model, variant))
+    return tuple(rule for rule, variant in own.items() if _is_variant(variant))
 
 
-def _is_variant(model: Model, operator: str) -> bool:
+def _is_variant(operator: str) -> bool:
     """As against a bound, which a module named MC… defines."""
-    bounds = "".join(file.read_text("utf-8-sig") for file in model.module.parent.glob("MC*.tla"))
+    bounds = "".join(file.read_text("utf-8") for file in paths.MODELS.glob("*/MC*.tla"))
     return not re.search(rf"^{operator}\b", bounds, re.M)
 
 

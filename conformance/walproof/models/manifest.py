@@ -10,7 +10,9 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from walproof import paths
 from walproof.errors import BadInput
+from walproof.models.config import read_text
 
 MANIFEST_VERSION = 1
 
@@ -66,6 +68,22 @@ def load(folder: Path) -> list[Model]:
     return list(models.values())
 
 
+def load_own(folder: Path) -> list[Model]:
+    """A user's models, whose names must not pass for ours."""
+    if not folder.is_dir():
+        raise BadInput(f"--models {folder}: there is no such folder")
+    models = load(folder.resolve())
+    if not models:
+        raise BadInput(f"--models {folder}: it holds no manifest.toml with a model")
+    ours = {model.entry.name for model in load(paths.MODELS)}
+    if taken := [model for model in models if model.entry.name in ours]:
+        file = taken[0].config.with_name("manifest.toml")
+        raise BadInput(
+            f"{file}: walproof has a model named {taken[0].entry.name}; choose another name"
+        )
+    return models
+
+
 def select(models: list[Model], globs: Sequence[str], tier: Tier | None) -> list[Model]:
     """A model named in full runs whatever its tier. Otherwise the default tier is quick."""
     chosen = set()
@@ -85,21 +103,24 @@ def select(models: list[Model], globs: Sequence[str], tier: Tier | None) -> list
 
 def _load_one(file: Path) -> list[Model]:
     try:
-        text = file.read_text("utf-8-sig")
+        text = read_text(file)
         fields = tomllib.loads(text)
         if fields.get("version") != MANIFEST_VERSION:
-            raise BadInput(f"{file}: this walproof reads manifests with version = 1")
+            raise BadInput(f"{file}:1: this walproof reads manifests with version = 1")
         manifest = msgspec.convert(fields, _Manifest)
-    except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
-        raise BadInput(f"{file}: {error}") from error
+    except tomllib.TOMLDecodeError as error:
+        line = re.search(r"at line (\d+)", str(error))
+        raise BadInput(f"{file}:{line[1] if line else len(text.splitlines())}: {error}") from error
     except msgspec.ValidationError as error:
         index = re.search(r"\$\.model\[(\d+)\]", str(error))
         raise BadInput(f"{file}:{_line(text, int(index[1])) if index else 1}: {error}") from error
+    except (RecursionError, ValueError) as error:
+        raise BadInput(f"{file}:1: a value is nested too deeply, or is too long") from error
     models = []
     for position, entry in enumerate(manifest.model):
         model = Model(
             entry,
-            file.parent / f"{entry.module or manifest.module}.tla",
+            _module(file.parent, entry.module or manifest.module),
             file.parent / f"{entry.name}.cfg",
             manifest.narrator,
             frozenset(manifest.optional_actions) - frozenset(entry.uses),
@@ -110,6 +131,12 @@ def _load_one(file: Path) -> list[Model]:
             raise BadInput(f"{file}:{_line(text, position)}: {entry.name}: {fault}")
         models.append(model)
     return models
+
+
+def _module(folder: Path, name: str) -> Path:
+    """Beside the manifest, or else one of ours."""
+    own = folder / f"{name}.tla"
+    return own if own.is_file() else next(paths.MODELS.glob(f"*/{name}.tla"), own)
 
 
 def _fault(model: Model, manifest: _Manifest) -> str | None:

@@ -1,16 +1,21 @@
 """Draws a benchmark's tables as SVG: lines over numbers, and bars over names."""
 
 import io
+import os
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from walproof import paths
+from walproof.results import Result, Row, Table
+
+# Before its import, or it keeps its font list and reads its style outside our cache.
+os.environ["MPLCONFIGDIR"] = str(paths.cache("matplotlib"))
+
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-
-from walproof.results import Result, Row, Table
 
 # Text stays text, a dollar sign is no formula, and the same table gives the same file.
 _STYLE: Any = {"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": "walproof"}
