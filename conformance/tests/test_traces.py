@@ -105,6 +105,28 @@ def test_a_bad_trace_is_refused_with_its_line(tmp_path, edit, message):
         file.read(edited(tmp_path, edit))
 
 
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (b'{"action":"Commit","state":' + b"[" * 1_000_000, ":3: "),
+        (b'{"state":{"x":' + b'{"x":' * 500_000, ":3: "),
+        (b" " * file.MAX_LINE_BYTES + b"{}", ":3: the line is longer than"),
+        (b'{"action":"\xff"}', ":3: "),
+    ],
+    ids=range(4),
+)
+def test_a_line_beyond_the_limits_is_refused(tmp_path, line, message):
+    (tmp_path / "t").write_bytes(b"".join([*REPAIR.read_bytes().splitlines(True)[:2], line]))
+    with pytest.raises(BadInput, match=message):
+        file.read(tmp_path / "t")
+
+
+def test_the_order_of_keys_makes_no_difference(tmp_path):
+    lines = [json.dumps(json.loads(x), sort_keys=True) for x in REPAIR.read_text().splitlines()]
+    (tmp_path / "t").write_text("\n".join(lines))
+    assert file.read(tmp_path / "t") == file.read(REPAIR)
+
+
 def test_a_trace_saved_on_windows_reads_the_same(tmp_path):
     saved = tmp_path / "é trace.ndjson"
     saved.write_bytes(b"\xef\xbb\xbf" + REPAIR.read_bytes().strip().replace(b"\n", b"\r\n\r\n"))

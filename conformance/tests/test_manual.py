@@ -1,0 +1,99 @@
+"""The commands that the manual shows run, and its links lead somewhere.
+
+A long command is stopped once it is at work, unless WALPROOF_DEEP is set.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from walproof import paths
+from walproof.pg import installation
+
+PAGES = [paths.ROOT / "README.md", *sorted(paths.DOCS.glob("*.md"))]
+COMMAND = re.compile(
+    r"^ *(?:\S*/)?walproof ((?:all|check|prove|conform|trace|pg|bench|replay|report)\b.*)", re.M
+)
+COMMANDS = sorted(
+    {line for page in PAGES for line in COMMAND.findall(page.read_text().replace("\\\n", ""))}
+)
+SHORT = re.compile(r"(check (--models )?[\w-]+|trace .*)( *#.*)?")
+AT_WORK = re.compile(r"\[\d+/\d+\]|^bench ")
+
+
+def arguments_of(line):
+    """With this machine's programs in the place of the reader's."""
+    words = shlex.split(line.replace('"$seed"', "0"), comments=True)
+    build = installation.locate(None)
+    if "double_write_buffer=on" in words:
+        build = os.environ.get("WALPROOF_DWB_BIN") or pytest.skip("WALPROOF_DWB_BIN is not set")
+    if "--bin" in words:
+        words[words.index("--bin") + 1] = str(build)
+    if words[0] == "prove":
+        apalache = shutil.which("apalache-mc") or pytest.skip("apalache-mc is not on PATH")
+        words = [apalache if word.endswith("/apalache-mc") else word for word in words]
+    if words[0] == "replay":
+        pytest.skip("it needs a saved failure; test_pg_command.py makes and replays one")
+    return words
+
+
+@pytest.mark.parametrize("line", COMMANDS)
+def test_command(line, tmp_path):
+    (tmp_path / "traces").symlink_to(paths.TRACES)
+    example = (paths.DOCS / "extending.md").read_text()
+    for name, text in re.findall(r"^`(my-models/\S+?)`.*:\n\n```\n((?:.*\n)+?)```", example, re.M):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    command = [Path(sys.executable).with_name("walproof"), *arguments_of(line)]
+    to_the_end = os.environ.get("WALPROOF_DEEP") or SHORT.fullmatch(line)
+    said = []
+    with subprocess.Popen(
+        command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as child:
+        for each in child.stdout:
+            said.append(each)
+            if not to_the_end and AT_WORK.search(each):
+                child.send_signal(signal.SIGTERM)
+                child.stdout.read()
+                return
+    # A benchmark may miss its target, and the posted patch is at fault.
+    may_fail = line.startswith("bench") or "double_write_buffer=on" in line
+    statuses = (1,) if re.search("exits? 1", line) else (0, 1) if may_fail else (0,)
+    assert child.returncode in statuses, "".join(said)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_links_and_the_table_of_pages():
+    assert len(COMMANDS) > 20
+    for page in PAGES:
+        for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.is_file() and (not anchor or anchor in anchors(target)), (
+                page,
+                name,
+                anchor,
+            )
+    listed = set(re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text(), re.M))
+    assert listed == {page.name for page in PAGES[1:]}
+
+
+def test_the_lines_quoted_from_the_specs_are_there():
+    specs = " ".join(" ".join(f.read_text().split()) for f in paths.SPECS.glob("*.tla"))
+    quoted = re.findall(
+        r"^```\n((?:.*\n)+?)```", (paths.DOCS / "reading-specs.md").read_text(), re.M
+    )
+    lines = [
+        " ".join(x.split()) for block in quoted for x in block.splitlines() if "walproof" not in x
+    ]
+    assert lines and [line for line in lines if line not in specs] == []
