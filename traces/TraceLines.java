@@ -79,7 +79,9 @@ public final class TraceLines {
                 report.append("@trace offer ").append(offer).append('\n');
             }
         }
-        report.append(accepted ? "@trace taken " : "@trace refused ").append(number).append('\n');
+        // "taken" alone means that all is well, so a report with anything to say ends otherwise.
+        String ending = remarkable ? "flagged " : accepted ? "taken " : "refused ";
+        report.append("@trace ").append(ending).append(number).append('\n');
         // A failure is sent at once, as TLC may not survive the lines after it.
         if (remarkable || !accepted || number % MOST_UNSENT_REPORTS == 0 || !input.ready()) {
             System.out.print(report);

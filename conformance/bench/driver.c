@@ -66,6 +66,7 @@ int main(int count, char **arguments)
         {"load", load_tables},           {"run", run_clients},
         {"recover", time_recovery},      {"replay", time_replay},
         {"checkpoint", time_checkpoint}, {"plain", time_plain_writes},
+        {"hinted", time_hinted_writes},
     };
     for (size_t i = 0; count >= 3 && i < sizeof commands / sizeof *commands; i++) {
         if (strcmp(arguments[1], commands[i].name) == 0) {

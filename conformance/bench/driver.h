@@ -43,5 +43,6 @@ void time_recovery(const char *folder);
 void time_replay(const char *folder);
 void time_checkpoint(const char *folder);
 void time_plain_writes(const char *folder);
+void time_hinted_writes(const char *folder);
 
 #endif

@@ -1,5 +1,5 @@
 /* What one thread does while the clock runs. */
-#define _DEFAULT_SOURCE
+#define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -81,7 +81,7 @@ static void must_succeed(bool succeeded, const char *verb)
 }
 
 /* The checkpoint's writes to its data file and the sync, and nothing else. */
-void time_plain_writes(const char *folder)
+static void time_writes(const char *folder, bool hints)
 {
     size_t pages = setting("pages"), combine = wp_min(setting("combine"), WP_MAX_COMBINE_LIMIT);
     uint8_t *bytes = malloc(pages * WP_PAGE_SIZE);
@@ -103,7 +103,11 @@ void time_plain_writes(const char *folder)
         for (int i = 0; i < count; i++)
             parts[i] = (struct iovec){bytes + (first + i) * WP_PAGE_SIZE, WP_PAGE_SIZE};
         ssize_t written = pwritev(file, parts, count, (off_t)(first * WP_PAGE_SIZE));
-        must_succeed(written == count * WP_PAGE_SIZE, "write");
+        must_succeed(written == (ssize_t)count * WP_PAGE_SIZE, "write");
+        off_t end = (off_t)(first + count) * WP_PAGE_SIZE;
+        if (hints && end % WP_WRITEBACK_AFTER == 0)
+            (void)sync_file_range(file, end - WP_WRITEBACK_AFTER, WP_WRITEBACK_AFTER,
+                                  SYNC_FILE_RANGE_WRITE);
     }
     must_succeed(fdatasync(file) == 0, "sync");
     report("seconds", now() - began);
@@ -111,4 +115,14 @@ void time_plain_writes(const char *folder)
     report("write_bytes", (double)(pages * WP_PAGE_SIZE));
     close(file);
     free(bytes);
+}
+
+void time_plain_writes(const char *folder)
+{
+    time_writes(folder, false);
+}
+
+void time_hinted_writes(const char *folder)
+{
+    time_writes(folder, true);
 }

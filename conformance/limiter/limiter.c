@@ -3,7 +3,8 @@
  *
  * A write goes to the OS cache, and is free.  A sync does the real sync, and then waits as if the
  * device had written each 4 KiB block of that file that is dirty, plus one latency.  Syncs that run
- * side by side share the bandwidth, a request at a time.  Reads and metadata are not limited.
+ * side by side share the bandwidth, a request at a time.  Reads, metadata and the number of
+ * requests are not limited.
  *
  * WALPROOF_DEVICE names a file that the processes map.  walproof/device.py writes its header.
  */

@@ -113,7 +113,7 @@ def test_the_engines_benchmarks_give_a_ratio_a_table_and_a_plot(tmp_path):
     results = job.run(job.BENCHMARKS, names, repeats=1, scale=SMALL)
     assert {result.name for result in results if result.ratio and result.tables} == set(names)
     [combining] = [result for result in results if result.name == "write-combining"]
-    single, combined, plain, _ = (row.figures for row in combining.tables[0].rows)
+    single, combined, plain, *_ = (row.figures for row in combining.tables[0].rows)
     assert single["data writes"].median == 16 * combined["data writes"].median
     assert combined["data MB"] == plain["data MB"]
     assert "combined writes" in formats.as_text(results)

@@ -28,7 +28,7 @@ class Device:
 
 
 BARE = Device()
-# About what an entry-level cloud volume gives.
+# Slow enough that two cores can keep it busy.
 LIMITED = Device(125, 1.0)
 
 

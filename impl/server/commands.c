@@ -41,6 +41,7 @@ static wp_status require_primary(const server_node *node)
 static wp_status insert(server_node *node, const wp_change *change, wp_waiter *waiter)
 {
     for (;;) {
+        wp_await_wal_room(node->store, node->primary.settings.wal_buffers);
         WP_TRY(make_room_for(node, change->page));
         WP_TRY(require_primary(node));
         node->inserting = true;
@@ -52,9 +53,7 @@ static wp_status insert(server_node *node, const wp_change *change, wp_waiter *w
         }
         /* The WAL buffers are full.  What is sent first is sent from memory. */
         send_what_is_ready(node);
-        if (node->store->syncs[WP_WAL_FILES].holds_writes)
-            wp_await_writable(node->store, WP_WAL_FILES);
-        else if (!taken(node, NULL, wp_step_primary_write(&node->primary)))
+        if (!taken(node, NULL, wp_step_primary_write(&node->primary)))
             sleep_until_stepped(node);
     }
 }

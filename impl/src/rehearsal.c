@@ -3,7 +3,7 @@
  * double-write buffer and writes pages before it can meet damage, and would so destroy evidence.
  *
  * What is written to data files is kept in memory, since redo may read it back.  Any other change
- * is dropped.  Past MAX_PAGES the rehearsal gives up, and recovery goes ahead without it.
+ * is dropped.  If that takes too much memory the rehearsal gives up, and recovery goes ahead.
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -12,7 +12,8 @@
 
 #include "turns.h"
 
-#define MAX_PAGES (1u << 17)
+/* It keeps as many pages as the pool has, or this many. */
+#define LEAST_ROOM (1u << 13)
 #define MAX_HANDLES (WP_MAX_OPEN_RELATIONS + 8)
 
 typedef struct {
@@ -33,7 +34,7 @@ typedef struct {
     handle handles[MAX_HANDLES];
     void *pages; /* a tree of kept_page */
     wp_page_id *cuts;
-    size_t page_count, cut_count;
+    size_t page_count, page_room, cut_count;
     bool gave_up;
 } stage;
 
@@ -111,7 +112,7 @@ static int read_file(wp_vfs *vfs, int file, void *bytes, size_t size, uint64_t o
 
 static kept_page *add_page(stage *self, wp_page_id id)
 {
-    kept_page *added = self->page_count++ < MAX_PAGES ? malloc(sizeof *added) : NULL;
+    kept_page *added = self->page_count++ < self->page_room ? malloc(sizeof *added) : NULL;
     if (!added)
         return NULL;
     added->id = id;
@@ -208,12 +209,13 @@ wp_status wp_rehearse_recovery(wp_vfs *vfs, const wp_options *options, bool to_t
     stage self = {.vfs = {open_file, close_file, read_file, write_file, skip_sync, drop_cache,
                           file_size, truncate_file, skip_allocate, NULL, skip_unlink,
                           skip_sync_folder, list_files, NULL},
-                  .real = vfs};
+                  .real = vfs,
+                  .page_room = wp_max(options->pool_pages, LEAST_ROOM)};
     wp_store *store;
     WP_TRY(wp_store_new(&self.vfs, options, &store));
     wp_status status = recover(store, to_the_end);
     wp_store_free(store);
     tdestroy(self.pages, free);
     free(self.cuts);
-    return self.gave_up || status == WP_NOT_FOUND ? WP_OK : status;
+    return self.gave_up || status == WP_NO_MEMORY || status == WP_NOT_FOUND ? WP_OK : status;
 }

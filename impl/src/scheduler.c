@@ -119,18 +119,12 @@ wp_status wp_close(wp_store *store)
 
 /* ---- Rows and relations ---- */
 
-static bool wal_buffers_are_full(const wp_store *store)
-{
-    return store->wal.inserted - store->wal.written >= WAL_BUFFER_SIZE;
-}
-
 static wp_status put(wp_store *store, const wp_change *change, wp_lsn *lsn)
 {
     wp_backend backend = {0};
     wp_page_id id = change->page;
-    if (wal_buffers_are_full(store))
-        wp_await_writable(store, WP_WAL_FILES);
-    if (wal_buffers_are_full(store))
+    wp_await_wal_room(store, WAL_BUFFER_SIZE);
+    if (store->wal.inserted - store->wal.written >= WAL_BUFFER_SIZE)
         WP_TRY(wp_pass(store, wp_step_write_wal(store)));
     /* A sequential load's ring is the pages just behind it. */
     if (change->bulk && id.block >= BULK_RING_PAGES)

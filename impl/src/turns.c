@@ -27,6 +27,13 @@ void wp_await_writable(wp_store *store, wp_file_kind kind)
         pthread_cond_wait(&store->syncs[kind].ended, &store->mutex);
 }
 
+void wp_await_wal_room(wp_store *store, uint64_t limit)
+{
+    wp_sync_turn *turn = &store->syncs[WP_WAL_FILES];
+    while (store->wal.inserted - store->wal.written >= limit && turn->holds_writes)
+        pthread_cond_wait(&turn->ended, &store->mutex);
+}
+
 static wp_status sync_once(wp_store *store, wp_file_kind kind)
 {
     WP_TRY(wp_await(store, true));

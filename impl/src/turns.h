@@ -28,6 +28,12 @@ wp_status wp_sleep_until_stepped(wp_store *store);
 /* Before a write to such files, which would leave the step after a sync ahead more to sync. */
 void wp_await_writable(wp_store *store, wp_file_kind kind);
 
+/*
+ * Returns once fewer than `limit` bytes of WAL are unwritten, or they may be written.  A flush that
+ * it waits for empties the buffers, though the next may begin at once.
+ */
+void wp_await_wal_room(wp_store *store, uint64_t limit);
+
 /* Syncs such files without the mutex.  Take the step that syncs them before letting others in. */
 wp_status wp_sync_ahead(wp_store *store, wp_file_kind kind);
 

@@ -11,6 +11,8 @@
 
 #define WP_NAME_SIZE 32
 #define WP_NO_FILE (-1)
+/* On real files, the device is asked to start after this many bytes of adjacent writes. */
+#define WP_WRITEBACK_AFTER (2 << 20)
 
 typedef struct wp_vfs wp_vfs;
 

@@ -13,8 +13,6 @@
 
 #include "vfs.h"
 
-#define WRITEBACK_AFTER (2 << 20)
-
 typedef struct {
     wp_vfs vfs;
     int folder;
@@ -72,7 +70,7 @@ static void extend_run(posix_vfs *self, int file, uint64_t start, uint64_t end)
         self->run.start = start;
     self->run.file = file;
     self->run.end = end;
-    if (end - self->run.start < WRITEBACK_AFTER)
+    if (end - self->run.start < WP_WRITEBACK_AFTER)
         return;
     (void)sync_file_range(file, (off_t)self->run.start, (off_t)(end - self->run.start),
                           SYNC_FILE_RANGE_WRITE);

@@ -13,10 +13,13 @@ from walproof.results import Table
 _TIME = "checkpoint ms"
 _TABLE = Setup(protection="full_pages", pool=16_384)
 _SINGLE, _COMBINED, _PLAIN = "single writes", "combined writes", "plain pwritev"
+# The engine lets the device start early. Against this, that hides none of its own work.
+_HINTED = "pwritev with early write-back"
 _WAYS = {
     _SINGLE: ("checkpoint", replace(_TABLE, combine=1)),
     _COMBINED: ("checkpoint", _TABLE),
     _PLAIN: ("plain", _TABLE),
+    _HINTED: ("hinted", _TABLE),
     "combined, double_writes": ("checkpoint", replace(_TABLE, protection="double_writes")),
 }
 
@@ -41,6 +44,9 @@ def _against_combined(way: str, context: Context) -> Finding:
         tables.append(Table(f"An immediate checkpoint, {device}", "", rows, (_TIME,)))
         ratios[device] = measuring.ratio(samples[way], samples[_COMBINED], _TIME)
     remark = f"With the device {LIMITED}, the ratio is {ratios[LIMITED].median:.2f}."
+    if way == _PLAIN:
+        hinted = measuring.ratio(measured[BARE][_HINTED], measured[BARE][_COMBINED], _TIME)
+        remark += f" On the bare device, against {_HINTED}, it is {hinted.median:.2f}."
     return Finding(ratios[BARE], tables, remark=remark)
 
 

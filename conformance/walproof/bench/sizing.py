@@ -13,7 +13,8 @@ from walproof.results import Table
 
 _PAGE_BYTES = 8192
 _SLOTS = (32, 128, 512, 2048, 8192)
-_DEVICES = (LIMITED, Device(500, 2.0))
+# The rule was fitted to the first two, and the third tests it.
+_DEVICES = (LIMITED, Device(500, 2.0), Device(250, 0.25))
 _LATENCIES = 64
 
 
@@ -39,7 +40,7 @@ def _measure(context: Context) -> Finding:
         by_rule = samples[device, slots_by_rule(device)]
         ratios.append(measuring.ratio(by_rule, samples[device, best], THROUGHPUT))
     table = Table("By the buffer's size", "slots", tuple(rows.values()), (THROUGHPUT, FSYNCS))
-    remark = f"The rule gives {' and '.join(str(slots_by_rule(d)) for d in _DEVICES)} slots."
+    remark = f"The rule gives {', '.join(str(slots_by_rule(d)) for d in _DEVICES)} slots."
     return Finding(min(ratios, key=lambda each: each.median), [table], remark=remark)
 
 
@@ -47,7 +48,7 @@ BENCHMARKS = (
     Benchmark(
         "dwb-size",
         f"Throughput with a buffer of {_LATENCIES} times bandwidth times latency ÷ with the best "
-        "size, on the worse of two limited devices.",
+        "size, on the worst of three limited devices.",
         0.9,
         _measure,
     ),

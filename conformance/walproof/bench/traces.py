@@ -123,7 +123,7 @@ BENCHMARKS = (
     ),
     Benchmark(
         "trace-scaling",
-        f"Steps checked a second, at {_LONG:,} steps ÷ at {_SHORT:,}, in bounded memory.",
+        f"Steps a second, at {_LONG:,} steps ÷ at {_SHORT:,}, in bounded memory: I/O on 16 pages.",
         0.8,
         _one_long,
     ),

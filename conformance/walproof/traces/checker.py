@@ -28,6 +28,7 @@ _STEPS_IN_A_WRITE = 8
 _MOST_OTHER_LINES = 100_000
 # A small young generation saves memory and costs no time, as few objects outlive a step.
 _JAVA_OPTIONS = ("-Dtlc2.tool.fp.FPSet.impl=StatesOfALine", "-Xmn32m")
+_ENDINGS = (b"taken", b"refused", b"flagged")
 _CONFIG = "INIT TraceInit\nNEXT TraceNext\nINVARIANT TraceReport\nCHECK_DEADLOCK FALSE\nCONSTANTS\n"
 
 
@@ -115,9 +116,9 @@ class Checker:
     def _report(self) -> tuple[bool, dict[str, list[str]]]:
         """Whether TLC took the next line, and what else it says of it."""
         number = self._reported + 1
-        taken, refused = b"@trace taken %d" % number, b"@trace refused %d" % number
+        taken, refused, flagged = (b"@trace %b %d" % (word, number) for word in _ENDINGS)
         report: dict[str, list[str]] = {}
-        while (line := self._read_line()) not in (taken, refused):
+        while (line := self._read_line()) not in (taken, refused, flagged):
             text = line.decode(errors="replace")
             if text.startswith("@trace "):
                 word, _, rest = text.removeprefix("@trace ").partition(" ")
@@ -125,6 +126,8 @@ class Checker:
             else:
                 self._other_lines.append(text)
         self._reported = number
+        if line == flagged and not report.keys() & {"accept", "object"}:
+            raise NoVerdict(f"TLC's report on line {number} of a trace is garbled")
         return line == taken, report
 
     def _write(self) -> None:

@@ -9,8 +9,6 @@ from typing import Any
 
 import msgspec
 
-import msgspec
-
 from walproof import progress
 from walproof.errors import NoVerdict
 from walproof.results import Result
