@@ -33,7 +33,7 @@ static void *run_client(void *seed)
         transact(store, seed);
         uint64_t number = transactions++;
         if (number >= MAX_LATENCIES)
-            must(WP_FAIL(WP_INVALID, "the run is too long"));
+            give_up(WP_FAIL(WP_INVALID, "the run is too long"));
         latencies[number] = (float)(now() - began);
     }
     return NULL;
@@ -89,7 +89,7 @@ static void report_span(const reading *first, const reading *last)
     static const char *const kinds[] = {"wal", "data", "copies", "other"};
     uint64_t count = last->transactions - first->transactions;
     if (count == 0)
-        must(WP_FAIL(WP_INVALID, "no transaction ended while the run was measured"));
+        give_up(WP_FAIL(WP_INVALID, "no transaction ended while the run was measured"));
     qsort(latencies + first->transactions, count, sizeof *latencies, ascending);
     report("seconds", last->time - first->time);
     report("transactions", (double)count);

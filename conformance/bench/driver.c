@@ -7,10 +7,8 @@
 
 static char **settings;
 
-void must(wp_status status)
+void give_up(wp_status status)
 {
-    if (status == WP_OK)
-        return;
     fprintf(stderr, "%s\n", status == WP_WAIT ? "a step cannot be taken" : wp_error());
     _Exit(1);
 }
@@ -21,8 +19,7 @@ uint32_t setting(const char *name)
     for (char **each = settings; *each; each++)
         if (strncmp(*each, name, length) == 0 && (*each)[length] == '=')
             return (uint32_t)strtoul(*each + length + 1, NULL, 10);
-    must(WP_FAIL(WP_INVALID, "the setting %s is missing", name));
-    return 0;
+    give_up(WP_FAIL(WP_INVALID, "the setting %s is missing", name));
 }
 
 double now(void)
@@ -75,5 +72,5 @@ int main(int count, char **arguments)
             return 0;
         }
     }
-    must(WP_FAIL(WP_INVALID, "usage: driver COMMAND FOLDER NAME=NUMBER..."));
+    give_up(WP_FAIL(WP_INVALID, "usage: driver COMMAND FOLDER NAME=NUMBER..."));
 }

@@ -11,7 +11,14 @@
 
 /* ---- driver.c ---- */
 
-void must(wp_status status);
+_Noreturn void give_up(wp_status status);
+
+static inline void must(wp_status status)
+{
+    if (status != WP_OK)
+        give_up(status);
+}
+
 uint32_t setting(const char *name);
 double now(void);
 void report(const char *name, double value);

@@ -77,7 +77,8 @@ void time_checkpoint(const char *folder)
 
 static void must_succeed(bool succeeded, const char *verb)
 {
-    must(succeeded ? WP_OK : wp_io(errno ? errno : EIO, verb, "the accounts"));
+    if (!succeeded)
+        give_up(wp_io(errno ? errno : EIO, verb, "the accounts"));
 }
 
 /* The checkpoint's writes to its data file and the sync, and nothing else. */

@@ -8,6 +8,19 @@
 #include "crc32c.h"
 #include "wreck.h"
 
+static void mend_frames(uint8_t *frame, size_t left, wp_lsn position)
+{
+    while (left >= WP_FRAME_HEADER_SIZE) {
+        size_t size = wp_min(WP_FRAME_HEADER_SIZE + frame[4], left);
+        wp_store32(frame + 4, (uint32_t)size);
+        wp_store64(frame + 8, position);
+        wp_seal(frame, size);
+        frame += size;
+        position += size;
+        left -= size;
+    }
+}
+
 static void mend(uint8_t *message, size_t size, wp_lsn start)
 {
     wp_store32(message + 4, (uint32_t)size);
@@ -16,13 +29,7 @@ static void mend(uint8_t *message, size_t size, wp_lsn start)
     if (message[9] == WP_MESSAGE_WAL && size >= WP_WAL_MESSAGE_OVERHEAD) {
         wp_store64(message + WP_MESSAGE_HEADER_SIZE, start + (message[10] == 255));
         wp_store64(message + WP_MESSAGE_HEADER_SIZE + 8, start + message[18]);
-        for (size_t at = WP_WAL_MESSAGE_OVERHEAD, frame; at + WP_FRAME_HEADER_SIZE <= size;
-             at += frame) {
-            frame = wp_min(WP_FRAME_HEADER_SIZE + message[at + 4], size - at);
-            wp_store32(message + at + 4, (uint32_t)frame);
-            wp_store64(message + at + 8, start + at - WP_WAL_MESSAGE_OVERHEAD);
-            wp_seal(message + at, frame);
-        }
+        mend_frames(message + WP_WAL_MESSAGE_OVERHEAD, size - WP_WAL_MESSAGE_OVERHEAD, start);
     }
     wp_seal(message, size);
 }
