@@ -1,6 +1,8 @@
 """The report: its verdicts follow the results, and its page works in a browser."""
 
+import shlex
 import shutil
+import subprocess
 
 import msgspec
 import pytest
@@ -56,6 +58,23 @@ def test_a_design_holds_only_if_every_quick_model_did():
         ({"surprise": "a dead action"}, "Fails a check"),
     ]:
         assert mended([msgspec.structs.replace(first, **change), *rest]) == words
+
+
+def test_compression_has_no_verdict_from_the_models_alone():
+    def design(results):
+        return verdicts.of(PROPOSALS["compression"], results, ENTRIES, []).design.words
+
+    engine = Result(name="conform-storage", outcome="holds", seconds=1)
+    assert design(as_listed("storage-")) == "No verdict"
+    assert design([*as_listed("storage-"), engine]) == "Holds"
+
+
+def test_a_wrapped_command_means_the_same_to_a_shell():
+    words = ["walproof", "check", "mine", "--models", "my own models, " * 5, "--out", "it's here"]
+    text = mail.text(Result(name="m", outcome="violated", seconds=1, repeat=shlex.join(words)))
+    script = "walproof() { printf '%s\\n' \"$@\"; }\n" + text.partition("To repeat it:")[2]
+    said = subprocess.run(["sh", "-c", script], capture_output=True, text=True, check=True).stdout
+    assert "\\\n" in text and said.splitlines() == words[1:]
 
 
 def test_proved_takes_all_three_obligations_on_these_specs():

@@ -1,10 +1,12 @@
 """A finding as plain text for a mailing list."""
 
+import re
 import textwrap
 
 from walproof.results import Result
 
 COLUMNS = 72
+_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 
 
 def text(result: Result) -> str:
@@ -33,5 +35,10 @@ def _wrap(words: str, first: str = "") -> str:
 
 def _command(command: str) -> str:
     """Broken with backslashes, so that a shell still takes it. A long word stays whole."""
-    lines = textwrap.wrap(command, COLUMNS - 8, break_on_hyphens=False, break_long_words=False)
+    lines: list[str] = []
+    for word in _SHELL_WORD.findall(command):
+        if lines and len(lines[-1]) + len(word) < COLUMNS - 8:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(word)
     return "    " + " \\\n      ".join(lines)

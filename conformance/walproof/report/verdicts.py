@@ -102,7 +102,9 @@ def _holds(globs: Sequence[str], results: Sequence[Result], entries: Sequence[En
     evidence = [_checked(len(held), len(names), "check")]
     if any(has_verdict(result) and not as_expected(result) for result in ours):
         return Verdict("bad", "Fails a check", evidence)
-    if not held or quick - held or len(held) < len(ours):
+    # A glob may name a result that is no model's, such as the engine's conformance.
+    unanswered = any(not any(fnmatchcase(name, glob) for name in held) for glob in globs)
+    if unanswered or quick - held or len(held) < len(ours):
         return Verdict("none", "No verdict", evidence)
     return Verdict("good", "Holds", evidence)
 
