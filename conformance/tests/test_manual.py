@@ -25,7 +25,7 @@ COMMANDS = sorted(
     {line for page in PAGES for line in COMMAND.findall(page.read_text().replace("\\\n", ""))}
 )
 SHORT = re.compile(r"(check (--models )?[\w-]+|trace .*)( *#.*)?")
-AT_WORK = re.compile(r"\[\d+/\d+\]|^bench ")
+AT_WORK = re.compile(r"\[\d+/\d+\]|^bench |^check: [1-9]")
 
 
 def arguments_of(line):

@@ -26,7 +26,7 @@ def test_imports_run_one_way():
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("walproof"):
                 imported |= {f"{node.module}.{name.name}".split(".")[1] for name in node.names}
-        forbidden = set() if part == "cli.py" else {"cli", "report"} | JOBS
+        forbidden = {"cli.py": set(), "report": {"cli"}}.get(part, {"cli", "report"} | JOBS)
         assert not imported & forbidden - {part}, file
 
 

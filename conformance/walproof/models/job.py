@@ -48,6 +48,7 @@ def run(
         count = f"[{len(results)}/{len(models)}]"
         progress.say(f"check {count} {name}: {result.outcome}, {result.seconds:.1f} s")
 
+    progress.say(f"check: {len(models)} model(s) on {parallel.cores()} core(s)")
     parallel.side_by_side(check_one, _largest_first(models))
     return [results[model.entry.name] for model in models]
 
