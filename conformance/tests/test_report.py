@@ -13,6 +13,8 @@ from walproof.models import job, manifest
 from walproof.report import html, lemmas, mail, modules, verdicts
 from walproof.results import Event, Figure, Frame, Result, Row, Table
 from walproof.traces import job as trace_job
+from walproof.traces import story, values
+from walproof.traces.io import IO, IoConstants, IoEvent
 
 PROPOSALS = {proposal.name: proposal for proposal in proposals.load()}
 MODELS = manifest.load(paths.MODELS)
@@ -109,6 +111,39 @@ def test_each_fault_of_a_patch_has_its_function_its_fix_and_its_lines():
         assert all(known.find(name, model.module.stem) for name in (*rules, model.entry.property))
     for lemma in lemmas.load():
         assert all(known.find(n, f"{lemma.family}Proof") for n in (lemma.name, *lemma.threats))
+
+
+def last_state(frames):
+    return {subject: layers for frame in frames for subject, layers in frame.changes.items()}
+
+
+def test_a_traces_finding_has_its_memory_cache_and_disk():
+    names = [
+        "io-dwb-wraparound",
+        "replication-preflush-primary-power-loss",
+        "storage-off-torn-page",
+    ]
+    found = trace_job.check([paths.TRACES / f"{name}.ndjson" for name in names])
+    assert [len(result.frames) for result in found] == [result.steps + 1 for result in found]
+    io, replication, storage = (last_state(result.frames) for result in found)
+    assert io["block 16 of base/5/1249"] == ("", "LSN 0/931040 (not synced)", "LSN 0/7FEE90")
+    assert io["slot 0 of pg_dwbuf-dwbuf_000"][2] == "block 16 of base/5/1249, LSN 0/931040"
+    assert replication["primary's WAL"] == ("", "", "to 0/A000B8")
+    assert replication["standby has applied"][0] == "to 0/A35550"
+    assert storage["page A"] == ("", "TORN", "TORN")
+
+
+def test_wal_is_shown_on_disk_only_up_to_its_first_unsynced_write():
+    def wal_after(*synced_files):
+        events = [("Init", IoEvent(lsn=1))]
+        events += [("WriteWal", IoEvent(at=n, file=n, lsn=n)) for n in (2, 3)]
+        events += [("Sync", IoEvent(file=file, last=3)) for file in synced_files]
+        steps = [values.Step(action=action, state=state) for action, state in events]
+        return last_state(story.frames(values.Trace(IO, IoConstants(True), steps)))["WAL"][1:]
+
+    assert wal_after(3) == ("to 0/3 (not synced)", "to 0/1")
+    assert wal_after(2) == ("to 0/3 (not synced)", "to 0/2")
+    assert wal_after(3, 2) == ("to 0/3", "to 0/3")
 
 
 @pytest.fixture(scope="module")

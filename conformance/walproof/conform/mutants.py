@@ -79,7 +79,7 @@ def run(
         cause = "\n".join(filter(None, [mutant.bug, result.cause]))
         # The saved trace tells the story; a table of mutants needs only where each was caught.
         return msgspec.structs.replace(
-            result, expected="violated", cause=cause, timeline=(), repeat=repeat
+            result, expected="violated", cause=cause, timeline=(), frames=(), repeat=repeat
         )
 
     with Checkers(tlc_jar) as owner:

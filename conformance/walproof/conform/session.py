@@ -119,6 +119,7 @@ def failed(name: str, failure: Failure, out: Path, started: float, repeat: str) 
         steps=max(0, len(trace.steps) - 1),
         cause=failure.cause,
         timeline=story.timeline(trace, mismatch=failure.violated == story.CONFORMS),
+        frames=story.frames(trace, mismatch=failure.violated == story.CONFORMS),
         saved=str(saved),
         repeat=repeat,
     )

@@ -81,7 +81,7 @@ def _posted(
     faults = sum(is_fault(proposal, result) for result in results)
     on_build = sum(is_on_build(proposal, result) for result in results)
     evidence = [
-        _checked(faults, known, "fault model"),
+        _checked(faults, known, "fault model", "more not shown"),
         Evidence(REPRODUCED, _count(on_build, "run")) if on_build else Evidence(NOT_RUN, "a build"),
     ]
     if faults or on_build:
@@ -99,12 +99,14 @@ def _holds(globs: Sequence[str], results: Sequence[Result], entries: Sequence[En
     quick = {e.name for e in entries if is_ours(e.name) and e.tier == "quick"}
     names = {e.name for e in entries if is_ours(e.name)} | {result.name for result in ours}
     held = {result.name for result in ours if as_expected(result)}
-    evidence = [_checked(len(held), len(names), "check")]
+    all_held = len(held) == len(ours)
+    rest = "more not run" if all_held else "more failed or have no verdict"
+    evidence = [_checked(len(held), len(names), "check", rest)]
     if any(has_verdict(result) and not as_expected(result) for result in ours):
         return Verdict("bad", "Fails a check", evidence)
     # A glob may name a result that is no model's, such as the engine's conformance.
     unanswered = any(not any(fnmatchcase(name, glob) for name in held) for glob in globs)
-    if unanswered or quick - held or len(held) < len(ours):
+    if unanswered or quick - held or not all_held:
         return Verdict("none", "No verdict", evidence)
     return Verdict("good", "Holds", evidence)
 
@@ -128,9 +130,10 @@ def _with_proofs(
     return Verdict(checked.tone, checked.words, [evidence, *checked.evidence])
 
 
-def _checked(done: int, known: int, thing: str) -> Evidence:
-    every = _count(known, thing)
-    return Evidence(CHECKED, f"{done} of {every}") if done else Evidence(NOT_RUN, every)
+def _checked(done: int, known: int, thing: str, rest: str) -> Evidence:
+    if not done:
+        return Evidence(NOT_RUN, _count(known, thing))
+    return Evidence(CHECKED, _count(done, thing) + f"; {known - done} {rest}" * (known > done))
 
 
 def _count(count: int, thing: str) -> str:

@@ -9,12 +9,12 @@ def page_name(page: str) -> str:
     return f"block {block} of {folder}/{relation}{'' if fork == 'main' else f'_{fork}'}"
 
 
-def _lsn(lsn: int) -> str:
+def lsn_text(lsn: int) -> str:
     return f"0/{lsn:X}"
 
 
 def describe(action: str, _before: State, event: State) -> Line | None:
-    name, lsn = event["name"], _lsn(event["lsn"])
+    name, lsn = event["name"], lsn_text(event["lsn"])
     match action:
         case "WriteWal":
             images = len(event["images"])
@@ -23,14 +23,16 @@ def describe(action: str, _before: State, event: State) -> Line | None:
         case "RemoveWal":
             return Line("server", f"gives up the WAL before {lsn}")
         case "WritePage":
-            note = f"LSN {lsn} over {_lsn(event['oldLsn'])}; {event['sectors']} sectors differ"
+            note = f"LSN {lsn} over {lsn_text(event['oldLsn'])}; {event['sectors']} sectors differ"
             return Line("server", f"writes {page_name(event['page'])}", note)
         case "Cut":
             return Line("server", f"cuts {name} to {event['block']} blocks")
         case "WriteCopy":
             return _copy(event)
         case "WriteControl":
-            return Line("server", "writes the control file", f"redo point {_lsn(event['redo'])}")
+            return Line(
+                "server", "writes the control file", f"redo point {lsn_text(event['redo'])}"
+            )
         case "Name":
             return Line("server", f"{'creates' if event['created'] else 'names a file'} {name}")
         case "Sync":
@@ -43,5 +45,5 @@ def _copy(event: State) -> Line:
     notes = [f"over the copy of {page_name(event['oldPage'])}"] if event["oldPage"] else []
     if not event["page"]:
         return Line("server", f"empties {slot}", "".join(notes))
-    notes.insert(0, f"LSN {_lsn(event['lsn'])}{'' if event['valid'] else ', not valid'}")
+    notes.insert(0, f"LSN {lsn_text(event['lsn'])}{'' if event['valid'] else ', not valid'}")
     return Line("server", f"copies {page_name(event['page'])} into {slot}", "; ".join(notes))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from walproof.results import Frame
+from walproof.timeline import observed
 from walproof.timeline.narrate import State
 from walproof.timeline.wal import commits, records
 from walproof.tools.tlc_output import Step
@@ -11,17 +12,31 @@ from walproof.tools.tlc_output import Step
 Rows = Iterator[tuple[str, str, str, str]]
 
 
-def frames(narrator: str | None, behaviour: Sequence[Step]) -> tuple[Frame, ...]:
-    """One for each state. All but the first hold only what changed."""
-    rows_of = _ROWS.get(narrator or "")
+def frames(
+    narrator: str | None, behaviour: Sequence[Step], pages: frozenset[str] = frozenset()
+) -> tuple[Frame, ...]:
+    """One for each state. All but the first hold only what changed.
+
+    A real server writes too many pages to show, so its I/O has only the `pages`.
+    """
     made: list[Frame] = []
-    shown: dict[str, tuple[str, str, str]] = {}
-    for step in behaviour:
-        now = {row[0]: row[1:] for row in rows_of(step.state)} if rows_of else {}
-        now = dict.fromkeys(shown, ("", "", "")) | now
+    shown: observed.Layers = {}
+    for step, layers in zip(behaviour, _layers(narrator or "", behaviour, pages), strict=True):
+        now = dict.fromkeys(shown, ("", "", "")) | layers
         made.append(Frame(step.action, {k: v for k, v in now.items() if shown.get(k) != v}))
         shown = now
     return tuple(made)
+
+
+def _layers(
+    narrator: str, behaviour: Sequence[Step], pages: frozenset[str]
+) -> Iterator[observed.Layers]:
+    if narrator == "io":
+        return observed.io(behaviour, pages)
+    if narrator == "replication":
+        return observed.replication(behaviour)
+    rows_of = _ROWS.get(narrator, lambda _state: iter(()))
+    return ({row[0]: row[1:] for row in rows_of(step.state)} for step in behaviour)
 
 
 def _name(page: int) -> str:
@@ -33,9 +48,8 @@ def _upto(lsn: int) -> str:
 
 
 def _block(block: State, tell: Callable[[State], str]) -> tuple[str, str]:
-    return tell(block["cached"]) + (" (not synced)" if block["unsynced"] else ""), tell(
-        block["durable"]
-    )
+    cached = tell(block["cached"]) + (" (not synced)" if block["unsynced"] else "")
+    return cached, tell(block["durable"])
 
 
 # ---- specs/Storage.tla ----
@@ -90,8 +104,9 @@ def _version(version: State, on_disk: bool = True) -> str:
 
 
 def _slot(copy: State) -> str:
+    # The spec takes a torn slot for an empty one, as both fail their CRC.
     if not copy["page"]:
-        return "empty"
+        return "no valid copy"
     foreign: bool = copy["page"] != copy["version"]["of"]
     return _version(copy["version"]) + f", tagged {_name(copy['page'])}" * foreign
 

@@ -1,5 +1,6 @@
 """Narrates traces/TraceReplication.tla, whose lines hold events rather than states."""
 
+from walproof.timeline.io import lsn_text
 from walproof.timeline.narrate import Line, State
 
 _PLAIN = {
@@ -22,7 +23,7 @@ _AWAITED = {
 
 def describe(action: str, _before: State, event: State) -> Line | None:
     node = event["node"]
-    lsns = [f"0/{lsn:X}" for lsn in event["lsns"]]
+    lsns = [lsn_text(lsn) for lsn in event["lsns"]]
     match action:
         case "Wal":
             return Line(node, f"has written WAL to {lsns[0]}", f"durable to {lsns[1]}")

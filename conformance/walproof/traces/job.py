@@ -13,7 +13,7 @@ from walproof import progress
 from walproof.errors import NoVerdict
 from walproof.results import Result
 from walproof.traces import file, story
-from walproof.traces.checker import Checkers
+from walproof.traces.checker import Checkers, Verdict
 from walproof.traces.values import Step, Trace
 
 # A failure is told from at most so many steps before it.
@@ -32,9 +32,14 @@ def check(files: Sequence[Path], tlc_jar: Path | None = None) -> list[Result]:
 
 def check_recordings(files: Sequence[Path]) -> list[Result]:
     """Of builds with a patch's faults, so each must break a rule."""
-    purpose = "A run of a real build of the patch, as recorded, and now checked by TLC."
     return [
-        msgspec.structs.replace(result, name=path.name, expected="violated", purpose=purpose)
+        msgspec.structs.replace(
+            result,
+            name=path.name,
+            expected="violated",
+            purpose=(f"Breaks {result.property}. " if result.property else "")
+            + "This is a recorded run of a real build of the patch, now checked by TLC.",
+        )
         for path, result in zip(files, check(files), strict=True)
     ]
 
@@ -77,23 +82,27 @@ def _check(path: Path, reader: file.Reader, checkers: Checkers) -> Result:
     for number, (step, verdict) in enumerate(checker.judge_all(reader.steps)):
         recent.append(step)
         if verdict.mismatch or verdict.violated:
-            so_far, untold = (
-                Trace(reader.kind, reader.constants, [*recent]),
-                number + 1 - len(recent),
-            )
-            violated = sorted({text.partition(" ")[0] for text in verdict.violated})
-            return Result(
-                name=str(path),
-                outcome="violated",
-                property=story.CONFORMS if verdict.mismatch else ", ".join(violated),
-                seconds=round(time.monotonic() - started, 2),
-                steps=number,
-                cause=verdict.mismatch and story.mismatch_cause(so_far, verdict.mismatch, untold),
-                timeline=tuple(
-                    msgspec.structs.replace(event, step=event.step + untold)
-                    for event in story.timeline(so_far, bool(verdict.mismatch))
-                ),
-                repeat=f"walproof trace check {shlex.quote(str(path))}",
-            )
+            so_far = Trace(reader.kind, reader.constants, [*recent])
+            seconds = round(time.monotonic() - started, 2)
+            return _violation(path, so_far, number, verdict, seconds)
     seconds = round(time.monotonic() - started, 2)
     return Result(name=str(path), outcome="holds", seconds=seconds, steps=number)
+
+
+def _violation(path: Path, recent: Trace, number: int, verdict: Verdict, seconds: float) -> Result:
+    mismatch, untold = bool(verdict.mismatch), number + 1 - len(recent.steps)
+    violated = sorted({text.partition(" ")[0] for text in verdict.violated})
+    return Result(
+        name=str(path),
+        outcome="violated",
+        property=story.CONFORMS if mismatch else ", ".join(violated),
+        seconds=seconds,
+        steps=number,
+        cause=verdict.mismatch and story.mismatch_cause(recent, verdict.mismatch, untold),
+        timeline=tuple(
+            msgspec.structs.replace(event, step=event.step + untold)
+            for event in story.timeline(recent, mismatch)
+        ),
+        frames=() if untold else story.frames(recent, mismatch, verdict.violated),
+        repeat=f"walproof trace check {shlex.quote(str(path))}",
+    )

@@ -1,11 +1,12 @@
 """Tells a trace, and the step at which it failed."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
-from walproof.results import Event
-from walproof.timeline import narrate
+from walproof.results import Event, Frame
+from walproof.timeline import layers, narrate
 from walproof.tools import tlc_output
 from walproof.traces import values
 from walproof.traces.values import Step, Trace
@@ -38,6 +39,23 @@ def timeline(trace: Trace, mismatch: bool = False) -> tuple[Event, ...]:
         conclusion = _narrate(trace.kind.name, behaviour[-1:])
         events += [msgspec.structs.replace(event, step=len(steps) - 1) for event in conclusion]
     return tuple(events)
+
+
+def frames(trace: Trace, mismatch: bool = False, violated: Iterable[str] = ()) -> tuple[Frame, ...]:
+    """Of the steps that the spec has accepted. `violated` is as in the last one's verdict."""
+    steps = trace.steps[:-1] if mismatch else trace.steps
+    behaviour = [tlc_output.Step(step.action, _whole(values.plain(step.state))) for step in steps]
+    if not behaviour:
+        return ()
+    pages = {text.partition(" ")[2] for text in violated} - {""}
+    return layers.frames(trace.kind.name, behaviour, frozenset(pages))
+
+
+def _whole(state: narrate.State) -> narrate.State:
+    """A storage trace leaves out the records of recycled segments, which still count as LSNs."""
+    if "wal" in state and "copies" in state:
+        return {**state, "wal": (None,) * state["removed"]["cached"] + state["wal"]}
+    return state
 
 
 def call(step: Step[Any]) -> str:

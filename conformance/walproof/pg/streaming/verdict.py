@@ -14,6 +14,7 @@ from walproof.pg.streaming import events, review, saved_run, standby_images
 from walproof.pg.streaming.performance import Performance, Refused, perform
 from walproof.pg.streaming.scenario import Scenario
 from walproof.results import Result
+from walproof.traces import story
 from walproof.traces.replication import ReplicationConstants
 from walproof.traces.values import Trace
 
@@ -91,5 +92,6 @@ def _of_performance(
         property=damage[0].property if damage else breaches[0].rule,
         broken_rules=tuple(breach.summary() for breach in breaches),
         timeline=review.timeline(trace, breaches, to_the_end=bool(damage)),
+        frames=story.frames(trace),
         cause="\n".join(lines),
     )
