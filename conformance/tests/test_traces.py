@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -121,6 +122,32 @@ def test_a_line_beyond_the_limits_is_refused(tmp_path, line, message):
         file.read(tmp_path / "t")
 
 
+@pytest.mark.parametrize(
+    ("number", "key"),
+    [(1, b'"version":'), (3, b'"action":'), (3, b'"acked":'), (3, b'"hint":'), (27, b'"end":')],
+)
+def test_a_key_that_comes_twice_is_refused(tmp_path, number, key):
+    lines = REPAIR.read_bytes().splitlines(True)
+    pair = re.search(re.escape(key) + rb"[^,}]+", lines[number - 1])[0]
+    lines[number - 1] = lines[number - 1].replace(pair, pair + b"," + pair, 1)
+    (tmp_path / "t").write_bytes(b"".join(lines))
+    with pytest.raises(BadInput, match=f":{number}: .*same key twice"):
+        file.read(tmp_path / "t")
+
+
+@pytest.mark.parametrize("name", ["io-dwb-stale-slot", "replication-preflush-promotion"])
+def test_an_event_may_lack_only_the_fields_that_are_for_the_reader(tmp_path, name):
+    header, *steps, _ = map(json.loads, (paths.TRACES / f"{name}.ndjson").read_text().splitlines())
+    for step in {step["action"]: step for step in steps[1:]}.values():
+        unread = {"name", "lsns", "calls"} | ({"file"} if step["action"] == "RemoveWal" else set())
+        for field in step["state"].keys() - unread:
+            state = {key: value for key, value in step["state"].items() if key != field}
+            lines = header, steps[0], step | {"state": state}, {"end": 1}
+            (tmp_path / "t").write_text("\n".join(map(json.dumps, lines)))
+            with pytest.raises(BadInput, match=f":3: .*missing.*`{field}`"):
+                file.read(tmp_path / "t")
+
+
 def test_the_order_of_keys_makes_no_difference(tmp_path):
     lines = [json.dumps(json.loads(x), sort_keys=True) for x in REPAIR.read_text().splitlines()]
     (tmp_path / "t").write_text("\n".join(lines))
@@ -129,5 +156,5 @@ def test_the_order_of_keys_makes_no_difference(tmp_path):
 
 def test_a_trace_saved_on_windows_reads_the_same(tmp_path):
     saved = tmp_path / "é trace.ndjson"
-    saved.write_bytes(b"\xef\xbb\xbf" + REPAIR.read_bytes().strip().replace(b"\n", b"\r\n\r\n"))
+    saved.write_bytes(b"\xef\xbb\xbf\r\n" + REPAIR.read_bytes().strip().replace(b"\n", b"\r\n\r\n"))
     assert file.read(saved) == file.read(REPAIR)

@@ -2,7 +2,9 @@
 
 import codecs
 import contextlib
-from collections.abc import Iterable, Iterator
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -42,9 +44,18 @@ def write_steps(path: Path, kind: Kind, constants: Constants, steps: Iterable[St
     with path.open("wb") as file:
         file.write(encode(Header(FORMAT, VERSION, kind.name, constants)) + b"\n")
         for step in steps:
-            file.write(encode(step) + b"\n")
+            file.write(encode(_with_required_fields(step, kind)) + b"\n")
             count += 1
         file.write(encode(End(count - 1)) + b"\n")
+
+
+def _with_required_fields(step: Step[Any], kind: Kind) -> Any:
+    if not (required := kind.required.get(step.action)):
+        return step
+    state, line = step.state, msgspec.to_builtins(step)
+    every = zip(state.__struct_encode_fields__, msgspec.structs.astuple(state), strict=True)
+    line["state"] = {name: v for name, v in every if name in required or name in line["state"]}
+    return line
 
 
 def read(path: Path) -> Trace:
@@ -62,6 +73,7 @@ class Reader:
             if (first := next(self._lines, None)) is None:
                 raise BadInput(f"{path}:1: the file is empty")
             self.kind, self.constants = _begin(_fields(first))
+            _check_keys(first)
         self.steps = self._read_steps()
 
     def _read_steps(self) -> Iterator[Step[Any]]:
@@ -74,10 +86,12 @@ class Reader:
                     if "end" not in (fields := _fields(line)):
                         raise
                     _check_end(msgspec.convert(fields, End), count - 1)
+                    _check_keys(line)
                     if next(self._lines, None):
                         raise ValueError("there is more after the last line") from None
                     return
                 _check_step(step, self.kind, is_first=not count)
+                _check_keys(line, self.kind.required.get(step.action, ()))
                 yield step
             raise ValueError('the trace is cut off: its last line must be {"end": N}')
 
@@ -86,12 +100,13 @@ class Reader:
             for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
                 if number == 1 and raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                     raise BadInput(f"{self._path}:1: the file is UTF-16; save it as UTF-8")
-                if raw.isspace():
+                line = raw.removeprefix(codecs.BOM_UTF8) if number == 1 else raw
+                if not line or line.isspace():
                     continue
                 self._number = number
                 if len(raw) > MAX_LINE_BYTES:
                     raise ValueError(f"the line is longer than {MAX_LINE_BYTES} bytes")
-                yield raw.removeprefix(codecs.BOM_UTF8) if number == 1 else raw
+                yield line
 
     @contextlib.contextmanager
     def _blaming_the_line(self) -> Iterator[None]:
@@ -100,7 +115,11 @@ class Reader:
         except OSError as error:
             raise BadInput(f"{self._path}: {error.strerror}") from error
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
-            raise BadInput(f"{self._path}:{self._number}: {error}") from error
+            raise BadInput(f"{self._path}:{self._number}: {_in_words(error)}") from error
+
+
+def _in_words(error: Exception) -> str:
+    return re.sub(r"`str` matching regex '.*'", "only letters, digits, `_` or `-`", str(error))
 
 
 def step_type(kind: Kind) -> Any:
@@ -110,6 +129,16 @@ def step_type(kind: Kind) -> Any:
 def schema(kind: Kind) -> str:
     """The JSON Schema of one line."""
     lines, definitions = msgspec.json.schema_components([_header_type(kind), step_type(kind), End])
+    actions_by_fields = defaultdict(list)
+    for action, fields in kind.required.items():
+        actions_by_fields[tuple(fields)].append(action)
+    for fields, actions in actions_by_fields.items():
+        lines[1].setdefault("allOf", []).append(
+            {
+                "if": {"properties": {"action": {"enum": actions}}},
+                "then": {"properties": {"state": {"required": fields}}},
+            }
+        )
     encoded = msgspec.json.encode({"oneOf": lines, "$defs": definitions})
     return msgspec.json.format(encoded, indent=1).decode() + "\n"
 
@@ -143,6 +172,17 @@ def _check_step(step: Step[Any], kind: Kind, is_first: bool) -> None:
     if {name: type(value) for name, value in step.args.items()} != parameters:
         wanted = ", ".join(f"{name} ({each.__name__})" for name, each in parameters.items())
         raise ValueError(f"{step.action} takes {wanted or 'no arguments'}")
+
+
+def _check_keys(line: bytes, required: Sequence[str] = ()) -> None:
+    """What decoding into types passes over: a key that comes twice, or a field with a default."""
+    fields = msgspec.json.decode(line)
+    # No string of a valid line holds a colon.
+    if line.count(b":") != msgspec.json.encode(fields).count(b":"):
+        raise ValueError("an object has the same key twice")
+    for name in required:
+        if name not in fields["state"]:
+            raise ValueError(f"the state of {fields['action']} is missing the field `{name}`")
 
 
 def _check_end(end: End, steps: int) -> None:

@@ -47,12 +47,23 @@ class IoEvent(Record, frozen=True, omit_defaults=True):
     pages: bool = False
 
 
-_ACTIONS = "WriteWal RemoveWal WritePage Cut WriteCopy WriteControl Name Sync"
+_FIELDS = {
+    "Init": "lsn redo",
+    "WriteWal": "at file lsn images",
+    "RemoveWal": "at lsn",
+    "WritePage": "at file page fork block lsn oldLsn change sectors bulk",
+    "Cut": "at file block",
+    "WriteCopy": "at file page oldPage fork slot lsn change valid",
+    "WriteControl": "at file lsn redo",
+    "Name": "at file folder created",
+    "Sync": "at file first last pages",
+}
 
 IO = Kind(
     name="io",
     module="TraceIo",
     constants=IoConstants,
     state=IoEvent,
-    actions={action: {} for action in _ACTIONS.split()},
+    actions={action: {} for action in _FIELDS if action != "Init"},
+    required={action: fields.split() for action, fields in _FIELDS.items()},
 )

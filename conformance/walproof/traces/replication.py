@@ -45,6 +45,19 @@ _ACTIONS = """
     Wal WritePage Archive Apply Reply Slot Acknowledge Disconnect Hold Release Rest Spin
     Start Crash PowerLoss BeginShutdown FinishShutdown BeginPromotion Promote
     """
+_FIELDS = {
+    "Wal": "wal synced",
+    "WritePage": "position consistent",
+    "Archive": "wal",
+    "Apply": "wal",
+    "Reply": "write flush apply",
+    "Slot": "position removed",
+    "Acknowledge": "position content level",
+    "Rest": "nodes position awaited",
+    "FinishShutdown": "nodes",
+    "BeginPromotion": "nodes",
+    "Promote": "position",
+}
 
 REPLICATION = Kind(
     name="replication",
@@ -52,4 +65,5 @@ REPLICATION = Kind(
     constants=ReplicationConstants,
     state=ReplicationEvent,
     actions={action: {} for action in _ACTIONS.split()},
+    required={action: fields.split() for action, fields in _FIELDS.items()},
 )

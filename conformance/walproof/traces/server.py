@@ -64,10 +64,13 @@ class ServerState(Record, frozen=True):
     reply: AtMostOne[Report] = ()
 
 
+_ACTIONS = {**STREAMING.actions, "Answer": {"position": int, "level": str}, "GiveUpHandshake": {}}
+
 SERVER = Kind(
     name="server",
     module="TraceServer",
     constants=ServerConstants,
     state=ServerState,
-    actions={**STREAMING.actions, "Answer": {"position": int, "level": str}, "GiveUpHandshake": {}},
+    actions=_ACTIONS,
+    required=dict.fromkeys(["Init", *_ACTIONS], ServerState.__struct_encode_fields__),
 )

@@ -1,7 +1,7 @@
 """What a trace is made of, and how its values become TLA+ values."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
@@ -51,6 +51,8 @@ class Kind:
     state: type[Record]
     # The parameters of each action.
     actions: Mapping[str, Mapping[str, type]]
+    # If the state's type has defaults: the fields, as in a file, that each action must still give.
+    required: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -67,9 +69,9 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, msgspec.Struct):
         fields = zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)
-        return tla_values.Mapping((name, plain(field)) for name, field in fields)
+        return tla_values.Mapping((name, plain(each)) for name, each in fields)
     if isinstance(value, dict):
-        return tla_values.Mapping((key, plain(field)) for key, field in value.items())
+        return tla_values.Mapping((key, plain(each)) for key, each in value.items())
     if isinstance(value, tuple | frozenset):
         return type(value)(map(plain, value))
     return value
@@ -90,7 +92,7 @@ def wire(value: Any) -> str:
         value = dict(
             zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)
         )
-    return " ".join([f"[{len(value)}", *(f"{name} {wire(field)}" for name, field in value.items())])
+    return " ".join([f"[{len(value)}", *(f"{name} {wire(each)}" for name, each in value.items())])
 
 
 def assignments(constants: Constants) -> str:
