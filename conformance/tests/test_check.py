@@ -89,7 +89,6 @@ def test_holding_is_not_always_as_expected(tmp_path, spec, entry, surprise):
         ("SPECIFICATION Empty INVARIANT Natural", None, "no states"),
         ("SPECIFICATION Endless INVARIANT Natural", 2, "ran out of time"),
         ("SPECIFICATION Broken INVARIANT Natural", None, "TLC failed"),
-        ("SPECIFICATION Spec INVARIANT Misspelt", None, "Misspelt"),
         ("SPECIFICATION Spec", None, "names no invariant"),
     ],
 )
@@ -97,6 +96,11 @@ def test_no_verdict_exits_3(tmp_path, config, timeout, cause):
     result = check(tmp_path, config, timeout=timeout)
     assert (result.outcome, exit_code([result])) == ("inconclusive", 3)
     assert cause in result.cause
+
+
+def test_a_misspelt_invariant_is_bad_input(tmp_path):
+    with pytest.raises(BadInput, match=r"m\.cfg: .*Misspelt"):
+        check(tmp_path, "SPECIFICATION Spec INVARIANT Misspelt")
 
 
 def test_a_tlc_that_crashes_exits_3(tmp_path, walproof):
@@ -115,9 +119,9 @@ def test_output_that_is_cut_short_is_no_verdict():
 @pytest.mark.parametrize(
     ("entry", "message"),
     [
-        ('expected = "maybe"', r"manifest.toml:4: .*maybe"),
+        ('expected = "maybe"', r"manifest.toml:7: .*maybe"),
         ('expected = "violated"', r"manifest.toml:4: m: give a property"),
-        (HOLDS + "\ncolour = 1", r"manifest.toml:4: .*colour"),
+        (HOLDS + "\ncolour = 1", r"manifest.toml:8: .*colour"),
         (HOLDS + '\nmodule = "Other"', r"Other.tla is missing"),
         ("expected = ", r"manifest.toml:7: Invalid value"),
     ],

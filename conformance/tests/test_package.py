@@ -10,12 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from walproof import paths, progress
+from walproof import digest, paths, progress
 from walproof.errors import BadInput, NoVerdict
-from walproof.models import manifest
+from walproof.models import job, manifest
 from walproof.report import formats
 from walproof.results import Result
 from walproof.tools import jars
+from walproof.traces import job as trace_job
 
 WALPROOF = Path(sys.executable).with_name("walproof")
 
@@ -73,6 +74,18 @@ def test_a_bad_download_is_refused_and_a_damaged_jar_is_fetched_again(tmp_path, 
     assert jars.fetch(jars.TLC).read_bytes() == good
     # With nothing left to serve, it must not ask again.
     assert not served and jars.fetch(jars.TLC).is_file()
+
+
+def test_a_damaged_class_is_compiled_again(tmp_path, monkeypatch):
+    cache = paths.cache
+    monkeypatch.setattr(paths, "cache", lambda n: tmp_path if n == "classes" else cache(n))
+    for _ in range(2):
+        assert trace_job.check([paths.TRACES / "storage-repair.ndjson"])[0].outcome == "holds"
+        next(tmp_path.glob("*/TraceLines.class")).write_bytes(b"\xca\xfe")
+
+
+def test_the_version_names_the_specs():
+    assert run(WALPROOF, "--version").endswith(f", specs {digest.of_specs()}\n")
 
 
 def test_the_engine_installs_for_pkg_config(tmp_path):
@@ -152,17 +165,39 @@ def test_a_variant_in_the_users_own_folder_as_windows_saves_it(walproof, own, tm
         (MANIFEST[:-8].encode(), "manifest.toml:9: "),
         (MANIFEST.encode("latin-1"), "manifest.toml:7: it is not UTF-8"),
         (MANIFEST.replace('expected = "violated"\n', "").encode(), ":5: .*`expected`"),
-        (MANIFEST.replace('"Mine"', '"../Mine"').encode(), "module"),
-        (MANIFEST.replace('"Mine"', '"Yours"').encode(), ":5: mine: Yours.tla is missing"),
+        (MANIFEST.replace('"Mine"', '"../Mine"').encode(), ":2: Expected a name of letters"),
+        (MANIFEST.replace('"Mine"', '"Yours"').encode(), ":2: Yours.tla is missing"),
+        (MANIFEST.replace('"storage"', '"storge"').encode(), ":3: .*one of dwb, "),
+        (MANIFEST.encode() + b"colour = 1", ":10: .*unknown field `colour`"),
         (b"version = 1\nx = " + b"[" * 5000, "nested too deeply"),
         (b"#" * (2 << 20), "larger than the limit"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_bad_manifest_names_its_line_and_cause(own, content, message):
     (own / "manifest.toml").write_bytes(content)
     with pytest.raises(BadInput, match=message):
         manifest.load_own(own)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("Mine.tla", "TRUE", "TRU", r"Mine.tla:3: .*Unknown operator: `TRU'"),
+        ("mine.cfg", "<- AnySlot", "<- NoSlot", "mine.cfg: .*undefined identifier NoSlot"),
+        ("mine.cfg", "PoolSize =", "PoolSize = = {", r"mine.cfg:\d+: .*expecting"),
+    ],
+)
+def test_a_mistake_in_a_users_model_is_bad_input(own, name, old, new, message):
+    (own / name).write_text((own / name).read_text().replace(old, new))
+    with pytest.raises(BadInput, match=message):
+        job.run(own)
+
+
+def test_a_narrator_that_does_not_fit_loses_no_counterexample(own):
+    (own / "manifest.toml").write_text(MANIFEST.replace('"storage"', '"dwb"'))
+    [result] = job.run(own)
+    assert result.outcome == "violated" and "PowerLoss" in [e.does for e in result.timeline]
 
 
 def test_a_users_model_cannot_pass_for_one_of_ours(own):

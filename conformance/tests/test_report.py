@@ -10,7 +10,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from walproof import paths, proposals
 from walproof.models import job, manifest
-from walproof.report import html, lemmas, mail, modules, verdicts
+from walproof.pg.io import aim
+from walproof.pg.streaming import review
+from walproof.report import html, lemmas, mail, modules, store, verdicts
 from walproof.results import Event, Figure, Frame, Result, Row, Table
 from walproof.traces import job as trace_job
 from walproof.traces import story, values
@@ -18,7 +20,6 @@ from walproof.traces.io import IO, IoConstants, IoEvent
 
 PROPOSALS = {proposal.name: proposal for proposal in proposals.load()}
 MODELS = manifest.load(paths.MODELS)
-ENTRIES = [model.entry for model in MODELS]
 HOSTILE = '</textarea></script><img src=x onerror="document.title=1"> & $x$ {{ 7 * 7 }}'
 
 
@@ -26,7 +27,7 @@ def as_listed(glob_start):
     """What the quick models would give, if all went as their manifests expect."""
     return [
         Result(name=e.name, outcome=e.expected, expected=e.expected, property=e.property, seconds=1)
-        for e in ENTRIES
+        for e in (model.entry for model in MODELS)
         if e.name.startswith(glob_start) and e.tier == "quick"
     ]
 
@@ -42,14 +43,14 @@ def strengths(verdict):
 
 def test_with_no_results_nothing_has_a_verdict():
     for proposal in PROPOSALS.values():
-        row = verdicts.of(proposal, [], ENTRIES, [])
+        row = verdicts.of(proposal, [], MODELS, [])
         for verdict in (row.posted, row.mended, row.design):
             assert verdict.tone == "none" and set(strengths(verdict)) <= {verdicts.NOT_RUN}
 
 
 def test_a_design_holds_only_if_every_quick_model_did():
     def mended(results):
-        return verdicts.of(PROPOSALS["dwb"], results, ENTRIES, []).mended.words
+        return verdicts.of(PROPOSALS["dwb"], results, MODELS, []).mended.words
 
     first, *rest = as_listed("dwb-mended")
     assert mended([first, *rest]) == "Holds"
@@ -64,11 +65,30 @@ def test_a_design_holds_only_if_every_quick_model_did():
 
 def test_compression_has_no_verdict_from_the_models_alone():
     def design(results):
-        return verdicts.of(PROPOSALS["compression"], results, ENTRIES, []).design.words
+        return verdicts.of(PROPOSALS["compression"], results, MODELS, []).design.words
 
     engine = Result(name="conform-storage", outcome="holds", seconds=1)
-    assert design(as_listed("storage-")) == "No verdict"
-    assert design([*as_listed("storage-"), engine]) == "Holds"
+    assert design(as_listed("")) == "No verdict"
+    assert design([*as_listed(""), engine]) == "Holds"
+
+
+@pytest.mark.parametrize(
+    ("failed", "harmed"),
+    [
+        ("storage-backup", {"dwb"}),
+        ("storage-hints", {"dwb", "compression"}),
+        ("storage-liveness", {"dwb", "combining"}),
+        ("pair-staged-buffer", {"dwb", "preflush"}),
+        ("link-overlapped", {"preflush"}),
+        ("bounded-staged", {"preflush"}),
+        ("streaming-flush-first", set()),
+    ],
+)
+def test_any_failure_of_a_design_reaches_its_verdict(failed, harmed):
+    results = [result for result in as_listed("") if result.name != failed]
+    results.append(Result(name=failed, outcome="violated", seconds=1))
+    tones = {n: verdicts.of(p, results, MODELS, []).design.tone for n, p in PROPOSALS.items()}
+    assert {name for name, tone in tones.items() if tone == "bad"} == harmed
 
 
 def test_a_wrapped_command_means_the_same_to_a_shell():
@@ -81,24 +101,57 @@ def test_a_wrapped_command_means_the_same_to_a_shell():
 
 def test_proved_takes_all_three_obligations_on_these_specs():
     def design(own, recorded):
-        return verdicts.of(PROPOSALS["dwb"], as_listed("storage-") + own, ENTRIES, recorded).design
+        return verdicts.of(PROPOSALS["dwb"], as_listed("") + own, MODELS, recorded).design
 
     stale = proofs("inconclusive", stale=True)
     assert verdicts.PROVED in strengths(design(proofs("holds"), stale))
     assert verdicts.PROVED in strengths(design(proofs("not-run"), proofs("holds")))
     assert verdicts.PROVED not in strengths(design(proofs("holds")[1:], stale))
     assert design(proofs("violated"), proofs("holds")).tone == "bad"
+    empty = Result(name="guard-double-writes-x", outcome="holds", expected="violated", seconds=1)
+    assert design([*proofs("holds"), empty], stale).tone == "bad"
 
 
 def test_only_a_run_of_the_patch_counts_as_reproduced():
     def posted(setting):
         repeat = f"walproof pg --bin b -c {setting} --scenario storage-reads"
         run = Result(name="storage-reads", outcome="violated", seconds=1, repeat=repeat)
-        return verdicts.of(PROPOSALS["dwb"], [*as_listed("dwb-"), run], ENTRIES, []).posted
+        return verdicts.of(PROPOSALS["dwb"], [*as_listed("dwb-"), run], MODELS, []).posted
 
     assert posted("fsync=off").words == "Unsafe: 20 faults"
     assert verdicts.REPRODUCED not in strengths(posted("fsync=off"))
     assert verdicts.REPRODUCED in strengths(posted("double_write_buffer=on"))
+    named_like_ours = Result(name="io-dwb-mine.ndjson", outcome="violated", seconds=1)
+    assert not verdicts.is_on_build(PROPOSALS["dwb"], named_like_ours)
+
+
+def test_each_recording_has_the_model_of_its_fault():
+    of_models = {model.entry.recording for model in MODELS} - {None}
+    assert of_models == {path.name for path in proposals.recordings()}
+
+
+def test_each_rule_of_the_storage_design_links_to_its_line():
+    known = modules.Modules()
+    for model in (each for each in MODELS if each.entry.name.startswith("rule-dw")):
+        rules = job.rules_of(model)
+        assert rules and all(known.find(rule, model.module.stem) for rule in rules), model.entry
+    assert all(known.find(rule, None) for rule in (*aim.AIMS, *review.MEANINGS, "NoTornPageServed"))
+
+
+def test_results_on_other_specs_or_models_give_no_verdict(walproof, tmp_path, monkeypatch):
+    assert walproof("check", "disk-sectors").returncode == 0
+    for name in ("SPECS", "MODELS", "TRACES"):
+        copy = shutil.copytree(getattr(paths, name), tmp_path / name.lower())
+        monkeypatch.setattr(paths, name, copy)
+    monkeypatch.setattr(paths, "PROOFS", paths.MODELS / "proofs")
+    monkeypatch.setattr(paths, "ROOT", tmp_path)
+    for changed in (paths.SPECS / "Disk.tla", next(paths.MODELS.glob("*/disk-sectors.cfg"))):
+        assert [result.outcome for result in store.load(tmp_path / "out")] == ["holds"]
+        text = changed.read_text()
+        changed.write_text(text + "\n")
+        [result] = store.load(tmp_path / "out")
+        assert (result.outcome, result.stale) == ("inconclusive", True)
+        changed.write_text(text)
 
 
 def test_each_fault_of_a_patch_has_its_function_its_fix_and_its_lines():
@@ -210,6 +263,17 @@ def test_a_finding_steps_through_its_states_and_leads_to_the_spec(page, results)
     finding.get_by_role("link", name="BeforeReuse").click()
     expect(page.locator("li:target")).to_contain_text("BeforeReuse(s) ==")
     expect(page.locator("li:target")).to_be_in_viewport()
+
+
+def test_a_recording_names_its_fault_and_a_command_that_works_anywhere(page, walproof):
+    finding = page.locator('[id="finding-io-dwb-wraparound.ndjson"]')
+    finding.locator("summary").click()
+    expect(finding).to_contain_text("dwb-wraparound, in DWBufWritePage")
+    expect(finding.get_by_role("link", name="CopyOutlivesWrite")).to_have_count(1)
+    text = finding.locator("textarea").input_value()
+    assert max(map(len, text.splitlines())) <= 72
+    done = walproof(*text.partition("To repeat it:")[2].split()[1:], results=True)
+    assert done.results[0]["property"] == "CopyOutlivesWrite"
 
 
 def test_text_stays_text_and_a_narrow_page_does_not_scroll_sideways(page):

@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from walproof import paths, progress, proposals
+from walproof import digest, paths, progress, proposals
 from walproof.errors import BadInput, NoVerdict
 from walproof.models.manifest import Tier
 from walproof.report import formats, store
@@ -49,6 +49,23 @@ Seed = Annotated[int, typer.Option(metavar="N", min=0, help="Seeds the random ch
 TlcJar = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A TLC to use in place of the pinned one.")
 ]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib import metadata
+
+        progress.show(f"walproof {metadata.version('walproof')}, specs {digest.of_specs()}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command("all", epilog=_examples("all --out results"))
@@ -245,12 +262,13 @@ def report(out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
 
 
 def _run(name: str, out: Path, job: Callable[[], list[Result]]) -> list[Result]:
+    specs = store.digest_for(name)
     with store.pending(out, name):
         try:
             results = job()
         except NoVerdict as error:
             results = [Result(name=name, outcome="not-run", seconds=0, cause=str(error))]
-    store.save(out, name, results)
+    store.save(out, name, results, specs)
     return results
 
 

@@ -1,6 +1,8 @@
-"""Names the state of the specs, so that a proof's result can tell whether it still applies."""
+"""Names the state of the specs, so that a stored result can tell whether it still applies."""
 
 import hashlib
+from collections.abc import Iterable
+from pathlib import Path
 
 import msgspec
 
@@ -9,9 +11,21 @@ from walproof.results import Result
 
 
 def of_specs() -> str:
+    """All that a proof rests on."""
     files = [*paths.SPECS.rglob("*.tla"), *paths.PROOFS.glob("*.tla"), *paths.PROOFS.glob("*.toml")]
     for link in paths.MODELS.glob("*/*Link.tla"):
         files += [link, *link.parent.glob("MC*.tla"), *link.parent.glob("link-*.cfg")]
+    return _of(files)
+
+
+def of_specs_and_models() -> str:
+    """All that TLC reads, for any job."""
+    folders = paths.SPECS, paths.MODELS, paths.TRACES
+    modules = [file for folder in folders for file in folder.rglob("*.tla")]
+    return _of([*modules, *paths.MODELS.rglob("*.cfg")])
+
+
+def _of(files: Iterable[Path]) -> str:
     digest = hashlib.sha256()
     for file in sorted(files):
         # As text, so that a checkout's line endings make no difference.
@@ -19,12 +33,10 @@ def of_specs() -> str:
     return digest.hexdigest()[:16]
 
 
-def unless_stale(result: Result) -> Result:
+def unless_stale(result: Result, then: str | None, now: str) -> Result:
     """A verdict on other specs is no verdict on these."""
-    if result.specs_digest is None or result.specs_digest == of_specs():
+    if then in (None, now):
         return result
-    cause = (
-        f"stale: {result.checker} gave `{result.outcome}` on the specs {result.specs_digest}, "
-        f"which are now {of_specs()}"
-    )
+    who = result.checker or "the run"
+    cause = f"stale: {who} gave `{result.outcome}` on the specs {then}, which are now {now}"
     return msgspec.structs.replace(result, outcome="inconclusive", stale=True, cause=cause)

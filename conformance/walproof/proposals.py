@@ -12,8 +12,12 @@ class Proposal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     title: str
     authors: str
-    # Globs of result names: our own design, and the patch as posted and with each fault mended.
+    # Our own design: models with such names that must hold, and whose bounds match the pattern.
     design: tuple[str, ...]
+    design_bounds: str
+    # Results other than models' that the design needs.
+    design_needs: tuple[str, ...] = ()
+    # Globs of names: the patch as posted, and with each fault mended.
     posted: str | None = None
     mended: str | None = None
     # A glob of traces from a real build of the patch, and the setting that turns the patch on.

@@ -47,6 +47,10 @@ def values(config: Path) -> dict[str, str]:
     return dict(re.findall(r"(\w+) ?= ?(\{.*?\}|\S+)", constants))
 
 
+def bounds(config: Path) -> str:
+    return ", ".join(map(" = ".join, values(config).items()))
+
+
 def replacements(config: Path) -> dict[str, str]:
     """Each operator that it replaces, with its replacement."""
     constants = " ".join(section(config, "CONSTANT", "CONSTANTS"))

@@ -12,7 +12,7 @@ from walproof import paths, progress
 from walproof.errors import BadInput
 from walproof.models import config, manifest
 from walproof.models.manifest import Model, Tier
-from walproof.results import Result
+from walproof.results import Event, Frame, Result
 from walproof.timeline import layers, narrate
 from walproof.tools import parallel, tlc
 from walproof.tools.tlc_output import Run
@@ -93,7 +93,7 @@ def _check(model: Model, jar: Path, workers: int, seconds: float) -> Result:
         brief=entry.tier == "quick" and _is_small(model),
         options=("-coverage", "10000") if must_hold else (),
         # A user's module may extend any of ours.
-        library=() if model.config.is_relative_to(paths.MODELS) else _our_folders(),
+        library=_our_folders() if _is_own(model) else (),
     )
     started = time.monotonic()
 
@@ -103,10 +103,12 @@ def _check(model: Model, jar: Path, workers: int, seconds: float) -> Result:
             progress.say(f"check {entry.name}: {found[1]} states, {found[2]} in the queue")
 
     run = tlc.check(jar, job, seconds, show_progress)
+    if run.unreadable and _is_own(model):
+        raise BadInput(_where_unreadable(model, run))
     if run.outcome == "holds" and not properties and not config.invariants(model.config):
         run = Run(cause=f"{model.config.name} names no invariant or property to check")
     violated = (run.violated or " or ".join(properties)) if run.outcome == "violated" else None
-    timeline = narrate.timeline(model.narrator, run.behaviour, run.loops_to) if violated else ()
+    timeline, frames = _told(model, run) if violated else ((), ())
     return Result(
         name=entry.name,
         outcome=run.outcome,
@@ -119,15 +121,43 @@ def _check(model: Model, jar: Path, workers: int, seconds: float) -> Result:
         cause=run.cause,
         surprise=_surprise(model, run, violated) if run.outcome == entry.expected else None,
         module=model.module.stem,
-        bounds=", ".join(map(" = ".join, config.values(model.config).items())),
+        bounds=config.bounds(model.config),
         actions=run.times_taken,
         rules=rules_of(model) if violated else (),
         function=entry.function if violated else None,
         fix=entry.fix if violated else None,
         on_build=entry.on_build and f"walproof pg --bin DIR {entry.on_build}",
         timeline=timeline,
-        frames=layers.frames(model.narrator, run.behaviour) if violated else (),
+        frames=frames,
     )
+
+
+def _is_own(model: Model) -> bool:
+    return not model.config.is_relative_to(paths.MODELS)
+
+
+def _where_unreadable(model: Model, run: Run) -> str:
+    file = model.config if run.unreadable == "config" else model.module
+    cause = (run.cause or "").removeprefix("TLC failed: ").partition(" Residual stack trace")[0]
+    if named := re.search(r"(?:of|in) module (\w+)", cause):
+        beside = model.config.with_name(f"{named[1]}.tla")
+        file = beside if beside.is_file() and run.unreadable == "module" else file
+    line = re.search(r"\bline (\d+)", cause)
+    return f"{file}{f':{line[1]}' if line else ''}: {cause}"
+
+
+def _told(model: Model, run: Run) -> tuple[tuple[Event, ...], tuple[Frame, ...]]:
+    def by(narrator: str | None) -> tuple[tuple[Event, ...], tuple[Frame, ...]]:
+        timeline = narrate.timeline(narrator, run.behaviour, run.loops_to)
+        return timeline, layers.frames(narrator, run.behaviour)
+
+    try:
+        return by(model.narrator)
+    except (LookupError, TypeError, ValueError, StopIteration):
+        # A user's variant may have states that the narrator does not know.
+        if not _is_own(model):
+            raise
+        return by(None)
 
 
 def _our_folders() -> list[Path]:
@@ -140,13 +170,17 @@ def rules_of(model: Model) -> tuple[str, ...]:
     if model.mended_config:
         mends, constants = config.replacements(model.mended_config), config.values(model.config)
         own = {r: mend for r, mend in mends.items() if own.get(r) != mend and r not in constants}
-    return tuple(rule for rule, variant in own.items() if _is_variant(variant))
+    return tuple(rule for rule, variant in own.items() if not _is_bound(variant))
 
 
-def _is_variant(operator: str) -> bool:
-    """As against a bound, which a module named MC… defines."""
-    bounds = "".join(file.read_text("utf-8") for file in paths.MODELS.glob("*/MC*.tla"))
-    return not re.search(rf"^{operator}\b", bounds, re.M)
+def _is_bound(operator: str) -> bool:
+    """A module named MC… defines it, and no module of variants does."""
+
+    def is_in(glob: str) -> bool:
+        texts = (file.read_text("utf-8") for file in paths.MODELS.glob(glob))
+        return any(re.search(rf"^{operator}\b", text, re.M) for text in texts)
+
+    return is_in("*/MC*.tla") and not is_in("*/*Variants.tla")
 
 
 def _is_small(model: Model) -> bool:

@@ -13,11 +13,13 @@ import msgspec
 from walproof import paths
 from walproof.errors import BadInput
 from walproof.models.config import read_text
+from walproof.timeline import narrate
 
 MANIFEST_VERSION = 1
 
 Tier = Literal["quick", "deep"]
 Name = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][\w.-]*\Z")]
+_NAME_IN_WORDS = "a name of letters, digits, `_`, `-` or `.`"
 
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -34,6 +36,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     function: str | None = None
     fix: str | None = None
     on_build: str | None = None
+    # The trace of such a run, in traces/.
+    recording: str | None = None
 
 
 class _Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -113,9 +117,17 @@ def _load_one(file: Path) -> list[Model]:
         raise BadInput(f"{file}:{line[1] if line else len(text.splitlines())}: {error}") from error
     except msgspec.ValidationError as error:
         index = re.search(r"\$\.model\[(\d+)\]", str(error))
-        raise BadInput(f"{file}:{_line(text, int(index[1])) if index else 1}: {error}") from error
+        key = re.search(r"unknown field `(\w+)`|\.(\w+)(?:\[\d+\])?`$", str(error))
+        line_number = _line(text, int(index[1]) if index else None, key and (key[1] or key[2]))
+        cause = re.sub(r"`str` matching regex '.*'", _NAME_IN_WORDS, str(error))
+        raise BadInput(f"{file}:{line_number}: {cause}") from error
     except (RecursionError, ValueError) as error:
         raise BadInput(f"{file}:1: a value is nested too deeply, or is too long") from error
+    if manifest.narrator not in (None, *narrate.narrators()):
+        known = ", ".join(narrate.narrators())
+        raise BadInput(
+            f"{file}:{_line(text, None, 'narrator')}: the narrator must be one of {known}"
+        )
     models = []
     for position, entry in enumerate(manifest.model):
         model = Model(
@@ -127,6 +139,9 @@ def _load_one(file: Path) -> list[Model]:
             manifest.caveat,
             file.parent / f"{manifest.mended}.cfg" if manifest.mended else None,
         )
+        if not model.module.is_file():
+            line_number = _line(text, position if entry.module else None, "module")
+            raise BadInput(f"{file}:{line_number}: {model.module.name} is missing")
         if fault := _fault(model, manifest):
             raise BadInput(f"{file}:{_line(text, position)}: {entry.name}: {fault}")
         models.append(model)
@@ -136,7 +151,8 @@ def _load_one(file: Path) -> list[Model]:
 def _module(folder: Path, name: str) -> Path:
     """Beside the manifest, or else one of ours."""
     own = folder / f"{name}.tla"
-    return own if own.is_file() else next(paths.MODELS.glob(f"*/{name}.tla"), own)
+    ours = [*paths.MODELS.glob(f"*/{name}.tla"), *paths.SPECS.glob(f"{name}.tla")]
+    return ours[0] if ours and not own.is_file() else own
 
 
 def _fault(model: Model, manifest: _Manifest) -> str | None:
@@ -144,13 +160,18 @@ def _fault(model: Model, manifest: _Manifest) -> str | None:
         return "give a property if, and only if, the model must be violated"
     if unknown := set(model.entry.uses) - set(manifest.optional_actions):
         return f"uses {', '.join(sorted(unknown))}, which optional_actions does not list"
-    files = (model.module, model.config, model.mended_config)
+    files = (model.config, model.mended_config)
     missing = [file for file in files if file and not file.is_file()]
     return f"{missing[0].name} is missing" if missing else None
 
 
-def _line(text: str, position: int) -> int:
-    """The line on which a model's table starts."""
-    lines = enumerate(text.splitlines(), 1)
-    starts = [number for number, line in lines if re.match(r"\s*\[\[\s*model", line)]
-    return starts[position] if position < len(starts) else 1
+def _line(text: str, position: int | None, key: str | None = None) -> int:
+    """The line of a key, or else the first, in a model's table or above all tables."""
+    lines = text.splitlines()
+    starts = [number for number, line in enumerate(lines) if re.match(r"\s*\[\[\s*model", line)]
+    edges, table = [0, *starts, len(lines)], 0 if position is None else position + 1
+    if table > len(starts):
+        return 1
+    within = range(edges[table], edges[table + 1])
+    of_key = (number for number in within if key and re.match(rf"\s*{key}\s*=", lines[number]))
+    return next(of_key, within.start) + 1

@@ -17,6 +17,12 @@ from walproof.timeline.narrate import RESULT
 
 _PAGE = Path(__file__).with_name("page")
 _MUTANT = "mutant-"
+_FOLDED_GROUPS = {
+    "rules": (("rule-", "guard-"), "Why each rule of the sound designs is needed"),
+    "history": (("history-",), "Bugs that PostgreSQL has fixed, as the specs express them"),
+    "witnesses": (("witness-",), "Hard cases that the models reach"),
+    "others": (("",), "What the designs do not promise, and other expected violations"),
+}
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ def write(out: Path, results: Sequence[Result]) -> Path:
 
 def render(results: Sequence[Result]) -> str:
     every = proposals.load()
-    entries = [model.entry for model in manifest.load(paths.MODELS)]
+    models = manifest.load(paths.MODELS)
     documented = store.recorded_proofs()
     assets = {name: (_PAGE / f"report.{name}").read_text("utf-8") for name in ("css", "js")}
     environment = jinja2.Environment(
@@ -51,6 +57,9 @@ def render(results: Sequence[Result]) -> str:
         "plot": _plot,
         "lanes": _lanes,
         "states": _states,
+        "fault_models": lambda result: [
+            model.entry for model in models if model.entry.recording == result.name
+        ],
     }
     # The order of a state's subjects is the order of their rows.
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
@@ -60,8 +69,9 @@ def render(results: Sequence[Result]) -> str:
         summary=formats.summary(results),
         specs=digest.of_specs(),
         documented_proofs=store.documented_proofs(),
-        verdicts=[verdicts.of(each, results, entries, documented) for each in every],
+        verdicts=[verdicts.of(each, results, models, documented) for each in every],
         groups=_groups(results, every),
+        folded=_FOLDED_GROUPS,
         undecided=[result for result in results if not has_verdict(result)],
         coverage=_coverage(results),
         mutants=[result for result in results if result.name.startswith(_MUTANT)],
@@ -91,8 +101,8 @@ def _groups(results: Sequence[Result], every: Sequence[proposals.Proposal]) -> l
         add(f"{each.name}-build", f"{each.title}, on a real build", on_build)
     add("unexpected", "Not as expected", [result for result in left if not as_expected(result)])
     groups.insert(0, groups.pop())
-    told = [result for result in left if result.timeline]
-    add("rules", "Why each rule of the sound designs is needed, and what they do not promise", told)
+    for anchor, (prefixes, title) in _FOLDED_GROUPS.items():
+        add(anchor, title, [r for r in left if r.timeline and r.name.startswith(prefixes)])
     return [group for group in groups if group.findings]
 
 

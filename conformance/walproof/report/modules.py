@@ -9,50 +9,18 @@ from markupsafe import Markup, escape
 
 from walproof import paths
 
-_KEYWORDS = [
-    "ASSUME",
-    "BOOLEAN",
-    "CASE",
-    "CHOOSE",
-    "CONSTANT",
-    "CONSTANTS",
-    "DOMAIN",
-    "ELSE",
-    "ENABLED",
-    "EXCEPT",
-    "EXTENDS",
-    "FALSE",
-    "IF",
-    "IN",
-    "INSTANCE",
-    "LAMBDA",
-    "LET",
-    "LOCAL",
-    "MODULE",
-    "OTHER",
-    "SUBSET",
-    "THEN",
-    "TRUE",
-    "UNCHANGED",
-    "UNION",
-    "VARIABLE",
-    "VARIABLES",
-    "WITH",
-    "await",
-    "define",
-    "else",
-    "goto",
-    "if",
-    "macro",
-    "process",
-    "variables",
-    "while",
-    "with",
-]
+_KEYWORD = re.compile(
+    "ASSUME|BOOLEAN|CASE|CHOOSE|CONSTANTS?|DOMAIN|ELSE|ENABLED|EXCEPT|EXTENDS|FALSE|IF|IN|INSTANCE"
+    "|LAMBDA|LET|LOCAL|MODULE|OTHER|SUBSET|THEN|TRUE|UNCHANGED|UNION|VARIABLES?|WITH"
+    "|await|define|else|goto|if|macro|process|variables|while|with"
+)
+# Where the rules are that a finding with no module of its own breaks.
+_OF_REAL_SERVERS = ("StorageIo", "StorageProperties", "StreamingObserved")
 # PlusCal stands in a comment, but is read as code.
 _COMMENT = r"\(\*(?! --algorithm).*?\*\)|\\\*[^\n]*"
 _TOKEN = re.compile(rf'(?P<c>{_COMMENT})|(?P<s>"[^"\n]*")|\\\w+|(?P<name>\w+)|[^\w"(\\]+|.', re.S)
 _DEFINITION = re.compile(r"(?: {4})?(\w+)(?:\([^)]*\))? ==| {2}(\w+):(?!=)")
+_PROPERTY_FIELD = re.compile(r" {4}([A-Z]\w+) +\|->")
 _TRANSLATION = re.compile(r"\\\* BEGIN TRANSLATION.*\\\* END TRANSLATION", re.S)
 
 
@@ -64,22 +32,27 @@ class Module:
     text: str
     uses: tuple[str, ...]
     lines_of: dict[str, int]
+    # Properties that are only a field of a record of properties.
+    fields: dict[str, int]
 
 
 class Modules:
     def __init__(self) -> None:
         files = [*sorted(paths.SPECS.glob("*.tla")), *sorted(paths.MODELS.glob("*/*.tla"))]
+        files += sorted(paths.TRACES.glob("*.tla"))
         self.by_name = {file.stem: _read(file) for file in files}
 
     def find(self, name: str, seen_from: str | None) -> tuple[str, int] | None:
         """The module and line that define a name, nearest first."""
-        reach = [seen_from] if seen_from in self.by_name else []
+        reach = [] if seen_from else list(_OF_REAL_SERVERS)
+        reach += [seen_from] if seen_from in self.by_name else []
         for each in reach:
             module = self.by_name[each]
             if name in module.lines_of:
                 return each, module.lines_of[name]
             reach += [used for used in module.uses if used in self.by_name and used not in reach]
-        return None
+        fields = ((each, self.by_name[each].fields.get(name)) for each in reach)
+        return next(((each, line) for each, line in fields if line), None)
 
     def highlighted(self, module: Module) -> list[Markup]:
         """Its lines."""
@@ -90,7 +63,7 @@ class Modules:
             text, kind = token[0], token.lastgroup
             if kind == "name" and (found := self._target(text, module)):
                 yield f'<a href="#{found[0]}-{found[1]}">{text}</a>'
-            elif kind == "name" and text in _KEYWORDS:
+            elif kind == "name" and _KEYWORD.fullmatch(text):
                 yield f"<b>{text}</b>"
             elif kind in ("c", "s"):
                 tag = "i" if kind == "c" else "u"
@@ -111,9 +84,12 @@ def _read(file: Path) -> Module:
     code = re.sub(_COMMENT, lambda found: "\n" * found[0].count("\n"), text, flags=re.S)
     lists = re.findall(r"\b(?:EXTENDS|INSTANCE)\s+(\w+(?:\s*,\s*\w+)*)", code)
     in_algorithm, lines_of = "--algorithm" in code, dict[str, int]()
+    fields = {}
     for number, line in enumerate(code.splitlines(), 1):
+        if field := _PROPERTY_FIELD.match(line):
+            fields[field[1]] = number
         found = _DEFINITION.match(line)
         if found and (in_algorithm or not line.startswith(" ")):
             lines_of.setdefault(found[1] or found[2], number)
     uses = tuple(re.findall(r"\w+", " ".join(lists)))
-    return Module(file.stem, str(file.relative_to(paths.ROOT)), text, uses, lines_of)
+    return Module(file.stem, str(file.relative_to(paths.ROOT)), text, uses, lines_of, fields)

@@ -10,7 +10,6 @@ import msgspec
 
 from walproof import digest, paths
 from walproof.errors import BadInput, NoVerdict
-from walproof.report import formats
 from walproof.results import RESULTS_VERSION, Result
 
 
@@ -18,8 +17,10 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-class _Stored(_Versioned):
+class _Stored(_Versioned, omit_defaults=True):
     results: list[Result]
+    # Of the specs and models when the job began, unless its results do not rest on them all.
+    digest: str | None = None
 
 
 @contextlib.contextmanager
@@ -46,8 +47,14 @@ def _file(out: Path, job: str) -> Path:
     return out / "results" / f"{job}.json"
 
 
-def save(out: Path, job: str, results: Sequence[Result]) -> None:
-    write_whole(out, _file(out, job), formats.as_json(results) + "\n")
+def digest_for(job: str) -> str | None:
+    """A proof has a narrower digest of its own, and a benchmark gives no verdict on the specs."""
+    return None if job in ("prove", "bench") else digest.of_specs_and_models()
+
+
+def save(out: Path, job: str, results: Sequence[Result], specs: str | None = None) -> None:
+    encoded = msgspec.json.encode(_Stored(RESULTS_VERSION, list(results), specs))
+    write_whole(out, _file(out, job), msgspec.json.format(encoded.decode()) + "\n")
 
 
 def write_whole(out: Path, file: Path, text: str) -> None:
@@ -65,31 +72,42 @@ def write_whole(out: Path, file: Path, text: str) -> None:
 
 
 def load(out: Path) -> list[Result]:
-    files = sorted((out / "results").glob("*.json"))
-    return [digest.unless_stale(result) for file in files for result in _read(file)]
+    return _current(sorted((out / "results").glob("*.json")))
 
 
 def recorded_proofs() -> list[Result]:
-    return [digest.unless_stale(result) for result in _read(paths.PROOF_RESULTS)]
+    return _current([paths.PROOF_RESULTS])
+
+
+def _current(files: Sequence[Path]) -> list[Result]:
+    of_proofs, of_all = digest.of_specs(), digest.of_specs_and_models()
+    return [
+        digest.unless_stale(result, result.specs_digest, of_proofs)
+        if result.specs_digest
+        else digest.unless_stale(result, stored.digest, of_all)
+        for stored in map(_read, files)
+        for result in stored.results
+    ]
 
 
 def documented_proofs() -> str:
     """A line on the run that the manual reports."""
-    results = [each for each in _read(paths.PROOF_RESULTS) if each.name.startswith("proof-")]
+    results = [r for r in _read(paths.PROOF_RESULTS).results if r.name.startswith("proof-")]
     held, first = sum(result.outcome == "holds" for result in results), results[0]
-    state = "STALE, as the specs have changed" if digest.unless_stale(first).stale else "current"
+    is_current = first.specs_digest == digest.of_specs()
+    state = "current" if is_current else "STALE, as the specs have changed"
     counts = f"{held} of {len(results)} obligations held"
     return (
         f"Documented proofs: {counts} under {first.checker}, specs {first.specs_digest}: {state}."
     )
 
 
-def _read(file: Path) -> list[Result]:
+def _read(file: Path) -> _Stored:
     try:
         content = file.read_bytes()
         version = msgspec.json.decode(content, type=_Versioned).version
         if version != RESULTS_VERSION:
             raise BadInput(f"{file}: results of version {version} need a newer walproof")
-        return msgspec.json.decode(content, type=_Stored).results
+        return msgspec.json.decode(content, type=_Stored)
     except (OSError, msgspec.DecodeError) as error:
         raise BadInput(f"{file}: {error}") from error

@@ -1,14 +1,15 @@
 """What the results say of each proposal, and how strongly. No result means no verdict."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import PurePath
 from typing import Literal
 
-from walproof.models.manifest import Entry
+from walproof.models import config
+from walproof.models.manifest import Model
 from walproof.proposals import Proposal
-from walproof.results import Result, as_expected, has_verdict
+from walproof.results import Outcome, Result, as_expected, has_verdict
 
 PROVED, CHECKED, REPRODUCED, NOT_RUN = (
     "proved",
@@ -43,20 +44,33 @@ class Verdicts:
 def of(
     proposal: Proposal,
     results: Sequence[Result],
-    entries: Sequence[Entry],
+    models: Sequence[Model],
     documented: Sequence[Result],
 ) -> Verdicts:
-    """`entries` are all models that could have been run, and `documented` the recorded proofs."""
-    no_patch = Verdict("none", "Not modelled as posted")
-    design = _holds(proposal.design, results, entries)
+    """`models` are all that could have been run, and `documented` the recorded proofs."""
+    posted, mended = Verdict("none", "Not modelled as posted"), Verdict("none", "—")
+    if proposal.posted:
+        posted = _posted(proposal, _named(models, [proposal.posted], "violated"), results)
+    if proposal.mended:
+        mended = _holds(_named(models, [proposal.mended], "holds"), (), results)
+    of_design = [
+        model
+        for model in _named(models, proposal.design, "holds")
+        if re.search(proposal.design_bounds, config.bounds(model.config))
+    ]
+    design = _holds(of_design, proposal.design_needs, results)
     if proposal.proofs:
         design = _with_proofs(design, proposal.proofs, results, documented)
-    return Verdicts(
-        proposal,
-        _posted(proposal, proposal.posted, results, entries) if proposal.posted else no_patch,
-        _holds([proposal.mended], results, entries) if proposal.mended else Verdict("none", "—"),
-        design,
-    )
+    return Verdicts(proposal, posted, mended, design)
+
+
+def _named(models: Sequence[Model], globs: Sequence[str], expected: Outcome) -> list[Model]:
+    return [
+        model
+        for model in models
+        if model.entry.expected == expected
+        and any(fnmatchcase(model.entry.name, glob) for glob in globs)
+    ]
 
 
 def is_fault(proposal: Proposal, result: Result) -> bool:
@@ -67,21 +81,18 @@ def is_fault(proposal: Proposal, result: Result) -> bool:
 
 def is_on_build(proposal: Proposal, result: Result) -> bool:
     """A violation in a trace of a build of the patch, or in a run with the patch turned on."""
-    name = PurePath(result.name).name
-    recorded = proposal.recordings is not None and fnmatchcase(name, proposal.recordings)
+    # A trace of the user's may have such a name, but nothing is expected of it.
+    recorded = as_expected(result) and fnmatchcase(result.name, proposal.recordings or "")
     words = (result.repeat or "").split()
     live = words[:2] == ["walproof", "pg"] and proposal.setting in words
     return result.outcome == "violated" and (recorded or live)
 
 
-def _posted(
-    proposal: Proposal, glob: str, results: Sequence[Result], entries: Sequence[Entry]
-) -> Verdict:
-    known = sum(fnmatchcase(e.name, glob) and e.expected == "violated" for e in entries)
+def _posted(proposal: Proposal, known: Sequence[Model], results: Sequence[Result]) -> Verdict:
     faults = sum(is_fault(proposal, result) for result in results)
     on_build = sum(is_on_build(proposal, result) for result in results)
     evidence = [
-        _checked(faults, known, "fault model", "more not shown"),
+        _checked(faults, len(known), "fault model", "more not shown"),
         Evidence(REPRODUCED, _count(on_build, "run")) if on_build else Evidence(NOT_RUN, "a build"),
     ]
     if faults or on_build:
@@ -91,22 +102,17 @@ def _posted(
     return Verdict("none", "No verdict", evidence)
 
 
-def _holds(globs: Sequence[str], results: Sequence[Result], entries: Sequence[Entry]) -> Verdict:
-    def is_ours(name: str) -> bool:
-        return any(fnmatchcase(name, glob) for glob in globs)
-
-    ours = [result for result in results if is_ours(result.name) and result.expected != "violated"]
-    quick = {e.name for e in entries if is_ours(e.name) and e.tier == "quick"}
-    names = {e.name for e in entries if is_ours(e.name)} | {result.name for result in ours}
+def _holds(models: Sequence[Model], others: Sequence[str], results: Sequence[Result]) -> Verdict:
+    names = {model.entry.name for model in models} | set(others)
+    needed = {model.entry.name for model in models if model.entry.tier == "quick"} | set(others)
+    ours = [result for result in results if result.name in names]
     held = {result.name for result in ours if as_expected(result)}
     all_held = len(held) == len(ours)
     rest = "more not run" if all_held else "more failed or have no verdict"
     evidence = [_checked(len(held), len(names), "check", rest)]
     if any(has_verdict(result) and not as_expected(result) for result in ours):
         return Verdict("bad", "Fails a check", evidence)
-    # A glob may name a result that is no model's, such as the engine's conformance.
-    unanswered = any(not any(fnmatchcase(name, glob) for name in held) for glob in globs)
-    if unanswered or quick - held or not all_held:
+    if not held or needed - held or not all_held:
         return Verdict("none", "No verdict", evidence)
     return Verdict("good", "Holds", evidence)
 
@@ -120,7 +126,9 @@ def _with_proofs(
     """This run's proofs count first. Without them, the recorded ones do, unless they are stale."""
     names = {f"proof-{design}-{part}" for design in designs for part in _OBLIGATIONS}
     own = [r for r in results if r.name in names and r.outcome != "not-run" and not r.stale]
-    if any(result.outcome == "violated" for result in own):
+    # A guard that passes, or a link that fails, takes the proof's meaning away.
+    about = re.compile(rf"(proof|guard|bounded|sampled)-({'|'.join(designs)})(-.+)?")
+    if any(about.fullmatch(r.name) and has_verdict(r) and not as_expected(r) for r in results):
         return Verdict("bad", "Its proof fails", checked.evidence)
     recorded = [result for result in documented if result.name in names]
     evidence = Evidence(NOT_RUN, "the proof; its recorded run is stale")

@@ -74,13 +74,10 @@ def _pages_and_slots(state: State) -> Rows:
     states = dict(enumerate(state["slotState"], 1))
     for number, block in enumerate(state["copies"], 1):
         yield f"slot {number}", states.get(number, ""), *_block(block, _copy)
-    up = state["phase"] != "down"
-    yield (
-        "redo point",
-        f"LSN {state['redoPtr']}" if up else "",
-        "",
-        f"LSN {state['control']['redo']}",
-    )
+    up, control = state["phase"] != "down", state["control"]
+    yield "redo point", f"LSN {state['redoPtr']}" if up else "", "", f"LSN {control['redo']}"
+    if control["standby"]:
+        yield "minimum recovery point", "", "", f"LSN {control['minRecovery']}"
 
 
 def _storage(state: State) -> Rows:
@@ -89,6 +86,8 @@ def _storage(state: State) -> Rows:
     inserted = _upto(len(state["wal"])) if up else ""
     yield "WAL", inserted, _upto(state["written"]), _upto(state["durable"])
     yield from _pages_and_slots(state)
+    for number, page in enumerate(state["backup"]["pages"], 1):
+        yield f"backup of page {_name(number)}", "", "", _page(page)
     yield "acknowledged", _upto(state["acked"]), "", ""
 
 
@@ -120,6 +119,9 @@ def _dwb(state: State) -> Rows:
         yield f"page {_name(number)}", held + " (dirty)" * buffer["dirty"], *_block(block, _version)
     for number, block in enumerate(state["dwb"]["slots"]):
         yield f"slot {number}", "", *_block(block, _slot)
+    for number, version in enumerate(state["backup"]["pages"], 1):
+        if version["of"]:
+            yield f"backup of page {_name(number)}", "", "", _version(version)
     yield "redo point", f"LSN {wal['redo']}" if up else "", "", f"LSN {wal['control']}"
 
 
@@ -134,9 +136,10 @@ def _primary(primary: State) -> Rows:
 
 
 def _in_flight(messages: Sequence[State]) -> str:
-    return "; ".join(
+    told = [
         f"{records(each['records'], each['start'])}, flush {each['flush']}" for each in messages
-    )
+    ]
+    return "; ".join(told) or "open"
 
 
 def _streaming(state: State) -> Rows:
@@ -163,12 +166,12 @@ def _preflush(state: State) -> Rows:
     yield "standby has applied", records(standby["applied"]), "", ""
     yield from ((name, "", "", records(wal)) for name, wal in state["copies"].items() if wal)
     for level, end in dict(state["acknowledged"]).items():
-        yield f"acknowledged, {level}", _upto(end), "", ""
+        yield f"acknowledged at {level}", _upto(end), "", ""
 
 
 def _pairs(state: State) -> Rows:
     yield from _streaming(state)
-    yield from _pages_and_slots(state)
+    yield from ((f"standby's {row[0]}", *row[1:]) for row in _pages_and_slots(state))
 
 
 _ROWS: dict[str, Callable[[State], Rows]] = {

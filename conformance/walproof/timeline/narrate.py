@@ -11,13 +11,14 @@ that returns None for an action it does not know. It may also have
 which sums up the last state.
 """
 
+import functools
 import importlib
-import importlib.util
+import pkgutil
 from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from walproof.errors import BadInput
 from walproof.results import Event
 from walproof.tools.tla_values import show
 from walproof.tools.tlc_output import Step
@@ -37,7 +38,7 @@ class Line(NamedTuple):
 def timeline(
     narrator: str | None, behaviour: Sequence[Step], loops_to: int | None = None
 ) -> tuple[Event, ...]:
-    module = _narrator(narrator) if narrator else None
+    module = narrators()[narrator] if narrator else None
     events = []
     for number, (before, after) in enumerate(pairwise(behaviour), 1):
         line = module.describe(after.action, before.state, after.state) if module else None
@@ -52,13 +53,11 @@ def timeline(
     return tuple(event for event in events if event.does)
 
 
-def _narrator(name: str) -> Any:
-    qualified = f"{__package__}.{name}"
-    if name.isidentifier() and importlib.util.find_spec(qualified):
-        module = importlib.import_module(qualified)
-        if hasattr(module, "describe"):
-            return module
-    raise BadInput(f"there is no narrator named {name!r}")
+@functools.cache
+def narrators() -> dict[str, Any]:
+    names = [found.name for found in pkgutil.iter_modules([str(Path(__file__).parent)])]
+    modules = {name: importlib.import_module(f"{__package__}.{name}") for name in names}
+    return {name: module for name, module in modules.items() if hasattr(module, "describe")}
 
 
 def _changes(action: str, before: State, after: State) -> Line:

@@ -112,7 +112,7 @@ def replication(events: Sequence[Step]) -> Iterator[Layers]:
             case "Archive", [end]:
                 now["archive"] = "", "", f"to {end}"
             case "Acknowledge", [end]:
-                now[f"acknowledged, {step.state['level']}"] = f"to {end}", "", ""
+                now[f"acknowledged at {step.state['level']}"] = f"to {end}", "", ""
             case action, _ if action in _NODE_STATES:
                 now[node] = _NODE_STATES[action], "", ""
                 if action in _DOWN:

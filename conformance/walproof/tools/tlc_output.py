@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from walproof.results import Outcome
 from walproof.tools.tla_values import parse_state
@@ -30,6 +30,8 @@ _ACTION_COVERAGE = 2772
 _SIMULATED = re.compile(
     r"([\d,]+) states generated, -1 distinct|number of states generated: ([\d,]+)"
 )
+
+_BAD_MODULE_STATUS, _BAD_CONFIG_STATUS = 150, 151
 
 _ERROR = 1
 _BUG = 2
@@ -63,6 +65,8 @@ class Run:
     # None for a violation that TLC does not name: a temporal property or a refinement.
     violated: str | None = None
     cause: str | None = None
+    # What TLC could not make sense of, if that is why there is no verdict.
+    unreadable: Literal["module", "config"] | None = None
     distinct_states: int | None = None
     simulated_states: int | None = None
     # From the initial state on.
@@ -97,6 +101,10 @@ def interpret(output: list[Message], exit_status: int) -> Run:
     codes = {message.code for message in output}
     if failure := first_error(output):
         run.cause = f"TLC failed: {failure}"
+        if exit_status == _BAD_CONFIG_STATUS or "ConfigFileException" in failure:
+            run.unreadable = "config"
+        elif exit_status == _BAD_MODULE_STATUS:
+            run.unreadable = "module"
     elif _FINISHED not in codes:
         run.cause = f"TLC ended early, with status {exit_status}: {last_words(output)}"
     elif codes & _VIOLATIONS:
@@ -116,7 +124,8 @@ def first_error(output: list[Message]) -> str | None:
             loose = "\n".join(m.text for m in output if m.code == 0)
             # The parser reports outside any message.
             detail = re.search(r"\*\*\* ?(Parse Error|Errors?|Abort).*|Cannot find.*", loose, re.S)
-            return " ".join(f"{message.text} {detail[0] if detail else ''}".split())[:900]
+            text = re.sub(r"(?s).*ConfigFileException.*@!@!@", "ConfigFileException:", message.text)
+            return " ".join(f"{text} {detail[0] if detail else ''}".split())[:900]
     return None
 
 

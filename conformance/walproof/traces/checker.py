@@ -202,7 +202,8 @@ def _overrides(jar: Path) -> Path:
     key = hashlib.sha256(b"".join(file.read_bytes() for file in (*sources, jar))).hexdigest()[:32]
     folder = paths.cache("classes") / key
     classes = [f"{source.stem}.class" for source in sources]
-    if not all((folder / name).is_file() for name in classes):
+    seal = folder / "sha256"
+    if not seal.is_file() or seal.read_bytes() != _sum(folder, classes):
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             compiler = jars.fetch(jars.JAVA_COMPILER)
             done = tlc.java(
@@ -210,7 +211,13 @@ def _overrides(jar: Path) -> Path:
             )
             if done.returncode != 0:
                 raise NoVerdict(f"the overrides do not compile against {jar}:\n{done.stderr}")
+            Path(scratch, seal.name).write_bytes(_sum(Path(scratch), classes))
             folder.mkdir(exist_ok=True)
-            for name in classes:
+            for name in (*classes, seal.name):
                 Path(scratch, name).replace(folder / name)
     return folder
+
+
+def _sum(folder: Path, names: Iterable[str]) -> bytes:
+    files = [folder / name for name in names]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files if file.is_file())).digest()

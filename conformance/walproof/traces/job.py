@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from walproof import progress
+from walproof import paths, progress
 from walproof.errors import NoVerdict
 from walproof.results import Result
 from walproof.traces import file, story
@@ -24,6 +24,7 @@ _SAMPLE_BYTES = 1 << 16
 
 
 def check(files: Sequence[Path], tlc_jar: Path | None = None) -> list[Result]:
+    files = [_located(path) for path in files]
     # A pipe can be read only once.
     brief = sum(_about_how_long(path) for path in files if not path.is_fifo()) < _MANY_STEPS
     with Checkers(tlc_jar, brief) as checkers:
@@ -37,6 +38,7 @@ def check_recordings(files: Sequence[Path]) -> list[Result]:
             result,
             name=path.name,
             expected="violated",
+            repeat=f"walproof trace check {path.name}",
             purpose=(f"Breaks {result.property}. " if result.property else "")
             + "This is a recorded run of a real build of the patch, now checked by TLC.",
         )
@@ -45,7 +47,7 @@ def check_recordings(files: Sequence[Path]) -> list[Result]:
 
 
 def show(path: Path) -> Result:
-    trace = file.read(path)
+    trace = file.read(_located(path))
     return Result(
         name=str(path),
         outcome="not-run",
@@ -53,6 +55,12 @@ def show(path: Path) -> Result:
         steps=len(trace.steps) - 1,
         timeline=story.timeline(trace),
     )
+
+
+def _located(path: Path) -> Path:
+    """The bare name of a trace that comes with walproof works from any folder."""
+    ours = paths.TRACES / path.name
+    return ours if len(path.parts) == 1 and not path.exists() and ours.is_file() else path
 
 
 def _about_how_long(path: Path) -> float:
@@ -98,6 +106,7 @@ def _violation(path: Path, recent: Trace, number: int, verdict: Verdict, seconds
         property=story.CONFORMS if mismatch else ", ".join(violated),
         seconds=seconds,
         steps=number,
+        module=recent.kind.module,
         cause=verdict.mismatch and story.mismatch_cause(recent, verdict.mismatch, untold),
         timeline=tuple(
             msgspec.structs.replace(event, step=event.step + untold)
