@@ -19,6 +19,7 @@ static char journal_path[PATH_MAX];
 
 #define FD_LINK_SIZE 32
 #define BUFFER_SIZE 65536
+#define SECTOR_SIZE 512
 #define EXIT_CANNOT_RECORD 70
 
 static _Noreturn void give_up(const char *doing)
@@ -234,6 +235,24 @@ static int reader_of(int fd)
     return reader;
 }
 
+/* New WAL segments, new pages and the rest of a WAL page are nearly half of all that is written. */
+static uint64_t trailing_zeros(int reader, const struct record *record)
+{
+    static const char blank[SECTOR_SIZE];
+    char chunk[16 * SECTOR_SIZE];
+    uint64_t left = record->length;
+
+    while (left >= SECTOR_SIZE) {
+        size_t size = MIN(sizeof chunk, left - left % SECTOR_SIZE);
+        if (pread(reader, chunk, size, (off_t)(record->offset + left - size)) != (ssize_t)size)
+            give_up("read a write back");
+        for (; size > 0; size -= SECTOR_SIZE, left -= SECTOR_SIZE)
+            if (memcmp(chunk + size - SECTOR_SIZE, blank, SECTOR_SIZE) != 0)
+                return record->length - left;
+    }
+    return record->length - left;
+}
+
 /*
  * The payload is read back from the file. The caller's buffer will not do: other backends insert
  * into a WAL page, or set hints on a data page, while it is being written.
@@ -246,7 +265,11 @@ uint64_t journal_append_write(struct journal *journal, int fd, struct record rec
     size_t filled = sizeof record;
     int reader = reader_of(fd);
 
+    record.zeros = trailing_zeros(reader, &record);
+    record.length -= record.zeros;
     memcpy(buffer, &record, sizeof record);
+    if (record.length == 0)
+        append_bytes(journal, buffer, filled);
     for (uint64_t done = 0; done < record.length; filled = 0) {
         size_t wanted = MIN(sizeof buffer - filled, record.length - done);
         ssize_t got = pread(reader, buffer + filled, wanted, (off_t)(record.offset + done));

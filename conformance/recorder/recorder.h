@@ -30,11 +30,11 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#define JOURNAL_HEADER "walproof journal 1\n"
+#define JOURNAL_HEADER "walproof journal 2\n"
 
 /* Files and folders are named by inode number. */
 enum record_kind {
-    RECORD_WRITE = 1,  /* file, offset; the payload is the bytes */
+    RECORD_WRITE = 1,  /* file, offset; the bytes are the payload, and then `zeros` zeros */
     RECORD_RESIZE,     /* file; offset is the new size */
     RECORD_CREATE,     /* file, folder; the payload is the name */
     RECORD_MKDIR,      /* the same */
@@ -52,7 +52,10 @@ struct record {
     uint32_t kind;
     uint32_t pid;
     uint64_t file;
-    uint64_t folder;
+    union {
+        uint64_t folder;
+        uint64_t zeros;
+    };
     uint64_t offset;
     uint64_t length;
 };

@@ -107,6 +107,14 @@ def test_a_change_of_content_is_recorded_as_volatile(record, code, content):
     assert crash(recorded, survives=False).files == {"old": OLD}
 
 
+@pytest.mark.parametrize("before", [0, 1, 512, 70_000])
+@pytest.mark.parametrize("zeros", [511, 8192, 100_001])
+def test_trailing_zeros_overwrite_but_take_no_room(record, tmp_path, before, zeros):
+    recorded = record(f"os.pwrite(fd, b'x' * {before} + bytes({zeros}), 3)")
+    assert crash(recorded, survives=True).files == {"old": b"012" + b"x" * before + bytes(zeros)}
+    assert (tmp_path / "journal").stat().st_size < before + 600
+
+
 NAMINGS = {
     "old sub sub/new": [
         *both("c.open@(b'sub/new', O_CREAT, 0o600)"),
@@ -254,7 +262,7 @@ def test_io_uring_gives_no_verdict(record):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda content: content.replace(b"journal 1", b"journal 2"), "of version 1"),
+        (lambda content: content.replace(b"journal 2", b"journal 3"), "of version 2"),
         (lambda content: content[:-1], "ends inside"),
         (lambda content: content + bytes(40), "damaged at byte"),
     ],

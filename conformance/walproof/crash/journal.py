@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import mmap
 import os
 import struct
@@ -13,7 +14,7 @@ from typing import Literal
 
 from walproof.errors import NoVerdict
 
-VERSION = 1
+VERSION = 2
 _HEADER = f"walproof journal {VERSION}\n".encode()
 _RECORD = struct.Struct("=IIQQQQ")
 
@@ -94,5 +95,13 @@ def read(journal: Path) -> Iterator[Record]:
             raise NoVerdict(f"the I/O journal is damaged at byte {place}") from error
         if start + length > len(content):
             raise NoVerdict(f"the I/O journal ends inside its record at byte {place}")
-        yield Record(place, kind, pid, inode, folder, offset, content[start : start + length])
+        payload = content[start : start + length]
+        if kind is Kind.WRITE and (zeros := folder):
+            payload = memoryview(bytes(payload) + bytes(zeros) if length else _zeros(zeros))
+        yield Record(place, kind, pid, inode, folder, offset, payload)
         place = start + length
+
+
+@functools.lru_cache(maxsize=8)
+def _zeros(count: int) -> bytes:
+    return bytes(count)
