@@ -89,6 +89,7 @@ def test_a_folder_or_port_that_cannot_be_used(new_pair, program, tmp_path):
         (f"standby notes {port}", "notes: the folder holds no store"),
         (f"standby new {port}", 'could not open "new"'),
         ("clone other notes", "notes: the folder is not empty"),
+        ("clone other ./other", "cannot be cloned into itself"),
     ]:
         done = run(program, *arguments.split(), cwd=tmp_path)
         assert done.returncode == 2 and cause in done.stderr, arguments

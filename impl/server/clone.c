@@ -68,11 +68,20 @@ static wp_status clone_into(wp_vfs *source, wp_vfs *target, const server_options
     return status;
 }
 
+static bool is_same_folder(const char *one, const char *other)
+{
+    struct stat a, b;
+    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
 wp_status clone_primary(const server_options *options)
 {
-    wp_vfs *source, *target;
+    wp_vfs *source, *target = NULL;
     WP_TRY(open_or_make_folder(options->folder, &source));
-    wp_status status = open_or_make_folder(options->clone_folder, &target);
+    wp_status status = is_same_folder(options->folder, options->clone_folder)
+                           ? WP_FAIL(WP_INVALID, "a folder cannot be cloned into itself")
+                           : open_or_make_folder(options->clone_folder, &target);
     if (status == WP_OK) {
         status = clone_into(source, target, options);
         target->destroy(target);
