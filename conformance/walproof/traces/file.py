@@ -78,6 +78,7 @@ class Reader:
 
     def _read_steps(self) -> Iterator[Step[Any]]:
         decode = msgspec.json.Decoder(step_type(self.kind)).decode
+        encode = msgspec.json.Encoder().encode
         with self._blaming_the_line():
             for count, line in enumerate(self._lines):
                 try:
@@ -91,7 +92,9 @@ class Reader:
                         raise ValueError("there is more after the last line") from None
                     return
                 _check_step(step, self.kind, is_first=not count)
-                _check_keys(line, self.kind.required.get(step.action, ()))
+                # Encoding the step is quicker than decoding the line again.
+                if self.kind.required or line.count(b":") != encode(step).count(b":"):
+                    _check_keys(line, self.kind.required.get(step.action, ()))
                 yield step
             raise ValueError('the trace is cut off: its last line must be {"end": N}')
 
