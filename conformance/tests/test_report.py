@@ -23,10 +23,14 @@ MODELS = manifest.load(paths.MODELS)
 HOSTILE = '</textarea></script><img src=x onerror="document.title=1"> & $x$ {{ 7 * 7 }}'
 
 
+def given(name, outcome, job="check", **more):
+    return Result(name=name, outcome=outcome, seconds=1, job=job, **more)
+
+
 def as_listed(glob_start):
     """What the quick models would give, if all went as their manifests expect."""
     return [
-        Result(name=e.name, outcome=e.expected, expected=e.expected, property=e.property, seconds=1)
+        given(e.name, e.expected, expected=e.expected, property=e.property)
         for e in (model.entry for model in MODELS)
         if e.name.startswith(glob_start) and e.tier == "quick"
     ]
@@ -34,7 +38,7 @@ def as_listed(glob_start):
 
 def proofs(outcome, **more):
     names = [f"proof-double-writes-{part}" for part in ("init", "step", "safety")]
-    return [Result(name=name, outcome=outcome, seconds=1, **more) for name in names]
+    return [given(name, outcome, "prove", **more) for name in names]
 
 
 def strengths(verdict):
@@ -67,7 +71,7 @@ def test_compression_has_no_verdict_from_the_models_alone():
     def design(results):
         return verdicts.of(PROPOSALS["compression"], results, MODELS, []).design.words
 
-    engine = Result(name="conform-storage", outcome="holds", seconds=1)
+    engine = given("conform-storage", "holds", "conform")
     assert design(as_listed("")) == "No verdict"
     assert design([*as_listed(""), engine]) == "Holds"
 
@@ -86,9 +90,25 @@ def test_compression_has_no_verdict_from_the_models_alone():
 )
 def test_any_failure_of_a_design_reaches_its_verdict(failed, harmed):
     results = [result for result in as_listed("") if result.name != failed]
-    results.append(Result(name=failed, outcome="violated", seconds=1))
+    results.append(given(failed, "violated"))
     tones = {n: verdicts.of(p, results, MODELS, []).design.tone for n, p in PROPOSALS.items()}
     assert {name for name, tone in tones.items() if tone == "bad"} == harmed
+
+
+@pytest.mark.parametrize("other_job", ["pg", "replay", "trace", "own-models"])
+def test_a_namesake_from_another_job_changes_no_verdict(tmp_path, other_job):
+    def words(checked, *others):
+        store.save(tmp_path, "check", checked)
+        store.save(tmp_path, other_job, others)
+        row = verdicts.of(PROPOSALS["dwb"], store.load(tmp_path), MODELS, [])
+        return row.posted.words, row.design.words
+
+    every = [msgspec.structs.replace(result, job=None) for result in as_listed("")]
+    alone = words(every)
+    assert alone == ("Unsafe: 20 faults", "Holds")
+    assert words(every, *every) == alone
+    assert words(every, given("storage-hints", "violated", None)) == alone
+    assert words([], *every) == ("No verdict", "No verdict")
 
 
 def test_a_wrapped_command_means_the_same_to_a_shell():
@@ -108,20 +128,20 @@ def test_proved_takes_all_three_obligations_on_these_specs():
     assert verdicts.PROVED in strengths(design(proofs("not-run"), proofs("holds")))
     assert verdicts.PROVED not in strengths(design(proofs("holds")[1:], stale))
     assert design(proofs("violated"), proofs("holds")).tone == "bad"
-    empty = Result(name="guard-double-writes-x", outcome="holds", expected="violated", seconds=1)
+    empty = given("guard-double-writes-x", "holds", "prove", expected="violated")
     assert design([*proofs("holds"), empty], stale).tone == "bad"
 
 
 def test_only_a_run_of_the_patch_counts_as_reproduced():
     def posted(setting):
         repeat = f"walproof pg --bin b -c {setting} --scenario storage-reads"
-        run = Result(name="storage-reads", outcome="violated", seconds=1, repeat=repeat)
+        run = given("storage-reads", "violated", "pg", repeat=repeat)
         return verdicts.of(PROPOSALS["dwb"], [*as_listed("dwb-"), run], MODELS, []).posted
 
     assert posted("fsync=off").words == "Unsafe: 20 faults"
     assert verdicts.REPRODUCED not in strengths(posted("fsync=off"))
     assert verdicts.REPRODUCED in strengths(posted("double_write_buffer=on"))
-    named_like_ours = Result(name="io-dwb-mine.ndjson", outcome="violated", seconds=1)
+    named_like_ours = given("io-dwb-mine.ndjson", "violated", "own-models", expected="violated")
     assert not verdicts.is_on_build(PROPOSALS["dwb"], named_like_ours)
 
 
@@ -214,7 +234,13 @@ def results():
     )
     table = Table(HOSTILE, HOSTILE, (Row(HOSTILE, 1, {HOSTILE: Figure(2, 1, 3)}),), (HOSTILE,))
     bench = Result(name="b", outcome="holds", seconds=1, ratio=2, target=1, tables=(table,))
-    return [*job.run(paths.MODELS, names), *recorded, hostile, bench]
+    jobs = {
+        "check": job.run(paths.MODELS, names),
+        "recordings": recorded,
+        "trace": [hostile],
+        "bench": [bench],
+    }
+    return [msgspec.structs.replace(r, job=name) for name, each in jobs.items() for r in each]
 
 
 @pytest.fixture(scope="module")
@@ -242,7 +268,7 @@ def page(browser, results, tmp_path):
 
 def test_a_finding_steps_through_its_states_and_leads_to_the_spec(page, results):
     expect(page.locator("#verdict-dwb")).to_contain_text("reproduced on a real build: 1 run")
-    finding = page.locator("#finding-dwb-wraparound")
+    finding = page.locator("#check-dwb-wraparound")
     finding.locator("summary").click()
     expect(finding).to_contain_text("DWBufWritePage")
     expect(finding.locator("output")).to_have_text("At the start")
@@ -266,7 +292,7 @@ def test_a_finding_steps_through_its_states_and_leads_to_the_spec(page, results)
 
 
 def test_a_recording_names_its_fault_and_a_command_that_works_anywhere(page, walproof):
-    finding = page.locator('[id="finding-io-dwb-wraparound.ndjson"]')
+    finding = page.locator('[id="recordings-io-dwb-wraparound.ndjson"]')
     finding.locator("summary").click()
     expect(finding).to_contain_text("dwb-wraparound, in DWBufWritePage")
     expect(finding.get_by_role("link", name="CopyOutlivesWrite")).to_have_count(1)

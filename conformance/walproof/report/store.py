@@ -72,20 +72,24 @@ def write_whole(out: Path, file: Path, text: str) -> None:
 
 
 def load(out: Path) -> list[Result]:
-    return _current(sorted((out / "results").glob("*.json")))
+    return [
+        msgspec.structs.replace(result, job=file.stem)
+        for file in sorted((out / "results").glob("*.json"))
+        for result in _current(file)
+    ]
 
 
 def recorded_proofs() -> list[Result]:
-    return _current([paths.PROOF_RESULTS])
+    return _current(paths.PROOF_RESULTS)
 
 
-def _current(files: Sequence[Path]) -> list[Result]:
+def _current(file: Path) -> list[Result]:
+    stored = _read(file)
     of_proofs, of_all = digest.of_specs(), digest.of_specs_and_models()
     return [
         digest.unless_stale(result, result.specs_digest, of_proofs)
         if result.specs_digest
         else digest.unless_stale(result, stored.digest, of_all)
-        for stored in map(_read, files)
         for result in stored.results
     ]
 

@@ -18,6 +18,8 @@ PROVED, CHECKED, REPRODUCED, NOT_RUN = (
     "not run",
 )
 _OBLIGATIONS = ("init", "step", "safety")
+# A scenario, a trace or a user's model may have the name of one of these jobs' results.
+_JOBS_ON_OUR_SPECS = ("check", "prove", "conform")
 
 
 @dataclass(frozen=True)
@@ -51,16 +53,17 @@ def of(
     posted, mended = Verdict("none", "Not modelled as posted"), Verdict("none", "—")
     if proposal.posted:
         posted = _posted(proposal, _named(models, [proposal.posted], "violated"), results)
+    ours = [result for result in results if result.job in _JOBS_ON_OUR_SPECS]
     if proposal.mended:
-        mended = _holds(_named(models, [proposal.mended], "holds"), (), results)
+        mended = _holds(_named(models, [proposal.mended], "holds"), (), ours)
     of_design = [
         model
         for model in _named(models, proposal.design, "holds")
         if re.search(proposal.design_bounds, config.bounds(model.config))
     ]
-    design = _holds(of_design, proposal.design_needs, results)
+    design = _holds(of_design, proposal.design_needs, ours)
     if proposal.proofs:
-        design = _with_proofs(design, proposal.proofs, results, documented)
+        design = _with_proofs(design, proposal.proofs, ours, documented)
     return Verdicts(proposal, posted, mended, design)
 
 
@@ -75,17 +78,16 @@ def _named(models: Sequence[Model], globs: Sequence[str], expected: Outcome) -> 
 
 def is_fault(proposal: Proposal, result: Result) -> bool:
     """A model of the patch that fails as it must."""
-    of_patch = proposal.posted is not None and fnmatchcase(result.name, proposal.posted)
+    of_patch = result.job == "check" and fnmatchcase(result.name, proposal.posted or "")
     return of_patch and result.outcome == "violated" and as_expected(result)
 
 
 def is_on_build(proposal: Proposal, result: Result) -> bool:
     """A violation in a trace of a build of the patch, or in a run with the patch turned on."""
-    # A trace of the user's may have such a name, but nothing is expected of it.
-    recorded = as_expected(result) and fnmatchcase(result.name, proposal.recordings or "")
+    recorded = result.job == "recordings" and fnmatchcase(result.name, proposal.recordings or "")
     words = (result.repeat or "").split()
     live = words[:2] == ["walproof", "pg"] and proposal.setting in words
-    return result.outcome == "violated" and (recorded or live)
+    return result.outcome == "violated" and (live or (recorded and as_expected(result)))
 
 
 def _posted(proposal: Proposal, known: Sequence[Model], results: Sequence[Result]) -> Verdict:
