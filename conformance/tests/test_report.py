@@ -230,6 +230,8 @@ def results():
         seconds=1,
         timeline=(Event(1, HOSTILE, HOSTILE, HOSTILE),),
         frames=(Frame(HOSTILE, {HOSTILE: (HOSTILE, "", "")}),) * 2,
+        module="Disk",
+        actions={"AnActionWithANameTooLongForANarrowPage" * 2: 1},
         **dict.fromkeys(texts, HOSTILE),
     )
     table = Table(HOSTILE, HOSTILE, (Row(HOSTILE, 1, {HOSTILE: Figure(2, 1, 3)}),), (HOSTILE,))
