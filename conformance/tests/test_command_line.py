@@ -15,7 +15,8 @@ def test_json_has_the_fields_of_the_contract(walproof):
     assert (violated["outcome"], violated["property"]) == ("violated", "NoTornPageServed")
     assert violated["steps"] > 0
     assert "storage-off" in done.stderr
-    assert walproof("report", results=True).results == done.results
+    reported = walproof("report", results=True).results
+    assert reported == [result | {"job": "check"} for result in done.results]
 
 
 def test_tap_passes_prove(walproof, tmp_path):
