@@ -2,6 +2,10 @@ import json
 import subprocess
 
 import pytest
+from typer.testing import CliRunner
+
+from walproof import cli
+from walproof.results import Result
 
 
 def test_json_has_the_fields_of_the_contract(walproof):
@@ -17,6 +21,16 @@ def test_json_has_the_fields_of_the_contract(walproof):
     assert "storage-off" in done.stderr
     reported = walproof("report", results=True).results
     assert reported == [result | {"job": "check"} for result in done.results]
+
+
+def test_all_tells_results_of_one_name_apart(monkeypatch, tmp_path):
+    same = [Result(name="same", outcome="holds", seconds=1)]
+    for job in ("models.job.run", "traces.job.check_recordings", "conform.job.run", "pg.job.run"):
+        monkeypatch.setattr(f"walproof.{job}", lambda *_: same)
+    done = CliRunner().invoke(cli.app, ["all", "--out", str(tmp_path), "--format", "json"])
+    assert done.exit_code == 0
+    jobs = [result.get("job") for result in json.loads(done.stdout)["results"]]
+    assert jobs == ["check", "recordings", "conform", "pg"]
 
 
 def test_tap_passes_prove(walproof, tmp_path):

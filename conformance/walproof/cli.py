@@ -9,6 +9,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, NoReturn
 
+import msgspec
 import typer
 
 from walproof import digest, paths, progress, proposals
@@ -83,7 +84,11 @@ def run_all(out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
         "pg": lambda: pg_job.run(out, None, (), (), 0),
     }
     with store.pending(out, "recordings"), store.pending(out, "conform"), store.pending(out, "pg"):
-        results = [result for name, job in jobs.items() for result in _run(name, out, job)]
+        results = [
+            msgspec.structs.replace(result, job=name)
+            for name, job in jobs.items()
+            for result in _run(name, out, job)
+        ]
     _finish_with_report(results, out, style)
 
 

@@ -64,7 +64,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     outcome: Outcome
     seconds: float
-    # Set once it is read from the output folder. A name is unique only within its job.
+    # Set where results of several jobs meet. A name is unique only within its job.
     job: str | None = None
     expected: Outcome | None = None
     property: str | None = None
