@@ -1,9 +1,13 @@
+import contextlib
 import json
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
+
+from walproof.pg import installation
 
 
 @pytest.fixture
@@ -20,3 +24,31 @@ def walproof(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def public():
+    """Makes folders that the server's user can enter, which pytest's own are not."""
+    with contextlib.ExitStack() as stack:
+
+        def make():
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
+            folder.chmod(0o755)
+            return folder
+
+        yield make
+
+
+@pytest.fixture
+def altered(public):
+    """A --bin folder whose postgres is the real one, after a line of shell."""
+
+    def make(line):
+        folder, real = public(), installation.locate(None)
+        for program in ("initdb", "pg_checksums", "pg_controldata"):
+            (folder / program).symlink_to(real / program)
+        (folder / "postgres").write_text(f'#!/bin/sh\n{line}\nexec {real}/postgres "$@"\n')
+        (folder / "postgres").chmod(0o755)
+        return folder
+
+    return make

@@ -9,7 +9,6 @@ import signal
 import subprocess
 import sys
 import tarfile
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -19,19 +18,6 @@ from walproof.tools import cc
 
 WALPROOF = [sys.executable, "-c", "from walproof.cli import main; main()"]
 EVICTION = ["--scenario", "storage-eviction"]
-
-
-@pytest.fixture
-def public():
-    """Makes folders that the server's user can enter, which pytest's own are not."""
-    with contextlib.ExitStack() as stack:
-
-        def make():
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
-            folder.chmod(0o755)
-            return folder
-
-        yield make
 
 
 @pytest.fixture
@@ -62,21 +48,6 @@ def pg(tmp_path, scratch):
         return done
 
     return run
-
-
-@pytest.fixture
-def altered(public):
-    """A --bin folder whose postgres is the real one, after a line of shell."""
-
-    def make(line):
-        folder, real = public(), installation.locate(None)
-        for program in ("initdb", "pg_checksums", "pg_controldata"):
-            (folder / program).symlink_to(real / program)
-        (folder / "postgres").write_text(f'#!/bin/sh\n{line}\nexec {real}/postgres "$@"\n')
-        (folder / "postgres").chmod(0o755)
-        return folder
-
-    return make
 
 
 def test_default_settings_hold_whatever_the_environment_names(pg, tmp_path, monkeypatch):

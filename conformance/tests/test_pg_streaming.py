@@ -1,9 +1,12 @@
 """The streaming scenarios on a stock server, with settings that make it unsafe."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
+
+from walproof.tools import cc
 
 OTHER_SETTINGS = ["--scenario", "streaming-other-settings"]
 
@@ -60,6 +63,15 @@ def test_a_hold_that_was_never_reached_is_told_though_the_server_has_gone_down(w
     arguments = ["-c", "fsync=off", "--scenario", "streaming-receivewal"]
     [result] = walproof("pg", *arguments, results=True).results
     assert "never came to the syncs" in result["cause"]
+
+
+def test_a_postmaster_that_sleeps_through_a_request_for_a_receiver_is_no_finding(
+    walproof, public, altered
+):
+    library = shutil.copy(cc.preload_library(Path(__file__).with_name("lost_wakeup")), public())
+    build = altered(f'export LD_PRELOAD="$LD_PRELOAD:{library}"')
+    done = walproof("pg", "--bin", build, "--scenario", "streaming-disconnect")
+    assert done.returncode == 0, done.stdout
 
 
 def test_refusing_one_setting_does_not_excuse_another(walproof):

@@ -117,6 +117,14 @@ class Server:
         """The postmaster's, while it lives."""
         return self._process.pid if self._process and self._process.poll() is None else None
 
+    def wake_postmaster(self) -> None:
+        """Before version 16, ServerLoop sleeps through a signal handled just before its select().
+
+        A walreceiver that was asked for then starts 15 s late. This signal only ends the sleep.
+        """
+        if self._process:
+            self._process.send_signal(signal.SIGCHLD)
+
     def begin_shutdown(self) -> None:
         assert self._process
         self._process.send_signal(signal.SIGINT)

@@ -22,6 +22,7 @@ UPSTREAM = {"standby": "primary", "cascade": "standby", "receivewal": "primary"}
 # Rest is counted in samples that find every process asleep, so a loaded machine cannot fake it.
 SAMPLE_SECONDS = 0.01
 BRIEF_REST, LONG_REST = 12, 200
+_RESTING_SAMPLES_PER_WAKE = 6
 _MOST_SECONDS_AWAKE = 60
 
 
@@ -106,6 +107,9 @@ class Topology(contextlib.ExitStack):
             lines = [tuple(tap.furthest) for tap in self.taps.values()]
             now = progress(), lines, dict(self.applied), len(self.archived)
             resting, last = resting + asleep if now == last else 0, now
+            if asleep and resting % _RESTING_SAMPLES_PER_WAKE == 1:
+                for node in self.servers.values():
+                    node.server.wake_postmaster()
         return True
 
     def _look_at_archive(self, archive: Path) -> None:
