@@ -4,6 +4,8 @@ from walproof.pg.streaming.pair import Pair
 
 
 def drive(pair: Pair) -> None:
+    # With the standby connected, a fault at the segment's end could hide those that follow.
+    pair.next_segment()
     pair.start("standby")
     pair.commit(3, "on")
     with pair.unflushed():
