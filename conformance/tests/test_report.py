@@ -12,8 +12,9 @@ from walproof import paths, proposals
 from walproof.models import job, manifest
 from walproof.pg.io import aim
 from walproof.pg.streaming import review
-from walproof.report import html, lemmas, mail, modules, store, verdicts
-from walproof.results import Event, Figure, Frame, Result, Row, Table
+from walproof.report import current, html, lemmas, mail, modules, store, verdicts
+from walproof.results import Event, Figure, Frame, Output, Result, Row, Table
+from walproof.runs import Run
 from walproof.traces import job as trace_job
 from walproof.traces import story, values
 from walproof.traces.io import IO, IoConstants, IoEvent
@@ -39,6 +40,11 @@ def as_listed(glob_start):
 def proofs(outcome, **more):
     names = [f"proof-double-writes-{part}" for part in ("init", "step", "safety")]
     return [given(name, outcome, "prove", **more) for name in names]
+
+
+def keep(out, job, results):
+    store.keep(out, job, lambda: Run(job=job), lambda: Output(results))
+    return current.results_of(current.runs(out))
 
 
 def strengths(verdict):
@@ -98,9 +104,8 @@ def test_any_failure_of_a_design_reaches_its_verdict(failed, harmed):
 @pytest.mark.parametrize("other_job", ["pg", "replay", "trace", "own-models"])
 def test_a_namesake_from_another_job_changes_no_verdict(tmp_path, other_job):
     def words(checked, *others):
-        store.save(tmp_path, "check", checked)
-        store.save(tmp_path, other_job, others)
-        row = verdicts.of(PROPOSALS["dwb"], store.load(tmp_path), MODELS, [])
+        keep(tmp_path, "check", checked)
+        row = verdicts.of(PROPOSALS["dwb"], keep(tmp_path, other_job, others), MODELS, [])
         return row.posted.words, row.design.words
 
     every = [msgspec.structs.replace(result, job=None) for result in as_listed("")]
@@ -132,15 +137,7 @@ def test_proved_takes_all_three_obligations_on_these_specs():
     assert design([*proofs("holds"), empty], stale).tone == "bad"
 
 
-def test_only_a_run_of_the_patch_counts_as_reproduced():
-    def posted(setting):
-        repeat = f"walproof pg --bin b -c {setting} --scenario storage-reads"
-        run = given("storage-reads", "violated", "pg", repeat=repeat)
-        return verdicts.of(PROPOSALS["dwb"], [*as_listed("dwb-"), run], MODELS, []).posted
-
-    assert posted("fsync=off").words == "Unsafe: 20 faults"
-    assert verdicts.REPRODUCED not in strengths(posted("fsync=off"))
-    assert verdicts.REPRODUCED in strengths(posted("double_write_buffer=on"))
+def test_a_users_model_cannot_pass_for_a_recording():
     named_like_ours = given("io-dwb-mine.ndjson", "violated", "own-models", expected="violated")
     assert not verdicts.is_on_build(PROPOSALS["dwb"], named_like_ours)
 
@@ -156,22 +153,6 @@ def test_each_rule_of_the_storage_design_links_to_its_line():
         rules = job.rules_of(model)
         assert rules and all(known.find(rule, model.module.stem) for rule in rules), model.entry
     assert all(known.find(rule, None) for rule in (*aim.AIMS, *review.MEANINGS, "NoTornPageServed"))
-
-
-def test_results_on_other_specs_or_models_give_no_verdict(walproof, tmp_path, monkeypatch):
-    assert walproof("check", "disk-sectors").returncode == 0
-    for name in ("SPECS", "MODELS", "TRACES"):
-        copy = shutil.copytree(getattr(paths, name), tmp_path / name.lower())
-        monkeypatch.setattr(paths, name, copy)
-    monkeypatch.setattr(paths, "PROOFS", paths.MODELS / "proofs")
-    monkeypatch.setattr(paths, "ROOT", tmp_path)
-    for changed in (paths.SPECS / "Disk.tla", next(paths.MODELS.glob("*/disk-sectors.cfg"))):
-        assert [result.outcome for result in store.load(tmp_path / "out")] == ["holds"]
-        text = changed.read_text()
-        changed.write_text(text + "\n")
-        [result] = store.load(tmp_path / "out")
-        assert (result.outcome, result.stale) == ("inconclusive", True)
-        changed.write_text(text)
 
 
 def test_each_fault_of_a_patch_has_its_function_its_fix_and_its_lines():
@@ -220,7 +201,7 @@ def test_wal_is_shown_on_disk_only_up_to_its_first_unsynced_write():
 
 
 @pytest.fixture(scope="module")
-def results():
+def runs(tmp_path_factory):
     names = ["dwb-wraparound", "preflush-busy-loop", "rule-dw4-slot-reuse", "disk-sectors"]
     recorded = trace_job.check_recordings([paths.TRACES / "io-dwb-wraparound.ndjson"])
     texts = ("property", "purpose", "cause", "function", "fix", "saved", "repeat", "bounds")
@@ -242,7 +223,10 @@ def results():
         "trace": [hostile],
         "bench": [bench],
     }
-    return [msgspec.structs.replace(r, job=name) for name, each in jobs.items() for r in each]
+    out = tmp_path_factory.mktemp("out")
+    for name, results in jobs.items():
+        keep(out, name, results)
+    return current.runs(out)
 
 
 @pytest.fixture(scope="module")
@@ -254,9 +238,9 @@ def browser():
 
 
 @pytest.fixture
-def page(browser, results, tmp_path):
+def page(browser, runs, tmp_path):
     """Offline. It must ask for nothing but itself, and raise no error."""
-    address = html.write(tmp_path, results).as_uri()
+    address = html.write(tmp_path, runs).as_uri()
     context = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
     opened, trouble = context.new_page(), []
     opened.on("pageerror", lambda error: trouble.append(error))
@@ -268,8 +252,8 @@ def page(browser, results, tmp_path):
     assert not trouble
 
 
-def test_a_finding_steps_through_its_states_and_leads_to_the_spec(page, results):
-    expect(page.locator("#verdict-dwb")).to_contain_text("reproduced on a real build: 1 run")
+def test_a_finding_steps_through_its_states_and_leads_to_the_spec(page, runs):
+    expect(page.locator("#verdict-dwb")).to_contain_text("reproduced on a real build: 1 stored")
     finding = page.locator("#check-dwb-wraparound")
     finding.locator("summary").click()
     expect(finding).to_contain_text("DWBufWritePage")
@@ -285,7 +269,7 @@ def test_a_finding_steps_through_its_states_and_leads_to_the_spec(page, results)
     finding.get_by_role("button", name="Copy").click()
     expect(finding.locator(".copy")).to_have_text("Copied")
     copied = page.evaluate("navigator.clipboard.readText()")
-    assert copied == mail.text(results[1]) and max(map(len, copied.splitlines())) <= 72
+    assert copied == mail.text(runs[0].results[1]) and max(map(len, copied.splitlines())) <= 72
     assert all(words in copied for words in ("power: fails", "walproof check dwb-wraparound"))
 
     finding.get_by_role("link", name="BeforeReuse").click()

@@ -4,19 +4,18 @@ import io
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Sequence
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated
 
-import msgspec
 import typer
 
-from walproof import digest, paths, progress, proposals
+from walproof import describe, digest, paths, progress, proposals
 from walproof.errors import BadInput, NoVerdict
 from walproof.models.manifest import Tier
-from walproof.report import formats, store
-from walproof.results import Result, exit_code
+from walproof.report import formats, printing, store
+from walproof.report.printing import Format
+from walproof.results import Output
+from walproof.runs import Run
 
 
 def _examples(*commands: str) -> str:
@@ -35,12 +34,6 @@ app = typer.Typer(
 )
 trace = typer.Typer(help="Work with saved traces.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(trace, name="trace")
-
-
-class Format(StrEnum):
-    text = "text"
-    json = "json"
-    tap = "tap"
 
 
 DEFAULT_OUT = Path("walproof-out")
@@ -77,19 +70,22 @@ def run_all(out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
     from walproof.pg import job as pg_job
     from walproof.traces import job as trace_job
 
-    jobs: dict[str, Callable[[], list[Result]]] = {
-        "check": lambda: check_job.run(paths.MODELS),
-        "recordings": lambda: trace_job.check_recordings(proposals.recordings()),
-        "conform": lambda: conform_job.run(out),
-        "pg": lambda: pg_job.run(out, None, (), (), 0),
-    }
-    with store.pending(out, "recordings"), store.pending(out, "conform"), store.pending(out, "pg"):
-        results = [
-            msgspec.structs.replace(result, job=name)
-            for name, job in jobs.items()
-            for result in _run(name, out, job)
-        ]
-    _finish_with_report(results, out, style)
+    examples = conform_job.DEFAULT_EXAMPLES
+    jobs = [
+        store.Job("check", describe.check, lambda: Output(check_job.run(paths.MODELS))),
+        store.Job(
+            "recordings",
+            lambda: Run(job="recordings"),
+            lambda: Output(trace_job.check_recordings(proposals.recordings())),
+        ),
+        store.Job(
+            "conform", lambda: describe.conform(0, examples), lambda: Output(conform_job.run(out))
+        ),
+        store.Job(
+            "pg", lambda: describe.pg(None), lambda: Output(pg_job.run(out, None, (), (), 0))
+        ),
+    ]
+    printing.finish_all(out, store.keep_all(out, jobs), style)
 
 
 @app.command(
@@ -118,8 +114,9 @@ def check(
     from walproof.models import job
 
     arguments = models or paths.MODELS, names or (), tier, shard, tlc_jar, timeout
-    results = _run("own-models" if models else "check", out, lambda: job.run(*arguments))
-    _finish(results, style, full=bool(names or models))
+    run = describe.check(names or (), tier, shard, models, tlc_jar)
+    output = store.keep(out, run.job, lambda: run, lambda: Output(job.run(*arguments)))
+    printing.finish(output, style, full=bool(names or models))
 
 
 @app.command(
@@ -144,7 +141,9 @@ def prove(
     from walproof.proofs import job
 
     arguments = out, names or (), apalache, tlc_jar, timeout, seed
-    _finish(_run("prove", out, lambda: job.run(*arguments)), style, full=bool(names))
+    run = describe.prove(names or (), tlc_jar, seed)
+    output = store.keep(out, run.job, lambda: run, lambda: Output(job.run(*arguments)))
+    printing.finish(output, style, full=bool(names))
 
 
 @app.command(epilog=_examples("conform --seed 1 --examples 1000", "conform --mutants"))
@@ -166,8 +165,11 @@ def conform(
     """Hold the C engine against the specs, in both directions."""
     from walproof.conform import job
 
-    runs = examples or job.DEFAULT_EXAMPLES
-    _finish(_run("conform", out, lambda: job.run(out, seed, runs, impl, mutants, tlc_jar)), style)
+    examples = examples or job.DEFAULT_EXAMPLES
+    arguments = out, seed, examples, impl, mutants, tlc_jar
+    run = describe.conform(seed, examples, mutants, impl, tlc_jar)
+    output = store.keep(out, run.job, lambda: run, lambda: Output(job.run(*arguments)))
+    printing.finish(output, style)
 
 
 @trace.command("check", epilog=_examples("trace check run.ndjson --format tap"))
@@ -180,7 +182,9 @@ def trace_check(
     """Check saved traces: each step against its spec, and each state against the properties."""
     from walproof.traces import job
 
-    _finish(_run("trace", out, lambda: job.check(files, tlc_jar)), style)
+    run = describe.traces(files, tlc_jar)
+    output = store.keep(out, run.job, lambda: run, lambda: Output(job.check(files, tlc_jar)))
+    printing.finish(output, style)
 
 
 @trace.command("show", epilog=_examples("trace show run.ndjson"))
@@ -215,8 +219,11 @@ def pg(
     """Crash-test a PostgreSQL build in a throw-away cluster."""
     from walproof.pg import job
 
-    arguments = out, bin_dir, settings or (), scenarios or (), seed, standby or ()
-    _finish(_run("pg", out, lambda: job.run(*arguments)), style)
+    given = bin_dir, settings or (), scenarios or (), seed, standby or ()
+    output = store.keep(
+        out, "pg", lambda: describe.pg(*given), lambda: Output(job.run(out, *given))
+    )
+    printing.finish(output, style)
 
 
 @app.command(epilog=_examples("replay FAILURE --bin ~/mended/bin"))
@@ -231,7 +238,9 @@ def replay(
     """Repeat a saved failure: recover its crash image, or run its streaming scenario."""
     from walproof.pg import replay
 
-    _finish(_run("replay", out, lambda: replay.run(folder, bin_dir, out)), style)
+    run = describe.replay(folder, bin_dir)
+    output = store.keep(out, run.job, lambda: run, lambda: Output(replay.run(folder, bin_dir, out)))
+    printing.finish(output, style)
 
 
 @app.command(epilog=_examples("bench dwb-vs-lz4 preflush", "bench --bin ~/pg/bin"))
@@ -252,49 +261,17 @@ def bench(
     from walproof.report import plots
 
     every = (*job.BENCHMARKS, *benchmarks.BENCHMARKS)
-    results = _run("bench", out, lambda: job.run(every, names or (), bin_dir, repeats))
-    plots.save(out, results)
-    _finish(results, style)
+    given = names or (), bin_dir, repeats
+    run = describe.bench(*given)
+    output = store.keep(out, run.job, lambda: run, lambda: Output(job.run(every, *given)))
+    plots.save(out, output.results)
+    printing.finish(output, style)
 
 
 @app.command(epilog=_examples("report --out results"))
 def report(out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
-    """Write report.html from the latest results in --out, and sum them up."""
-    results = store.load(out)
-    if style is Format.text:
-        progress.show(store.documented_proofs())
-    _finish_with_report(results, out, style)
-
-
-def _run(name: str, out: Path, job: Callable[[], list[Result]]) -> list[Result]:
-    specs = store.digest_for(name)
-    with store.pending(out, name):
-        try:
-            results = job()
-        except NoVerdict as error:
-            results = [Result(name=name, outcome="not-run", seconds=0, cause=str(error))]
-    store.save(out, name, results, specs)
-    return results
-
-
-def _finish_with_report(results: Sequence[Result], out: Path, style: Format) -> NoReturn:
-    from walproof.report import html
-
-    try:
-        _finish(results, style, full=False)
-    finally:
-        where = f"Report: {html.write(out, store.load(out))}"
-        (progress.show if style is Format.text else progress.say)(where)
-
-
-def _finish(results: Sequence[Result], style: Format, full: bool = True) -> NoReturn:
-    if style is Format.json:
-        progress.show(formats.as_json(results))
-    elif style is Format.tap:
-        progress.show(formats.as_tap(results))
-    else:
-        progress.show(formats.as_text(results, full))
-    raise typer.Exit(exit_code(results))
+    """Write report.html from the runs that are kept in --out, and sum them up."""
+    printing.finish_report(out, style)
 
 
 def main() -> None:

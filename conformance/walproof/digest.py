@@ -1,13 +1,25 @@
-"""Names the state of the specs, so that a stored result can tell whether it still applies."""
+"""Names the state of what results rest on, so that a stored one can tell whether it applies."""
 
+import contextlib
 import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
-import msgspec
-
 from walproof import paths
-from walproof.results import Result
+from walproof.runs import Run, Source
+
+_ON_A_BUILD = ("pg", "replay", "bench")
+# The folders of the package that only some jobs run. Every job rests on all the others.
+_RUN_ONLY_BY = {
+    "bench": ("bench",),
+    "cluster": _ON_A_BUILD,
+    "conform": ("conform", "bench"),
+    "crash": _ON_A_BUILD,
+    "models": ("check", "own-models", "prove", "conform", "bench"),
+    "pg": _ON_A_BUILD,
+    "proofs": ("prove",),
+    "report": (),
+}
 
 
 def of_specs() -> str:
@@ -33,10 +45,48 @@ def _of(files: Iterable[Path]) -> str:
     return digest.hexdigest()[:16]
 
 
-def unless_stale(result: Result, then: str | None, now: str) -> Result:
-    """A verdict on other specs is no verdict on these."""
-    if then in (None, now):
-        return result
-    who = result.checker or "the run"
-    cause = f"stale: {who} gave `{result.outcome}` on the specs {then}, which are now {now}"
-    return msgspec.structs.replace(result, outcome="inconclusive", stale=True, cause=cause)
+def of_run(run: Run) -> dict[str, str]:
+    """Of each thing that it rests on besides the specs, under a name that the user knows."""
+    outside = {source.path: _of_sources([source]) for source in run.sources}
+    return {name: _of_sources(each) for name, each in _our_sources(run).items()} | outside
+
+
+def _our_sources(run: Run) -> dict[str, list[Source]]:
+    job, c = run.job, ("*.c", "*.h", "*.txt", "*.toml")
+    harness = [
+        Source.of(part, "*.py", "*.toml", "*.sql", "*.json")
+        for part in sorted(paths.PACKAGE.iterdir())
+        if (part.suffix == ".py" or (part / "__init__.py").is_file())
+        and job in _RUN_ONLY_BY.get(part.name, (job,))
+    ]
+    harness += [Source.of(paths.TRACES, "*.java"), Source.of(paths.MODELS, "*.java")]
+    ours = {"the harness": harness}
+    if job in _ON_A_BUILD:
+        harness.append(Source.of(paths.CONFORMANCE / "recorder", *c))
+    if job == "conform":
+        harness += [Source.of(paths.CONFORMANCE / name, *c) for name in ("probe", "mutants")]
+    if job == "bench":
+        harness += [Source.of(paths.CONFORMANCE / name, *c) for name in ("bench", "limiter")]
+    if job in ("conform", "bench") and "impl" not in run.options:
+        ours["the engine"] = [Source.of(paths.IMPL / d, *c) for d in ("include", "src", "server")]
+    if job == "check":
+        ours["a manifest"] = [Source.of(paths.MODELS, "manifest.toml")]
+    if job == "recordings":
+        ours["a recording"] = [Source.of(paths.TRACES, "*.ndjson")]
+    return ours
+
+
+def _of_sources(sources: Iterable[Source]) -> str:
+    """It leaves out where they are, so that a result outlives a move of the checkout."""
+    digest = hashlib.sha256()
+    for source in sources:
+        top = source.located()
+        within = {file for pattern in source.patterns for file in top.rglob(pattern)}
+        for file in [top, *sorted(within)]:
+            # What cannot be read counts as absent. A pipe must be left for the job to read.
+            with contextlib.suppress(OSError):
+                if file.is_file():
+                    with file.open("rb") as opened:
+                        content = hashlib.file_digest(opened, "sha256").digest()
+                    digest.update(bytes(file.relative_to(top)) + b"\0" + content)
+    return digest.hexdigest()[:16]

@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parent
+PACKAGE = Path(__file__).resolve().parent
 # A wheel holds the checkout's folders under data/.
-ROOT = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parents[1]
+ROOT = PACKAGE / "data" if (PACKAGE / "data").is_dir() else PACKAGE.parents[1]
 SPECS = ROOT / "specs"
 MODELS = ROOT / "models"
 PROOFS = MODELS / "proofs"

@@ -23,6 +23,8 @@ class Proposal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # A glob of traces from a real build of the patch, and the setting that turns the patch on.
     recordings: str | None = None
     setting: str | None = None
+    # Settings that are unsafe without the patch, and that it claims to make safe.
+    replaces: tuple[str, ...] = ()
     proofs: tuple[str, ...] = ()
 
 

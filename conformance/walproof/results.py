@@ -5,6 +5,8 @@ from typing import Literal
 
 import msgspec
 
+from walproof.runs import Run
+
 Outcome = Literal["holds", "violated", "inconclusive", "not-run"]
 
 RESULTS_VERSION = 1
@@ -66,6 +68,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     seconds: float
     # Set where results of several jobs meet. A name is unique only within its job.
     job: str | None = None
+    # Set by the store for the report's use. JSON has each run once, beside the results.
+    run: Run | None = None
     expected: Outcome | None = None
     property: str | None = None
     distinct_states: int | None = None
@@ -95,6 +99,10 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     fix: str | None = None
     # What went wrong, or why there is no verdict.
     cause: str | None = None
+    # A fault that PostgreSQL is known to have. Its result is violated, and expected to be.
+    known: str | None = None
+    # The server's words, in a scenario that holds because the server refuses to run it.
+    refusal: str | None = None
     # Set when the outcome is the expected one but its details are not.
     surprise: str | None = None
     timeline: tuple[Event, ...] = ()
@@ -103,6 +111,32 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     repeat: str | None = None
     # The command that shows a model's fault on a build of the patch.
     on_build: str | None = None
+
+
+class Finding(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One distinct cause, however many scenarios show it."""
+
+    id: str
+    property: str
+    summary: str
+    scenarios: tuple[str, ...]
+    saved: str
+    known: str | None = None
+
+
+class Coverage(msgspec.Struct, frozen=True):
+    """The kinds of WAL record that were, and were not, replayed after a crash."""
+
+    replayed: tuple[str, ...]
+    missing: tuple[str, ...]
+
+
+class Output(msgspec.Struct, frozen=True):
+    """All that a run gives. JSON leaves out a part that is None."""
+
+    results: Sequence[Result]
+    findings: Sequence[Finding] | None = None
+    coverage: Coverage | None = None
 
 
 def has_verdict(result: Result) -> bool:

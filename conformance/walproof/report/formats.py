@@ -1,24 +1,42 @@
 """The three output formats."""
 
+import shlex
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 
 import msgspec
 
-from walproof.results import RESULTS_VERSION, Event, Result, Table, as_expected, has_verdict
+from walproof import text
+from walproof.results import (
+    RESULTS_VERSION,
+    Event,
+    Output,
+    Result,
+    Table,
+    as_expected,
+    has_verdict,
+)
+from walproof.runs import Run
 
 
-def as_json(results: Sequence[Result]) -> str:
-    encoded = msgspec.json.encode({"version": RESULTS_VERSION, "results": results})
-    return msgspec.json.format(encoded.decode())
+def as_json(output: Output, **more: object) -> str:
+    results = [msgspec.structs.replace(result, run=None) for result in output.results]
+    parts = msgspec.structs.asdict(output) | {"results": results} | more
+    given = {name: part for name, part in parts.items() if part is not None}
+    return text.json({"version": RESULTS_VERSION, **given})
 
 
 def as_tap(results: Sequence[Result]) -> str:
-    lines = [f"1..{len(results)}"]
+    # TAP reads a plan of no tests as a pass.
+    results = results or [Result(name="nothing was checked", outcome="not-run", seconds=0)]
+    lines, run = [f"1..{len(results)}"], None
     for position, result in enumerate(results, 1):
+        if result.run and result.run != run:
+            lines.append(f"# {heading(run := result.run)}")
         status = "ok" if as_expected(result) else "not ok"
-        name = " ".join(result.name.split()).replace("\\", "\\\\").replace("#", "\\#")
+        name = _one_line(result.name).replace("\\", "\\\\").replace("#", "\\#")
         lines.append(f"{status} {position} - {name}")
         lines += [f"# {line}" for line in _story(result, full=False).splitlines()]
     return "\n".join(lines)
@@ -26,18 +44,41 @@ def as_tap(results: Sequence[Result]) -> str:
 
 def as_text(results: Sequence[Result], full: bool = True) -> str:
     """Unless `full`, an expected result takes one line."""
-    stories = [_story(result, full) for result in results]
-    spaced = [f"{story}\n" if "\n" in story else story for story in stories]
-    return "\n".join([*spaced, summary(results)])
+    lines = []
+    for run, of_run in groupby(results, lambda result: result.run):
+        stories = [_story(result, full) for result in of_run]
+        spaced = [f"{story}\n" if "\n" in story else story for story in stories]
+        lines += [heading(run), *spaced] if run else spaced
+    return "\n".join([*lines, summary(results)])
+
+
+def heading(run: Run) -> str:
+    return f"Run of {run.date:%Y-%m-%d %H:%M} UTC: {inputs(run)}"
+
+
+def inputs(run: Run) -> str:
+    """What tells it from its job's other runs."""
+    words = [run.job, *run.names, *(["--bin", run.build] if run.build else [])]
+    for flag, settings in (("-c", run.settings), ("--standby-c", run.standby_settings)):
+        words += [word for name, value in settings.items() for word in (flag, f"{name}={value}")]
+    for name, given in run.options.items():
+        values = [given] if isinstance(given, str) else given
+        words += [word for value in values for word in (f"--{name}", value) if word != "True"]
+    words += [] if run.seed is None else ["--seed", str(run.seed)]
+    return _one_line(shlex.join(words) + (f" (PostgreSQL {run.version})" if run.version else ""))
+
+
+def _one_line(words: str) -> str:
+    return " ".join(words.split())
 
 
 def as_timeline(result: Result, style: str) -> str:
     """For a trace that was only read."""
     if style == "json":
-        return as_json([result])
+        return as_json(Output([result]))
     lines = timeline_lines(result.timeline)
     if style == "tap":
-        lines = ["1..0 # SKIP shown, not checked", *(f"# {line}" for line in lines)]
+        lines = ["1..1", "not ok 1 - shown, not checked", *(f"# {line}" for line in lines)]
     return "\n".join(lines)
 
 
@@ -84,8 +125,8 @@ def _story(result: Result, full: bool) -> str:
             )
         lines += timeline_lines(result.timeline)
         lines += [f"      {line}" for table in result.tables for line in _table_lines(table)]
-        for text in (result.cause, result.surprise and f"unexpected: {result.surprise}"):
-            lines += [f"      {line}" for line in (text or "").splitlines()]
+        for said in (result.cause, result.surprise and f"unexpected: {result.surprise}"):
+            lines += [f"      {line}" for line in (said or "").splitlines()]
         facts = {"in": result.function, "smallest fix:": result.fix}
         lines += [f"      {name} {fact}" for name, fact in facts.items() if fact]
         if result.saved:
@@ -114,10 +155,14 @@ def _headline(result: Result) -> str:
         subject = f"{result.property}  ({', '.join([result.name, *figures])})"
     else:
         subject = f"{result.name}  ({', '.join(figures)})"
-    if result.expected == "violated" and as_expected(result):
+    if result.known:
+        subject += f"  known fault: {_one_line(result.known)}"
+    elif result.expected == "violated" and as_expected(result):
         subject += "  as expected"
     elif result.expected not in (None, result.outcome):
         subject += f"  expected: {result.expected}"
+    if result.refusal:
+        subject += f"  the server refused: {_one_line(result.refusal)}"
     return f"{result.outcome.upper():8}  {subject}"
 
 
@@ -131,6 +176,8 @@ def summary(results: Sequence[Result]) -> str:
 def _kind(result: Result) -> str:
     if not has_verdict(result):
         return "without a verdict"
+    if as_expected(result) and result.known:
+        return "violated by a known fault"
     if as_expected(result):
         return "held" if result.outcome == "holds" else "violated as expected"
     return "VIOLATED" if result.outcome == "violated" else "NOT AS EXPECTED"

@@ -11,7 +11,8 @@ import jinja2
 
 from walproof import digest, paths, proposals
 from walproof.models import manifest
-from walproof.report import formats, lemmas, mail, modules, store, verdicts
+from walproof.report import current, formats, lemmas, mail, modules, store, verdicts
+from walproof.report.store import Stored
 from walproof.results import Result, Table, as_expected, has_verdict
 from walproof.timeline.narrate import RESULT
 
@@ -32,16 +33,18 @@ class Group:
     findings: Sequence[Result]
 
 
-def write(out: Path, results: Sequence[Result]) -> Path:
+def write(out: Path, runs: Sequence[Stored]) -> Path:
     file = out / "report.html"
-    store.write_whole(out, file, render(results))
+    store.write_whole(out, file, render(runs))
     return file.resolve()
 
 
-def render(results: Sequence[Result]) -> str:
+def render(runs: Sequence[Stored]) -> str:
+    results = current.results_of(runs)
     every = proposals.load()
     models = manifest.load(paths.MODELS)
-    documented = store.recorded_proofs()
+    documented = current.recorded_proofs()
+    anchors = _anchors(results)
     assets = {name: (_PAGE / f"report.{name}").read_text("utf-8") for name in ("css", "js")}
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_PAGE),
@@ -52,6 +55,9 @@ def render(results: Sequence[Result]) -> str:
     )
     environment.filters |= {
         "mail": mail.text,
+        "inputs": formats.inputs,
+        "summary": formats.summary,
+        "anchor": lambda result: anchors[id(result)],
         "number": formats.number,
         "main_figures": formats.main_figures,
         "plot": _plot,
@@ -66,16 +72,19 @@ def render(results: Sequence[Result]) -> str:
     environment.tests["as_expected"] = as_expected
     return environment.get_template("report.html").render(
         results=results,
+        runs=runs,
         summary=formats.summary(results),
         specs=digest.of_specs(),
-        documented_proofs=store.documented_proofs(),
+        documented_proofs=current.documented_proofs(),
         verdicts=[verdicts.of(each, results, models, documented) for each in every],
         groups=_groups(results, every),
         folded=_FOLDED_GROUPS,
         undecided=[result for result in results if not has_verdict(result)],
         coverage=_coverage(results),
-        mutants=[result for result in results if result.name.startswith(_MUTANT)],
-        benchmarks=[result for result in results if result.ratio is not None],
+        mutants=[
+            result for result in results if result.name.startswith(_MUTANT) and not result.stale
+        ],
+        benchmarks=[result for result in results if result.ratio is not None and not result.stale],
         lemmas=list(lemmas.load()),
         modules=modules.Modules(),
         assets=assets,
@@ -83,6 +92,16 @@ def render(results: Sequence[Result]) -> str:
             name: _base64(hashlib.sha256(text.encode()).digest()) for name, text in assets.items()
         },
     )
+
+
+def _anchors(results: Sequence[Result]) -> dict[int, str]:
+    """By each result's identity. Several runs may have a result of one name."""
+    seen: Counter[str] = Counter()
+    anchors = {}
+    for result in results:
+        seen[name := f"{result.job}-{result.name}"] += 1
+        anchors[id(result)] = name if seen[name] == 1 else f"{name}~{seen[name]}"
+    return anchors
 
 
 def _groups(results: Sequence[Result], every: Sequence[proposals.Proposal]) -> list[Group]:
@@ -101,6 +120,7 @@ def _groups(results: Sequence[Result], every: Sequence[proposals.Proposal]) -> l
         add(f"{each.name}-build", f"{each.title}, on a real build", on_build)
     add("unexpected", "Not as expected", [result for result in left if not as_expected(result)])
     groups.insert(0, groups.pop())
+    add("known", "Known faults of PostgreSQL", [result for result in left if result.known])
     for anchor, (prefixes, title) in _FOLDED_GROUPS.items():
         add(anchor, title, [r for r in left if r.timeline and r.name.startswith(prefixes)])
     return [group for group in groups if group.findings]
@@ -111,7 +131,7 @@ def _coverage(results: Sequence[Result]) -> dict[str, list[tuple[str, int, int]]
     taken: dict[str, Counter[str]] = {}
     models: dict[str, Counter[str]] = {}
     for result in results:
-        if result.module and result.actions:
+        if result.module and result.actions and not result.stale:
             taken.setdefault(result.module, Counter()).update(result.actions)
             used = [action for action, times in result.actions.items() if times]
             models.setdefault(result.module, Counter()).update(used)

@@ -15,7 +15,12 @@ def text(result: Result) -> str:
     for event in result.timeline:
         deed = ": ".join(filter(None, [event.actor, event.does]))
         steps.append(_wrap(f"{deed} ({event.note})" if event.note else deed, f"{event.step:4}  "))
-    facts = {"Function": result.function, "Smallest fix": result.fix}
+    facts = {
+        "Known fault": result.known,
+        "The server refused": result.refusal,
+        "Function": result.function,
+        "Smallest fix": result.fix,
+    }
     commands = [each for each in (result.repeat, result.on_build) if each]
     parts = [
         _wrap(f"{result.name}: {verdict}"),

@@ -1,7 +1,7 @@
 """What the results say of each proposal, and how strongly. No result means no verdict."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
@@ -20,6 +20,16 @@ PROVED, CHECKED, REPRODUCED, NOT_RUN = (
 _OBLIGATIONS = ("init", "step", "safety")
 # A scenario, a trace or a user's model may have the name of one of these jobs' results.
 _JOBS_ON_OUR_SPECS = ("check", "prove", "conform")
+# With any of these, PostgreSQL can lose data without the help of a patch.
+_UNSAFE = {
+    "fsync=off",
+    "full_page_writes=off",
+    "synchronous_commit=off",
+    "data_sync_retry=on",
+    "ignore_checksum_failure=on",
+    "ignore_invalid_pages=on",
+    "zero_damaged_pages=on",
+}
 
 
 @dataclass(frozen=True)
@@ -53,7 +63,7 @@ def of(
     posted, mended = Verdict("none", "Not modelled as posted"), Verdict("none", "—")
     if proposal.posted:
         posted = _posted(proposal, _named(models, [proposal.posted], "violated"), results)
-    ours = [result for result in results if result.job in _JOBS_ON_OUR_SPECS]
+    ours = [result for result in results if _is_of_our_design(result)]
     if proposal.mended:
         mended = _holds(_named(models, [proposal.mended], "holds"), (), ours)
     of_design = [
@@ -63,8 +73,13 @@ def of(
     ]
     design = _holds(of_design, proposal.design_needs, ours)
     if proposal.proofs:
-        design = _with_proofs(design, proposal.proofs, ours, documented)
+        design = _with_proofs(design, proposal, ours, documented)
     return Verdicts(proposal, posted, mended, design)
+
+
+def _is_of_our_design(result: Result) -> bool:
+    of_other_engine = result.run is not None and "impl" in result.run.options
+    return result.job in _JOBS_ON_OUR_SPECS and not of_other_engine
 
 
 def _named(models: Sequence[Model], globs: Sequence[str], expected: Outcome) -> list[Model]:
@@ -83,19 +98,54 @@ def is_fault(proposal: Proposal, result: Result) -> bool:
 
 
 def is_on_build(proposal: Proposal, result: Result) -> bool:
-    """A violation in a trace of a build of the patch, or in a run with the patch turned on."""
-    recorded = result.job == "recordings" and fnmatchcase(result.name, proposal.recordings or "")
-    words = (result.repeat or "").split()
-    live = words[:2] == ["walproof", "pg"] and proposal.setting in words
-    return result.outcome == "violated" and (live or (recorded and as_expected(result)))
+    return _is_recorded(proposal, result) or _is_live(proposal, result)
+
+
+def _is_recorded(proposal: Proposal, result: Result) -> bool:
+    """A violation in a stored trace of a build of the patch."""
+    of_patch = result.job == "recordings" and fnmatchcase(result.name, proposal.recordings or "")
+    return of_patch and result.outcome == "violated" and as_expected(result)
+
+
+def _is_live(proposal: Proposal, result: Result) -> bool:
+    """A new violation with the patch turned on, and with no setting that would explain it."""
+    run = result.run
+    if not (run and run.job == "pg" and proposal.setting):
+        return False
+    name, _, value = proposal.setting.partition("=")
+
+    def is_patched(settings: Mapping[str, str]) -> bool:
+        return _plain(settings.get(name, "")) == value
+
+    def is_unsafe(settings: Mapping[str, str]) -> bool:
+        excused = proposal.replaces if is_patched(settings) else ()
+        given = {f"{each}={_plain(setting)}" for each, setting in settings.items()}
+        return bool(given & _UNSAFE - set(excused))
+
+    nodes = run.settings, run.settings | run.standby_settings
+    is_new = result.outcome == "violated" and not result.known
+    return is_new and is_patched(run.settings) and not any(map(is_unsafe, nodes))
+
+
+def _plain(value: str) -> str:
+    """PostgreSQL takes any unique prefix of a Boolean's spellings, in either case."""
+    word = value.strip("' ").lower()
+    for plain, spellings in (("on", "true yes on 1"), ("off", "false no off 0")):
+        if word not in ("", "o") and any(each.startswith(word) for each in spellings.split()):
+            return plain
+    return word
 
 
 def _posted(proposal: Proposal, known: Sequence[Model], results: Sequence[Result]) -> Verdict:
-    faults = sum(is_fault(proposal, result) for result in results)
-    on_build = sum(is_on_build(proposal, result) for result in results)
+    faults = len({result.name for result in results if is_fault(proposal, result)})
+    live = sum(_is_live(proposal, result) for result in results)
+    recorded = sum(_is_recorded(proposal, result) for result in results)
+    on_build = [f"{_count(live, 'run')} of walproof pg here"] if live else []
+    if recorded:
+        on_build.append(f"{_count(recorded, 'stored recording')}, made elsewhere and checked here")
     evidence = [
         _checked(faults, len(known), "fault model", "more not shown"),
-        Evidence(REPRODUCED, _count(on_build, "run")) if on_build else Evidence(NOT_RUN, "a build"),
+        Evidence(REPRODUCED, "; ".join(on_build)) if on_build else Evidence(NOT_RUN, "a build"),
     ]
     if faults or on_build:
         return Verdict(
@@ -109,7 +159,7 @@ def _holds(models: Sequence[Model], others: Sequence[str], results: Sequence[Res
     needed = {model.entry.name for model in models if model.entry.tier == "quick"} | set(others)
     ours = [result for result in results if result.name in names]
     held = {result.name for result in ours if as_expected(result)}
-    all_held = len(held) == len(ours)
+    all_held = held == {result.name for result in ours}
     rest = "more not run" if all_held else "more failed or have no verdict"
     evidence = [_checked(len(held), len(names), "check", rest)]
     if any(has_verdict(result) and not as_expected(result) for result in ours):
@@ -121,17 +171,21 @@ def _holds(models: Sequence[Model], others: Sequence[str], results: Sequence[Res
 
 def _with_proofs(
     checked: Verdict,
-    designs: Sequence[str],
+    proposal: Proposal,
     results: Sequence[Result],
     documented: Sequence[Result],
 ) -> Verdict:
     """This run's proofs count first. Without them, the recorded ones do, unless they are stale."""
+    designs = proposal.proofs
     names = {f"proof-{design}-{part}" for design in designs for part in _OBLIGATIONS}
     own = [r for r in results if r.name in names and r.outcome != "not-run" and not r.stale]
     # A guard that passes, or a link that fails, takes the proof's meaning away.
     about = re.compile(rf"(proof|guard|bounded|sampled)-({'|'.join(designs)})(-.+)?")
     if any(about.fullmatch(r.name) and has_verdict(r) and not as_expected(r) for r in results):
         return Verdict("bad", "Its proof fails", checked.evidence)
+    # Beside a patch that has no model, "proved" would be read as said of the patch.
+    if not proposal.posted:
+        return checked
     recorded = [result for result in documented if result.name in names]
     evidence = Evidence(NOT_RUN, "the proof; its recorded run is stale")
     for source, where in ((recorded, "its core, in the recorded run"), (own, "its core")):

@@ -24,7 +24,7 @@ _SAMPLE_BYTES = 1 << 16
 
 
 def check(files: Sequence[Path], tlc_jar: Path | None = None) -> list[Result]:
-    files = [_located(path) for path in files]
+    files = [located(path) for path in files]
     # A pipe can be read only once.
     brief = sum(_about_how_long(path) for path in files if not path.is_fifo()) < _MANY_STEPS
     with Checkers(tlc_jar, brief) as checkers:
@@ -47,7 +47,7 @@ def check_recordings(files: Sequence[Path]) -> list[Result]:
 
 
 def show(path: Path) -> Result:
-    trace = file.read(_located(path))
+    trace = file.read(located(path))
     return Result(
         name=str(path),
         outcome="not-run",
@@ -57,7 +57,7 @@ def show(path: Path) -> Result:
     )
 
 
-def _located(path: Path) -> Path:
+def located(path: Path) -> Path:
     """The bare name of a trace that comes with walproof works from any folder."""
     ours = paths.TRACES / path.name
     return ours if len(path.parts) == 1 and not path.exists() and ours.is_file() else path

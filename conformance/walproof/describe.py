@@ -1,0 +1,113 @@
+"""For each command, what makes its run the same run, and which outside files it depends on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from walproof.runs import Run, Source, options
+
+
+def check(
+    names: Sequence[str] = (),
+    tier: str | None = None,
+    shard: str | None = None,
+    models: Path | None = None,
+    tlc_jar: Path | None = None,
+) -> Run:
+    own = [Source.of(models, "*.tla", "*.cfg", "manifest.toml")] if models else []
+    return Run(
+        job="own-models" if models else "check",
+        names=tuple(names),
+        options=options(
+            tier=None if tier == "quick" else tier, shard=shard, models=models, tlc_jar=tlc_jar
+        ),
+        sources=(*own, *_files(tlc_jar)),
+    )
+
+
+def prove(names: Sequence[str], tlc_jar: Path | None, seed: int) -> Run:
+    return Run(
+        job="prove",
+        names=tuple(names),
+        seed=seed,
+        options=options(tlc_jar=tlc_jar),
+        sources=_files(tlc_jar),
+    )
+
+
+def conform(
+    seed: int,
+    examples: int,
+    mutants: bool = False,
+    impl: Path | None = None,
+    tlc_jar: Path | None = None,
+) -> Run:
+    engine = [Source.of(impl, "*.c", "*.h")] if impl else []
+    return Run(
+        job="conform",
+        seed=seed,
+        options=options(examples=examples, mutants=mutants, impl=impl, tlc_jar=tlc_jar),
+        sources=(*engine, *_files(tlc_jar)),
+    )
+
+
+def traces(files: Sequence[Path], tlc_jar: Path | None = None) -> Run:
+    from walproof.traces.job import located
+
+    found = [located(file).resolve() for file in files]
+    return Run(
+        job="trace",
+        names=tuple(map(str, found)),
+        options=options(tlc_jar=tlc_jar),
+        sources=_files(*found, tlc_jar),
+    )
+
+
+def pg(
+    bin_dir: Path | None,
+    settings: Sequence[str] = (),
+    scenarios: Sequence[str] = (),
+    seed: int = 0,
+    standby_settings: Sequence[str] = (),
+) -> Run:
+    from walproof.pg import installation, sandbox
+    from walproof.pg.settings import parse
+
+    parsed, for_standby = parse(settings), parse(standby_settings, "--standby-c")
+    folder = installation.locate(bin_dir)
+    return Run(
+        job="pg",
+        build=str(folder),
+        version=sandbox.within(lambda box: installation.identify(box, folder)).version,
+        settings=dict(parsed),
+        standby_settings=dict(for_standby),
+        names=tuple(scenarios),
+        seed=seed,
+        sources=_programs(folder),
+    )
+
+
+def replay(folder: Path, bin_dir: Path | None) -> Run:
+    return Run(
+        job="replay",
+        build=str(bin_dir.resolve()) if bin_dir else None,
+        options=options(failure=folder),
+        sources=(*_files(folder), *_programs(bin_dir)),
+    )
+
+
+def bench(names: Sequence[str], bin_dir: Path | None, repeats: int | None) -> Run:
+    return Run(
+        job="bench",
+        build=str(bin_dir.resolve()) if bin_dir else None,
+        names=tuple(names),
+        options=options(repeats=repeats),
+        sources=_programs(bin_dir),
+    )
+
+
+def _programs(bin_dir: Path | None) -> tuple[Source, ...]:
+    return _files(bin_dir / "postgres", bin_dir / "initdb") if bin_dir else ()
+
+
+def _files(*paths: Path | None) -> tuple[Source, ...]:
+    return tuple(Source.of(path) for path in paths if path)
