@@ -4,7 +4,7 @@
 (* It knows nothing of buffers or locks, so any build can be held to it.   *)
 (* The models in models/io check that Storage keeps these rules, and       *)
 (* traces/TraceIo.tla checks a real server's I/O.  The exemptions are      *)
-(* those of PostgreSQL 15 to 19devel.                                      *)
+(* those of PostgreSQL 15 to 20devel.                                      *)
 (*                                                                         *)
 (* Any event may follow any other.  After(s, e) is what is known of the    *)
 (* disk once e has happened, and Breaches the rules that e breaks.         *)
@@ -29,7 +29,7 @@
 (*   Sync          file (or a folder, or AllFiles): covers first..last;    *)
 (*                 pages: whether that can be a file of pages              *)
 (*                                                                         *)
-(* Left out: what recovery does with a copy, SLRUs, and standbys.          *)
+(* Left out: what recovery does with a copy, and SLRUs.                    *)
 (***************************************************************************)
 EXTENDS Integers, Sequences, TLC, Casts
 
@@ -94,11 +94,13 @@ Logged(e) == e.fork \in {"main", "init", "vm"} /\ e.lsn # 0
 Ordered(e) == Logged(e) /\ ~e.bulk
 
 \* A page of the visibility map that fails its checksum is read as zeros (RBM_ZERO_ON_ERROR).
-NeedsRepair(e) == Ordered(e) /\ e.fork # "vm"
+\* Without checksums a torn one is believed.
+NeedsRepair(e) == Ordered(e) /\ (e.fork # "vm" \/ ~Checksums)
 
-\* Without checksums, any mixture of two pages that differ only in hints is a good page.
+\* Without checksums, any mixture of two pages that differ only in hints is a good page.  The bits
+\* of the visibility map are no hints, though clearing one may leave the LSN as it is.
 \* @type: $event => Bool;
-CanTear(e) == e.sectors > 1 /\ (Checksums \/ e.lsn # e.oldLsn)
+CanTear(e) == e.sectors > 1 /\ (Checksums \/ e.lsn # e.oldLsn \/ e.fork = "vm")
 
 \* Zeros or a new page over a logged one are not exempt: they wipe it, torn or whole.
 \* @type: $event => Bool;
