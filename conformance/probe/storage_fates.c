@@ -29,6 +29,9 @@ static bool is_numbered(const char *name, const char *prefix, uint64_t *number)
 bool fate_survives(void *context, const char *name, const wp_sim_change *piece)
 {
     uint64_t number;
+    /* The spec has no such file.  A mark that survives is the one that could refuse a start. */
+    if (strcmp(name, WP_FLUSH_MARK_NAME) == 0)
+        return true;
     if (is_numbered(name, WP_WAL_PREFIX, &number) &&
         number * rig.options.segment_size + piece->offset < wal_kept)
         return true;

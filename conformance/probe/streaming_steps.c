@@ -242,6 +242,9 @@ static bool survives(void *context, const char *name, const wp_sim_change *piece
 {
     fates *fate = context;
     size_t prefix = strlen(WP_WAL_PREFIX);
+    /* The spec has no such file.  A mark that survives is the one that could refuse a start. */
+    if (strcmp(name, WP_FLUSH_MARK_NAME) == 0)
+        return true;
     if (strncmp(name, WP_WAL_PREFIX, prefix) == 0 &&
         strtoull(name + prefix, NULL, 16) * fate->segment_size + piece->offset < fate->kept)
         return true;

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import re
+import shutil
 import signal
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pytest
 from walproof.conform.server import PROTOCOLS
 from walproof.conform.server_load import Load, Put
 from walproof.tools import engine_server
-from walproof.tools.engine_server import Client, Pair, ServerGone, wait_until
+from walproof.tools.engine_server import Pair, ServerGone, wait_until
 
 SANITIZE = ("-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 SYNCHRONOUS = ("on", "remote_apply", "remote_write", "on")
@@ -41,11 +42,11 @@ def endless_load(server, levels, first_block=0):
         for block in itertools.count(first_block + client, len(levels)):
             yield Put(level, block, 0, f"{block} " + "x" * (block * 997 % 6000))
 
-    return Load(server.port, [script(*each) for each in enumerate(levels)])
+    return Load(server, [script(*each) for each in enumerate(levels)])
 
 
 def lost(server, puts):
-    with Client(server.port) as client:
+    with server.connect() as client:
         return [p for p in puts if client.ask(f"get {p.block} {p.row}") != f"ok {p.value}"]
 
 
@@ -136,7 +137,7 @@ def test_early_wal_that_the_primary_lost_is_never_applied(new_pair, protocol):
 
     pair.primary.start()
     pair.wait_until_level()
-    with Client(pair.standby.port) as reader:
+    with pair.standby.connect() as reader:
         assert reader.ask("get 0 0") == "error block 0 has no row 0"
         pair.primary.run("put remote_apply 0 0 other")
         assert reader.ask("get 0 0") == "ok other"
@@ -173,7 +174,7 @@ def test_a_shutdown_waits_for_the_standby_until_a_second_signal(new_pair):
     pair = new_pair("--protocol=overlapped")
     pair.start()
     freeze(pair.standby)
-    with Client(pair.primary.port) as client:
+    with pair.primary.connect() as client:
         client.send("put on 0 0 waits")
         pair.primary.wait_for(waiting=1)
         pair.primary.process.send_signal(signal.SIGTERM)
@@ -191,7 +192,7 @@ def test_a_stopped_standby_costs_the_primary_disk_and_not_memory(new_pair, proto
     pair.start()
     freeze(standby)
     before = [peak_memory(primary), peak_memory(standby)]
-    with Client(primary.port) as client:
+    with primary.connect() as client:
         for number in range(4000):
             client.run(f"put none 0 0 {number:08000}")
         client.send("put remote_apply 1 0 last")
@@ -217,7 +218,7 @@ def test_more_pages_than_the_pool_holds(new_pair, mode):
     pair = new_pair("--protocol=overlapped", f"--mode={mode}", "--checkpoint-after=30000")
     pair.start()
     scripts = [[Put("off", b, 0, str(b)) for b in range(first, 1200, 3)] for first in range(3)]
-    load = Load(pair.primary.port, scripts)
+    load = Load(pair.primary, scripts)
     assert load.finish()
     pair.primary.run("put on 0 1 last")
     for server in (pair.primary, pair.standby):
@@ -232,7 +233,7 @@ def test_a_promoted_standby_restarts_as_a_primary_and_gets_a_standby(new_pair, p
     old = new_pair("--protocol=overlapped")
     old.start()
     old.primary.run("put on 0 0 first")
-    with Client(old.standby.port) as client:
+    with old.standby.connect() as client:
         assert client.ask("put local 0 1 early") == "error the server is a standby"
         assert client.ask("promote") == "ok"
         assert "needs a standby" in client.ask("put on 0 1 second")
@@ -255,6 +256,7 @@ def test_a_standby_of_another_primary_is_refused(new_pair, program, tmp_path):
     (folder := tmp_path / "other").mkdir()
     with Pair(program, folder, []) as other:
         other.standby.command[3] = str(pair.primary.port)
+        shutil.copy(pair.primary.folder / "key", other.standby.folder)
         other.standby.start()
         wait_until("it is refused", lambda: "another primary" in other.standby.log.read_text())
         assert other.standby.status()["written"] == 0

@@ -12,6 +12,7 @@ from test_server import new_pair, program  # noqa: F401 (fixtures)
 
 from walproof import paths
 from walproof.conform.server import PROTOCOLS
+from walproof.errors import NoVerdict
 from walproof.tools import children
 from walproof.tools.engine_server import LOOPBACK, SECONDS_TO_WAIT, Client, ServerGone, wait_until
 
@@ -48,6 +49,9 @@ def run(program, *arguments, cwd):
         ("primary a --checkpoint-after=99999999999999999999999", "must be a number"),
         ("primary a --listen=65536", "a port must be a number from 0 to 65535"),
         ("primary a --trace=missing/trace", 'could not open "missing/trace"'),
+        ("primary a --replace", "--create and --replace are options of clone"),
+        ("clone misspelt copy", 'could not open "misspelt"'),
+        ("clone --create a missing/copy", 'could not create "missing/copy"'),
         ("primary missing/a", 'could not create "missing/a"'),
     ],
 )
@@ -68,7 +72,7 @@ def test_the_help_and_the_manual_name_the_same_options(program, tmp_path):
 def test_by_default_it_picks_a_port_on_loopback(program, tmp_path):
     with children.spawn([program, "primary", tmp_path / "new"]) as child:
         port = re.fullmatch(r"listening on 127\.0\.0\.1:(\d+)\n", child.stdout.readline())[1]
-        with Client(int(port)) as client:
+        with Client(int(port), (tmp_path / "new" / "key").read_text().strip()) as client:
             client.run("put local 0 0 hello")
             assert client.ask("stream") == "error no standby was cloned from this server"
 
@@ -107,7 +111,7 @@ def test_a_folder_or_port_that_cannot_be_used(new_pair, program, tmp_path):
 def test_a_bad_command_costs_only_that_command(new_pair):
     pair = new_pair()
     pair.primary.start()
-    with Client(pair.primary.port) as client:
+    with pair.primary.connect() as client:
         client.run("put local 0 0 two wörds\r")
         before = pair.primary.status()
         for line, cause in [
@@ -139,7 +143,7 @@ def test_a_bad_line_costs_the_connection(new_pair):
         (b"put local 0 0 a\0b\n", "a line holds the control character 0"),
         (b"put local 0 0 half", "a line is cut off after 18 bytes"),
     ]:
-        with Client(primary.port) as client:
+        with primary.connect() as client:
             client.socket.sendall(sent)
             client.socket.shutdown(socket.SHUT_WR)
             assert client.answer() == f"error {cause}"
@@ -153,9 +157,10 @@ def test_too_many_connections_and_a_second_standby_are_turned_away(new_pair):
     pair = new_pair()
     pair.primary.start()
     with contextlib.ExitStack() as stack:
-        clients = [stack.enter_context(Client(pair.primary.port)) for _ in range(137)]
+        clients = [stack.enter_context(pair.primary.connect()) for _ in range(136)]
+        with pytest.raises(NoVerdict, match="there are 128 connections already"):
+            pair.primary.connect()
         # The last eight places are only for a standby.
-        assert clients[136].answer() == "error there are 128 connections already"
         assert clients[128].ask("status") == "error there are 128 connections already"
         assert clients[0].run("stream").isdigit()
         assert clients[1].ask("stream") == "error another standby is connected"
@@ -166,7 +171,7 @@ def test_commits_that_wait_for_the_standby_do_not_keep_it_out(new_pair):
     pair = new_pair()
     pair.primary.start()
     with contextlib.ExitStack() as stack:
-        clients = [stack.enter_context(Client(pair.primary.port)) for _ in range(128)]
+        clients = [stack.enter_context(pair.primary.connect()) for _ in range(128)]
         for block, client in enumerate(clients):
             client.send(f"put on {block} 0 waits")
         pair.standby.start()
@@ -189,7 +194,7 @@ def sealed(rest):
     return struct.pack("<I", crc32c(rest)) + rest
 
 
-def message(kind, fields, version=1, size=None):
+def message(kind, fields, version=2, size=None):
     return sealed(struct.pack("<IBB", size or 10 + len(fields), version, kind) + fields)
 
 
@@ -232,17 +237,19 @@ def test_bad_messages_to_a_primary(new_pair, protocol):
     primary.start()
     end = int(primary.run("put local 0 0 kept"))
     before = files(primary.folder)
+    claim = (pair.standby.folder / "claim").read_bytes()[4:]
 
-    def request(start=0, buffer=1 << 20):
-        return identity(primary.folder) + struct.pack(
-            "<QIB", start, buffer, PROTOCOLS.index(protocol)
-        )
+    def request(start=0, buffer=1 << 20, history=0, claim=claim):
+        fields = struct.pack("<QIBQ", start, buffer, PROTOCOLS.index(protocol), history)
+        return identity(primary.folder) + fields + claim
 
     greetings = [
         *spoiled(REQUEST, request()),
         (message(REQUEST, request(buffer=0)), "a field out of range"),
         (message(REQUEST, request(start=end + 1)), "ahead of the primary's flush position"),
         (message(REQUEST, request(start=1)), "no WAL record starts at 1"),
+        (message(REQUEST, request(start=end, history=1)), "another history"),
+        (message(REQUEST, request(claim=bytes(16))), "belongs to another standby"),
         (message(REPLY, bytes(32)), "expected a message of kind request"),
     ]
     replies = [
@@ -252,7 +259,7 @@ def test_bad_messages_to_a_primary(new_pair, protocol):
     ]
     for first, cases in [(b"", greetings), (message(REQUEST, request()), replies)]:
         for sent, cause in cases:
-            with Client(primary.port) as client:
+            with primary.connect() as client:
                 client.run("stream")
                 expect_refusal(primary, client.socket, first + sent, cause, before)
 
@@ -304,9 +311,11 @@ def test_bad_messages_to_a_standby(new_pair, protocol):
             peer = listener.accept()[0]
             peer.settimeout(SECONDS_TO_WAIT)
             with peer.makefile("rb") as incoming:
+                assert incoming.readline() == f"auth {standby.key}\n".encode()
+                peer.sendall(b"ok\n")
                 assert incoming.readline() == b"stream\n"
                 peer.sendall(b"ok 1\n")
-                assert incoming.read(35)[9] == REQUEST
+                assert incoming.read(59)[9] == REQUEST
             return peer
 
         for sent, cause in cases:

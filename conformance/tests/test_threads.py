@@ -31,7 +31,7 @@ def races(engine, folder, protocol, mode):
     ]
     with Pair(launcher, folder, options) as pair:
         pair.start()
-        assert Load(pair.primary.port, scripts).finish()
+        assert Load(pair.primary, scripts).finish()
         pair.primary.end(signal.SIGTERM)
         pair.standby.run("promote")
         assert pair.standby.run("get 0 0") == "x" * 500

@@ -1,7 +1,6 @@
 #define _GNU_SOURCE
 #include "clients.h"
 
-#include <poll.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
@@ -12,7 +11,6 @@
  */
 #define SPARE_PLACES 8
 #define PLACES (MAX_CLIENTS + SPARE_PLACES)
-#define PAUSE_MILLISECONDS 100
 
 typedef struct {
     server_node *node; /* NULL if the place is free */
@@ -41,6 +39,7 @@ static wp_status converse(client *self)
 {
     line_reader reader = {.socket = self->socket};
     char *line, answer[MAX_LINE_SIZE];
+    WP_TRY(write_line(self->socket, "ok")); /* to the key */
     for (;;) {
         WP_TRY(next_line(self, &reader, &line));
         if (strcmp(line, "stream") == 0)
@@ -58,7 +57,7 @@ static wp_status converse(client *self)
     return run_walsender(self->node, self->socket, &self->peer);
 }
 
-static void turn_away(int socket, const tcp_address *peer)
+void turn_away(int socket, const tcp_address *peer)
 {
     say("closing the connection from %s: %s", peer->text, wp_error());
     /* The peer may have gone, and the log has the cause. */
@@ -84,7 +83,7 @@ static void reap(client *place)
     place->node = NULL;
 }
 
-static wp_status start_client(server_node *node, int socket, const tcp_address *peer)
+wp_status start_client(server_node *node, int socket, const tcp_address *peer)
 {
     client *place = NULL;
     for (client *each = clients; each < clients + PLACES; each++) {
@@ -100,21 +99,6 @@ static wp_status start_client(server_node *node, int socket, const tcp_address *
     if (error != 0)
         place->node = NULL;
     return wp_io(error, "start", "a thread");
-}
-
-void accept_client(server_node *node, int listener)
-{
-    int socket;
-    tcp_address peer;
-    wp_status status = tcp_accept(listener, &socket, &peer);
-    if (status == WP_OK && start_client(node, socket, &peer) != WP_OK) {
-        turn_away(socket, &peer);
-        close(socket);
-    } else if (status != WP_OK && status != WP_WAIT) {
-        say("%s", wp_error());
-        /* Out of descriptors, the listener stays readable. */
-        (void)poll(NULL, 0, PAUSE_MILLISECONDS);
-    }
 }
 
 void end_clients(void)

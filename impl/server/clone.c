@@ -1,70 +1,61 @@
-#define _GNU_SOURCE
+#define _DEFAULT_SOURCE
 #include "clone.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int sync_parent(const char *folder)
+#include "folder.h"
+#include "key.h"
+
+static wp_status check_source(wp_vfs *source, const server_options *options, server_key *key)
 {
-    char path[PATH_MAX + sizeof "/.."];
-    snprintf(path, sizeof path, "%s/..", folder);
-    int parent = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (parent < 0)
-        return errno;
-    int error = fsync(parent) != 0 ? errno : 0;
-    close(parent);
-    return error;
+    bool has_slot;
+    WP_TRY(refuse_standby(source));
+    WP_TRY(wp_slot_exists(source, &has_slot));
+    if (has_slot && !options->replaces_standby)
+        return WP_FAIL(WP_REFUSED, "the primary has a standby already: --replace takes its one "
+                                   "slot from that standby, which must then never be promoted");
+    return read_key(options->folder, source, key);
 }
 
-wp_status open_folder(const char *folder, wp_vfs **vfs)
+static wp_status copy(wp_store *store, wp_vfs *target, server_key *key)
 {
-    wp_status status = wp_vfs_posix(folder, vfs);
-    if (status != WP_OK && strstr(wp_error(), strerror(EBUSY)))
-        return WP_FAIL(status, "the folder \"%s\" is in use by a running server", folder);
-    return status;
+    WP_TRY(store->control.checkpoint == 0 ? wp_standby_format(store, target)
+                                          : wp_backup_to(store, target));
+    WP_TRY(ensure_key(store->vfs, key));
+    WP_TRY(write_key(target, key));
+    /* Last, so that a clone that fails or is killed leaves no slot.  Nobody else removes WAL. */
+    return wp_slot_assign(store->vfs, target);
 }
 
-wp_status open_or_make_folder(const char *folder, wp_vfs **vfs)
+static int remove_file(void *vfs, const char *name)
 {
-    int error = mkdir(folder, 0700) == 0 ? sync_parent(folder) : errno;
-    WP_TRY(wp_io(error == EEXIST ? 0 : error, "create", folder));
-    return open_folder(folder, vfs);
-}
-
-wp_status refuse_standby(wp_vfs *vfs)
-{
-    wp_control control;
-    wp_status status = wp_control_read(vfs, &control);
-    if (status == WP_OK && control.standby)
-        return WP_FAIL(WP_REFUSED, "the folder holds a standby: run it as one, and promote it");
-    return status == WP_NOT_FOUND ? WP_OK : status;
-}
-
-wp_status blame_folder(const char *folder)
-{
-    char cause[WP_ERROR_SIZE];
-    snprintf(cause, sizeof cause, "%s", wp_error());
-    return WP_FAIL(WP_REFUSED, "%.100s: %s", folder, cause);
+    return ((wp_vfs *)vfs)->unlink(vfs, name);
 }
 
 static wp_status clone_into(wp_vfs *source, wp_vfs *target, const server_options *options)
 {
     wp_store *store;
-    wp_options creating = options->store;
-    creating.create = true;
+    server_key key;
+    if (check_source(source, options, &key) != WP_OK ||
+        wp_open_on(source, &options->store, &store) != WP_OK)
+        return blame_folder(options->folder);
+    wp_status status = copy(store, target, &key);
+    wp_store_free(store);
+    /* It was empty.  The cause to report is the first error. */
+    if (status != WP_OK)
+        (void)target->list(target, remove_file, target);
+    return status;
+}
+
+static wp_status clone_from_source(wp_vfs *target, const server_options *options)
+{
+    wp_vfs *source;
     if (wp_vfs_require_empty(target, NULL) != WP_OK)
         return blame_folder(options->clone_folder);
-    if (refuse_standby(source) != WP_OK || wp_open_on(source, &creating, &store) != WP_OK)
-        return blame_folder(options->folder);
-    wp_status status = wp_wal_set_retention(&store->wal, true);
-    if (status == WP_OK)
-        status = store->control.checkpoint == 0 ? wp_standby_format(store, target)
-                                                : wp_backup_to(store, target);
-    wp_store_free(store);
+    WP_TRY((options->store.create ? open_or_make_folder : open_folder)(options->folder, &source));
+    wp_status status = clone_into(source, target, options);
+    source->destroy(source);
     return status;
 }
 
@@ -75,17 +66,24 @@ static bool is_same_folder(const char *one, const char *other)
            a.st_ino == b.st_ino;
 }
 
+static wp_status fill_target(const server_options *options)
+{
+    wp_vfs *target;
+    if (is_same_folder(options->folder, options->clone_folder))
+        return WP_FAIL(WP_INVALID, "a folder cannot be cloned into itself");
+    WP_TRY(open_folder(options->clone_folder, &target));
+    wp_status status = clone_from_source(target, options);
+    target->destroy(target);
+    return status;
+}
+
 wp_status clone_primary(const server_options *options)
 {
-    wp_vfs *source, *target = NULL;
-    WP_TRY(open_or_make_folder(options->folder, &source));
-    wp_status status = is_same_folder(options->folder, options->clone_folder)
-                           ? WP_FAIL(WP_INVALID, "a folder cannot be cloned into itself")
-                           : open_or_make_folder(options->clone_folder, &target);
-    if (status == WP_OK) {
-        status = clone_into(source, target, options);
-        target->destroy(target);
-    }
-    source->destroy(source);
+    bool is_new;
+    wp_status status = make_folder(options->clone_folder, &is_new);
+    if (status == WP_OK)
+        status = fill_target(options);
+    if (status != WP_OK && is_new)
+        (void)rmdir(options->clone_folder);
     return status;
 }

@@ -9,6 +9,7 @@
 
 #include "clients.h"
 #include "clone.h"
+#include "lobby.h"
 #include "trace.h"
 
 /* Before any thread starts, so that all of them leave these signals to the descriptor. */
@@ -47,17 +48,26 @@ static void obey_signal(server_node *node, int signals)
 
 static void take_connections_and_signals(server_node *node, int listener, int signals)
 {
-    struct pollfd watched[] = {
+    enum {
+        STOP,
+        SIGNALS,
+        LISTENER,
+        LOBBY
+    };
+    struct pollfd watched[LOBBY + LOBBY_SIZE] = {
         {node->stop_wakeup, POLLIN, 0}, {signals, POLLIN, 0}, {listener, POLLIN, 0}};
-    while (!watched[0].revents) {
-        if (poll(watched, 3, FOR_EVER) < 0) {
+    while (!watched[STOP].revents) {
+        int milliseconds;
+        size_t strangers = watch_lobby(watched + LOBBY, &milliseconds);
+        if (poll(watched, LOBBY + strangers, milliseconds) < 0) {
             must(wp_io(errno == EINTR ? 0 : errno, "wait for", "connections"));
             continue;
         }
-        if (watched[1].revents)
+        if (watched[SIGNALS].revents)
             obey_signal(node, signals);
-        if (watched[2].revents)
-            accept_client(node, listener);
+        attend_lobby(node, watched + LOBBY);
+        if (watched[LISTENER].revents)
+            accept_stranger(listener);
     }
 }
 
@@ -72,6 +82,7 @@ static void serve(server_node *node, int listener, int signals)
         must(wp_io(pthread_create(&threads[i], NULL, jobs[i], node), "start", "a thread"));
     take_connections_and_signals(node, listener, signals);
     close(listener);
+    close_lobby();
     end_clients();
     for (int i = 0; i < count; i++)
         must(wp_io(pthread_join(threads[i], NULL), "join", "a thread"));

@@ -1,7 +1,7 @@
 /*
  * One running server.  Its threads only choose the order of the engine's steps.
  *
- *   main          takes connections and signals                 main.c, clients.c
+ *   main          takes connections and signals                 main.c, lobby.c, clients.c
  *   a client's    runs its commands, or becomes the walsender   commands.c, walsender.c
  *   WAL writer    writes and flushes for the waiting commits    background.c
  *   checkpointer  takes checkpoints, and shuts down             background.c
@@ -17,11 +17,13 @@
 
 #include <stdio.h>
 
+#include "key.h"
 #include "log.h"
 #include "options.h"
 
 typedef struct server_node {
     const server_options *options;
+    server_key key;
     wp_vfs *vfs;
     wp_store *store;
     bool is_standby;

@@ -12,7 +12,7 @@ const char USAGE[] =
     "  walproof-server primary FOLDER                        run a primary\n"
     "  walproof-server standby FOLDER [HOST:]PORT            run a standby of the primary there\n"
     "\n"
-    "A primary's folder is created if it is missing.\n"
+    "The command primary creates its folder if it is missing.\n"
     "\n"
     "Options:\n"
     "  --listen [HOST:]PORT      where to take connections; port 0 picks one (127.0.0.1:0)\n"
@@ -21,9 +21,12 @@ const char USAGE[] =
     "  --buffer BYTES            the WAL that a standby may hold in memory (1048576)\n"
     "  --checkpoint-after BYTES  the WAL between a primary's checkpoints (67108864)\n"
     "  --trace FILE              append each step to FILE, for checking against the spec\n"
+    "  --create                  let clone create the primary too\n"
+    "  --replace                 let clone take the slot from the primary's present standby\n"
     "  --help                    show this\n"
     "\n"
-    "Clients send lines: put LEVEL BLOCK ROW VALUE, get BLOCK ROW, status, checkpoint, promote.\n"
+    "A client's first line is auth KEY, with the key in FOLDER/key.\n"
+    "Then it sends lines: put LEVEL BLOCK ROW VALUE, get BLOCK ROW, status, checkpoint, promote.\n"
     "SIGTERM or SIGINT shuts down cleanly.  SIGQUIT crashes between two steps.";
 
 const char *const PROTOCOL_NAMES[] = {
@@ -50,6 +53,8 @@ static const struct option FLAGS[] = {
     {"buffer", required_argument, NULL, 'b'},
     {"checkpoint-after", required_argument, NULL, 'c'},
     {"trace", required_argument, NULL, 't'},
+    {"create", no_argument, NULL, 'C'},
+    {"replace", no_argument, NULL, 'R'},
     {"help", no_argument, NULL, 'h'},
     {0},
 };
@@ -86,6 +91,12 @@ static wp_status parse_flag(int flag, const char *last_word, server_options *opt
     case 't':
         options->trace_file = optarg;
         return WP_OK;
+    case 'C':
+        options->store.create = true;
+        return WP_OK;
+    case 'R':
+        options->replaces_standby = true;
+        return WP_OK;
     case ':':
         return WP_FAIL(WP_INVALID, "%.40s needs a value", last_word);
     default:
@@ -108,6 +119,8 @@ static wp_status parse_command(int count, char **words, server_options *options)
     options->folder = words[1];
     if (command == RUN_CLONE)
         options->clone_folder = words[2];
+    else if (options->store.create || options->replaces_standby)
+        return WP_FAIL(WP_INVALID, "--create and --replace are options of clone");
     if (command != RUN_STANDBY)
         return WP_OK;
     WP_TRY(tcp_resolve(words[2], &options->primary));

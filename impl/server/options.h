@@ -19,6 +19,7 @@ typedef struct {
     server_command command;
     const char *folder;
     const char *clone_folder;
+    bool replaces_standby;
     tcp_address listen, primary;
     wp_options store;
     wp_protocol protocol;

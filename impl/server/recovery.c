@@ -1,5 +1,5 @@
 /* Starting as either role, and the standby's startup thread, which ends in promotion. */
-#include "clone.h"
+#include "folder.h"
 #include "node.h"
 #include "trace.h"
 
@@ -63,6 +63,14 @@ static wp_status start_standby(server_node *node)
     return WP_OK;
 }
 
+static wp_status start_node(server_node *node)
+{
+    WP_TRY(read_key(node->options->folder, node->vfs, &node->key));
+    WP_TRY(node->is_standby ? start_standby(node) : start_primary(node));
+    /* Last, so that a folder that is refused stays as it was. */
+    return ensure_key(node->vfs, &node->key);
+}
+
 wp_status open_node(server_node *node)
 {
     const server_options *options = node->options;
@@ -70,9 +78,7 @@ wp_status open_node(server_node *node)
     WP_TRY(node->is_standby ? open_folder(options->folder, &node->vfs)
                             : open_or_make_folder(options->folder, &node->vfs));
     WP_TRY(wp_store_new(node->vfs, &options->store, &node->store));
-    if ((node->is_standby ? start_standby(node) : start_primary(node)) == WP_OK)
-        return WP_OK;
-    return blame_folder(options->folder);
+    return start_node(node) == WP_OK ? WP_OK : blame_folder(options->folder);
 }
 
 void close_node(server_node *node)

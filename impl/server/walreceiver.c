@@ -64,12 +64,16 @@ static bool stream(server_node *node, int socket)
     return accepted;
 }
 
-static wp_status ask_to_stream(int socket, patience limit, uint32_t *id)
+static wp_status ask_to_stream(const server_key *key, int socket, patience limit, uint32_t *id)
 {
     line_reader reader = {.socket = socket};
     char *line;
-    WP_TRY(write_line(socket, "stream"));
+    WP_TRY(write_line(socket, "auth %s", key->text));
     WP_TRY(read_line(&reader, limit, &line));
+    if (strcmp(line, "ok") == 0) {
+        WP_TRY(write_line(socket, "stream"));
+        WP_TRY(read_line(&reader, limit, &line));
+    }
     if (strncmp(line, "ok ", strlen("ok ")) != 0)
         return WP_FAIL(WP_REFUSED, "it answers \"%.200s\"", line);
     if (reader.start < reader.end)
@@ -82,7 +86,7 @@ static wp_status use_socket(server_node *node, int socket, patience limit)
 {
     uint32_t id;
     wp_socket *shared;
-    WP_TRY(ask_to_stream(socket, limit, &id));
+    WP_TRY(ask_to_stream(&node->key, socket, limit, &id));
     WP_TRY(share_socket(socket, &shared));
     enter(node);
     node->link_id = id;

@@ -33,6 +33,8 @@ wp_status wp_step_back_up_page(wp_store *store, wp_page_id id)
 wp_status wp_step_stop_backup(wp_store *store)
 {
     WP_TRY(wp_await(store, store->backup.next == WP_BACK_UP_PAGE));
+    /* What the copy lacks of these pages is in the WAL up to its minimum recovery point. */
+    WP_TRY(wp_inventory_write(&store->inventory, store->backup.target.vfs));
     store->backup.label.standby = true;
     store->backup.label.min_recovery = store->wal.inserted;
     store->backup.next = WP_BACKUP_DONE;

@@ -6,6 +6,13 @@ bool wp_has_room_for(const wp_store *store, wp_page_id id)
     return store->pool.free || wp_pool_find(&store->pool, id);
 }
 
+/* Until then, a page may await redo, or be gone by a truncation that is yet to be replayed. */
+static bool is_consistent(const wp_store *store)
+{
+    return store->phase != WP_RECOVERING ||
+           (store->control.standby && store->startup.replayed >= store->control.min_recovery);
+}
+
 wp_status wp_fetch_page(wp_store *store, wp_page_id id, const uint8_t **page)
 {
     const wp_buffer *buffer = wp_pool_find(&store->pool, id);
@@ -17,13 +24,8 @@ wp_status wp_fetch_page(wp_store *store, wp_page_id id, const uint8_t **page)
         return WP_WAIT;
     uint8_t *read = store->pool.free->page;
     WP_TRY(wp_relations_read(&store->relations, id, read));
-    if (!wp_page_is_valid(read, id, store->control.checksums))
-        return WP_FAIL(WP_CORRUPT, "invalid page in block %u of relation %u", id.block,
-                       id.relation);
-    /* Redo would skip the changes logged for such a page from now on. */
-    if (wp_page_lsn(read) > store->wal.inserted)
-        return WP_FAIL(WP_CORRUPT, "block %u of relation %u is newer than the end of the WAL",
-                       id.block, id.relation);
+    WP_TRY(wp_check_page(store, id, read,
+                         is_consistent(store) ? wp_inventory_find(&store->inventory, id) : 0));
     *page = read;
     return WP_OK;
 }
@@ -73,5 +75,6 @@ wp_status wp_cut(wp_store *store, wp_page_id first, bool drop)
     for (uint32_t i = 0; i < store->pool.size; i++)
         if (is_cut(&store->pool.buffers[i], first))
             wp_pool_remove(&store->pool, &store->pool.buffers[i]);
+    wp_inventory_cut(&store->inventory, first);
     return wp_must(store, wp_relations_truncate(&store->relations, first, drop));
 }

@@ -52,9 +52,10 @@ wp_status wp_step_log_checkpoint(wp_store *store)
 {
     wp_checkpoint_record *record = &store->checkpoint.record;
     WP_TRY(wp_await(store, store->checkpoint.next == WP_LOG_CHECKPOINT));
-    WP_TRY(wp_insert_record(
-        store,
-        &(wp_record){.kind = WP_RECORD_CHECKPOINT, .redo = record->redo, .mode = record->mode}));
+    WP_TRY(wp_insert_record(store, &(wp_record){.kind = WP_RECORD_CHECKPOINT,
+                                                .redo = record->redo,
+                                                .mode = record->mode,
+                                                .history = store->history}));
     record->lsn = store->wal.inserted;
     store->checkpoint.next = WP_UPDATE_CONTROL_FILE;
     return WP_OK;
@@ -65,6 +66,8 @@ wp_status wp_step_update_control_file(wp_store *store)
     wp_checkpoint_record *record = &store->checkpoint.record;
     WP_TRY(wp_await(store, store->checkpoint.next == WP_UPDATE_CONTROL_FILE &&
                                record->lsn <= store->wal.flushed));
+    /* First, as redo will no longer come by the pages and truncations before the redo point. */
+    WP_MUST(store, wp_inventory_save(&store->inventory, store->vfs));
     wp_control control = store->control;
     control.checkpoint = record->lsn;
     control.redo = record->redo;

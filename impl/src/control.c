@@ -10,7 +10,7 @@ static void encode(const wp_control *control, uint8_t *bytes)
 {
     memset(bytes, 0, WP_CONTROL_SIZE);
     memcpy(bytes + 4, MAGIC, sizeof MAGIC);
-    wp_store32(bytes + 12, WP_FORMAT_VERSION);
+    wp_store32(bytes + 12, control->version);
     wp_store32(bytes + 16, control->segment_size);
     bytes[20] = control->checksums;
     bytes[21] = (uint8_t)control->mode;
@@ -30,13 +30,16 @@ wp_status wp_control_decode(const uint8_t *bytes, wp_control *control)
 {
     if (memcmp(bytes + 4, MAGIC, sizeof MAGIC) != 0)
         return WP_FAIL(WP_CORRUPT, "\"%s\" is not a walproof control file", WP_CONTROL_NAME);
-    if (wp_load32(bytes + 12) != WP_FORMAT_VERSION)
-        return WP_FAIL(WP_REFUSED, "the store has format version %u, and this engine reads %d",
-                       wp_load32(bytes + 12), WP_FORMAT_VERSION);
+    uint32_t version = wp_load32(bytes + 12);
+    if (version < WP_OLDEST_FORMAT_VERSION || version > WP_FORMAT_VERSION)
+        return WP_FAIL(WP_REFUSED,
+                       "the store has format version %u, and this engine reads %d to %d", version,
+                       WP_OLDEST_FORMAT_VERSION, WP_FORMAT_VERSION);
     if (!wp_sealed(bytes, WP_CONTROL_SIZE) || bytes[21] > WP_ATOMIC_WRITES ||
         bytes[23] > WP_PROMOTING || wp_load32(bytes + 16) < WP_MIN_SEGMENT_SIZE)
         return WP_FAIL(WP_CORRUPT, "\"%s\" is damaged", WP_CONTROL_NAME);
-    *control = (wp_control){.segment_size = wp_load32(bytes + 16),
+    *control = (wp_control){.version = version,
+                            .segment_size = wp_load32(bytes + 16),
                             .checksums = bytes[20],
                             .mode = bytes[21],
                             .standby = bytes[22],

@@ -18,7 +18,8 @@
 #define WP_CONTROL_NAME "control"
 #define WP_CONTROL_DRAFT_NAME "control.new"
 #define WP_CONTROL_SIZE 76
-#define WP_FORMAT_VERSION 1
+#define WP_FORMAT_VERSION 2
+#define WP_OLDEST_FORMAT_VERSION 1
 #define WP_MIN_SEGMENT_SIZE 16
 
 /* How far a standby may replay. */
@@ -29,7 +30,7 @@ typedef enum {
 } wp_replay_limit;
 
 typedef struct {
-    uint32_t segment_size;
+    uint32_t version, segment_size;
     bool checksums;
     wp_mode mode; /* under which the WAL after `redo` was written */
     bool standby;

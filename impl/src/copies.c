@@ -3,8 +3,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "control.h"
 #include "crc32c.h"
+
+#define LAYOUT_VERSION 1
 
 static wp_status copies_io(int error, const char *verb)
 {
@@ -14,7 +15,7 @@ static wp_status copies_io(int error, const char *verb)
 void wp_slot_seal(uint8_t *slot, wp_page_id id, wp_lsn redo)
 {
     memset(slot, 0, WP_SLOT_HEADER_SIZE);
-    wp_store32(slot + 4, WP_FORMAT_VERSION);
+    wp_store32(slot + 4, LAYOUT_VERSION);
     wp_store32(slot + 8, id.relation);
     wp_store32(slot + 12, id.block);
     wp_store64(slot + 16, redo);
@@ -26,7 +27,7 @@ bool wp_slot_decode(const uint8_t *slot, wp_copy *copy)
     *copy = (wp_copy){.id = {wp_load32(slot + 8), wp_load32(slot + 12)},
                       .redo = wp_load64(slot + 16),
                       .page = slot + WP_SLOT_HEADER_SIZE};
-    return wp_load32(slot + 4) == WP_FORMAT_VERSION && wp_sealed(slot, WP_SLOT_SIZE);
+    return wp_load32(slot + 4) == LAYOUT_VERSION && wp_sealed(slot, WP_SLOT_SIZE);
 }
 
 wp_status wp_copies_init(wp_copies *copies, wp_vfs *vfs, uint32_t count)

@@ -2,7 +2,7 @@
  * The double-write buffer: one file of slots.
  *
  *    0  u32  CRC-32C of the rest, so that a torn slot reads as empty
- *    4  u32  format version
+ *    4  u32  layout version
  *    8  u32  relation
  *   12  u32  block
  *   16  u64  the redo point when the snapshot was taken

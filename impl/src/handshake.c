@@ -3,7 +3,6 @@
 
 #include "streaming.h"
 
-/* Equal positions mean equal WAL only within one system and timeline. */
 static wp_status check_identity(const wp_control *own, const wp_message *peer)
 {
     bool is_primary = peer->kind == WP_MESSAGE_REQUEST;
@@ -24,6 +23,16 @@ static wp_status check_identity(const wp_control *own, const wp_message *peer)
 
 /* ---- The standby asks ---- */
 
+static wp_status introduce(wp_standby *standby, wp_message *request)
+{
+    wp_store *store = standby->store;
+    WP_MUST(store, wp_readable_history(store, &request->history));
+    if (!standby->is_renamed)
+        WP_MUST(store, wp_slot_prepare_claim(store->vfs, &standby->claim));
+    request->claim = standby->claim;
+    return WP_OK;
+}
+
 wp_status wp_step_connect_request(wp_standby *standby, wp_socket *socket, bool asks_early)
 {
     const wp_store *store = standby->store;
@@ -43,6 +52,9 @@ wp_status wp_step_connect_request(wp_standby *standby, wp_socket *socket, bool a
     standby->receiver.phase = WP_CONNECTING;
     standby->receiver.early = request.protocol != WP_FLUSH_FIRST;
     standby->receiver.written = standby->receiver.confirmed = start;
+    wp_status status = introduce(standby, &request);
+    if (status != WP_OK)
+        return wp_connection_fail(standby->connection, status);
     return wp_connection_send(standby->connection, &request);
 }
 
@@ -75,6 +87,26 @@ static wp_status check_request(const wp_primary *primary, const wp_message *requ
                        "the standby is at %" PRIu64 ", and the WAL before %" PRIu64
                        " has been removed",
                        request->start, wal->removed);
+    return wp_check_history(primary->store, request->start, request->history);
+}
+
+static wp_status grant_slot(wp_store *store, const wp_message *request)
+{
+    uint64_t holder;
+    if (store->wal.retained == WP_NOTHING_RETAINED)
+        return WP_OK;
+    WP_TRY(wp_slot_holder(store->vfs, &holder));
+    if (holder != WP_NO_HOLDER && holder != request->claim.held && holder != request->claim.asked)
+        return WP_FAIL(WP_REFUSED, "the primary's one slot belongs to another standby");
+    /* A copy of a running standby has its name, but falls behind it. */
+    if (request->start < store->wal.retained)
+        return WP_FAIL(
+            WP_REFUSED,
+            "the primary's one slot belongs to another standby, which has reached %" PRIu64
+            ": this one is at %" PRIu64,
+            store->wal.retained, request->start);
+    if (holder != request->claim.asked)
+        WP_MUST(store, wp_slot_rename_holder(store->vfs, request->claim.asked));
     return WP_OK;
 }
 
@@ -85,6 +117,8 @@ wp_status wp_step_connect_accept(wp_primary *primary)
     WP_TRY(wp_await(store, primary->sender.phase == WP_CONNECTING));
     WP_TRY(wp_connection_receive(primary->connection, WP_MESSAGE_REQUEST, &request));
     wp_status status = check_request(primary, &request);
+    if (status == WP_OK)
+        status = grant_slot(primary->store, &request);
     if (status != WP_OK)
         return wp_connection_fail(primary->connection, status);
     wp_protocol agreed =
@@ -126,8 +160,12 @@ wp_status wp_step_connect_finish(wp_standby *standby)
     WP_TRY(wp_connection_drain(standby->connection));
     WP_TRY(wp_connection_receive(standby->connection, WP_MESSAGE_ACCEPT, &accept));
     wp_status status = check_accept(standby, &accept);
+    if (status == WP_OK && !standby->is_renamed)
+        status =
+            wp_must(standby->store, wp_slot_settle_claim(standby->store->vfs, &standby->claim));
     if (status != WP_OK)
         return wp_connection_fail(standby->connection, status);
+    standby->is_renamed = true;
     standby->receiver.phase = WP_STREAMING;
     standby->receiver.early = accept.protocol != WP_FLUSH_FIRST;
     return WP_OK;

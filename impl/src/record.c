@@ -9,6 +9,7 @@ size_t wp_record_encode(const wp_record *record, uint8_t *bytes)
     wp_store32(bytes + 4, record->change.page.relation);
     wp_store32(bytes + 8, record->change.page.block);
     if (is_checkpoint) {
+        wp_store64(bytes + 4, record->history);
         wp_store64(bytes + WP_RECORD_HEADER_SIZE, record->redo);
         return WP_RECORD_HEADER_SIZE + sizeof record->redo;
     }
@@ -45,6 +46,7 @@ wp_status wp_record_decode(const uint8_t *bytes, size_t size, wp_record *record)
     *record = (wp_record){.kind = bytes[0]};
     if (record->kind == WP_RECORD_CHECKPOINT) {
         record->mode = bytes[1];
+        record->history = wp_load64(bytes + 4);
         record->redo = wp_load64(body);
     } else {
         record->has_image = bytes[1];

@@ -4,8 +4,8 @@
  *    0  u8   wp_record_kind
  *    1  u8   for a checkpoint, the wp_mode; else 1 if an image follows
  *    2  u16  row
- *    4  u32  relation
- *    8  u32  block
+ *    4  u32  relation, and
+ *    8  u32  block; or a checkpoint's u64 digest of the WAL before it, which format 1 left 0
  *   12       a row, an image of the page after the change, or a checkpoint's u64 redo point
  */
 #ifndef WP_RECORD_H
@@ -31,6 +31,7 @@ typedef struct {
     bool has_image;
     wp_lsn redo;
     wp_mode mode;
+    uint64_t history;
 } wp_record;
 
 size_t wp_record_encode(const wp_record *record, uint8_t *bytes);

@@ -104,6 +104,7 @@ wp_status wp_step_redo(wp_store *store)
     if (status == WP_WAIT)
         return status;
     WP_MUST(store, status);
+    store->history = wp_history_after(store->history, frame.bytes);
     store->startup.replayed = frame.end;
     store->startup.next = frame.end < store->wal.flushed ? WP_REDO : WP_END_REDO;
     return WP_OK;

@@ -152,12 +152,13 @@ static int truncate_file(wp_vfs *vfs, int file, uint64_t size)
     return 0;
 }
 
-/* A data file seems as long as any can be, so that no cut of it is skipped. */
+/* Once pages are kept, a data file seems as long as any can be, so that no cut is skipped. */
 static int file_size(wp_vfs *vfs, int file, uint64_t *size)
 {
     const handle *of = &stage_of(vfs)->handles[file];
-    *size = of->is_relation ? ((uint64_t)UINT32_MAX + 1) * WP_PAGE_SIZE : 0;
-    if (of->is_relation || of->real == WP_NO_FILE)
+    bool may_have_grown = of->is_relation && stage_of(vfs)->page_count > 0;
+    *size = may_have_grown ? ((uint64_t)UINT32_MAX + 1) * WP_PAGE_SIZE : 0;
+    if (may_have_grown || of->real == WP_NO_FILE)
         return 0;
     return stage_of(vfs)->real->size(stage_of(vfs)->real, of->real, size);
 }
@@ -185,6 +186,11 @@ static int skip_allocate(wp_vfs *vfs, int file, uint64_t offset, uint64_t size)
     return 0;
 }
 
+static int skip_rename(wp_vfs *vfs, const char *from, const char *to)
+{
+    return 0;
+}
+
 static int skip_unlink(wp_vfs *vfs, const char *name)
 {
     return 0;
@@ -199,15 +205,17 @@ static wp_status recover(wp_store *store, bool to_the_end)
 {
     WP_TRY(wp_step_start_server(store));
     WP_TRY(wp_prepare_redo(store));
+    /* Before redo, which may make the rehearsal give up. */
+    WP_TRY(wp_audit_pages(store));
     WP_TRY(wp_redo_all(store));
     return to_the_end && store->startup.next == WP_END_REDO ? wp_step_end_redo(store) : WP_OK;
 }
 
 wp_status wp_rehearse_recovery(wp_vfs *vfs, const wp_options *options, bool to_the_end)
 {
-    /* Recovery renames nothing, and nobody destroys this vfs. */
+    /* Nobody destroys this vfs. */
     stage self = {.vfs = {open_file, close_file, read_file, write_file, skip_sync, drop_cache,
-                          file_size, truncate_file, skip_allocate, NULL, skip_unlink,
+                          file_size, truncate_file, skip_allocate, skip_rename, skip_unlink,
                           skip_sync_folder, list_files, NULL},
                   .real = vfs,
                   .page_room = wp_max(options->pool_pages, LEAST_ROOM)};

@@ -1,4 +1,7 @@
 /* The first and last steps of recovery.  Between them come repair.c and redo.c. */
+#include <inttypes.h>
+
+#include "slot.h"
 #include "store.h"
 
 static bool needs_no_images(wp_mode mode)
@@ -32,10 +35,34 @@ static wp_status scan_wal(wp_store *store, wp_lsn *end)
     }
     if (status != WP_NOT_FOUND)
         return status;
-    const wp_control *control = &store->control;
-    if (*end < wp_max(wp_max(control->checkpoint, control->min_recovery), control->bound))
-        return WP_FAIL(WP_CORRUPT, "the WAL ends before the point that the control file names");
     return WP_OK;
+}
+
+/* Only WAL that was never synced can be torn.  An earlier end is damage, and would lose commits. */
+static wp_status check_end(wp_store *store, wp_lsn end)
+{
+    const wp_control *control = &store->control;
+    wp_lsn synced;
+    WP_TRY(wp_flush_mark_read(store->vfs, &synced));
+    synced =
+        wp_max(wp_max(synced, control->checkpoint), wp_max(control->min_recovery, control->bound));
+    if (end >= synced)
+        return WP_OK;
+    return WP_FAIL(WP_CORRUPT,
+                   "the WAL ends at %" PRIu64 ", but was synced up to %" PRIu64
+                   ": \"%s\" or the next segment is missing or damaged",
+                   end, synced, wp_numbered_name(WP_WAL_PREFIX, end / control->segment_size).text);
+}
+
+static wp_status load_inventory(wp_store *store)
+{
+    if (store->control.version < WP_FORMAT_VERSION)
+        return WP_OK;
+    wp_status status = wp_inventory_load(&store->inventory, store->vfs);
+    if (status != WP_NOT_FOUND)
+        return status;
+    /* The first checkpoint makes it. */
+    return store->control.checkpoint == 0 ? WP_OK : WP_CORRUPT;
 }
 
 wp_status wp_step_start_server(wp_store *store)
@@ -49,6 +76,9 @@ wp_status wp_step_start_server(wp_store *store)
     store->wal.segment_size = store->control.segment_size;
     WP_TRY(wp_vfs_drop_caches(store->vfs, WP_WAL_PREFIX));
     WP_TRY(scan_wal(store, &end));
+    WP_TRY(check_end(store, end));
+    WP_TRY(load_inventory(store));
+    WP_TRY(wp_slot_check_files(store->vfs));
     WP_TRY(wp_wal_load_retention(&store->wal, store->control.redo));
     store->wal.inserted = store->wal.written = store->wal.flushed = end;
     store->redo_point = store->startup.replayed = store->control.redo;
@@ -64,6 +94,9 @@ wp_status wp_step_sync_data_directory(wp_store *store)
     /* After a process crash, what was just read may be only in the OS cache. */
     WP_MUST(store, wp_vfs_sync_all(store->vfs));
     WP_MUST(store, wp_vfs_drop_caches(store->vfs, ""));
+    WP_MUST(store, wp_flush_mark_set(&store->wal.mark, store->wal.flushed));
+    if (store->control.version < WP_FORMAT_VERSION)
+        WP_MUST(store, wp_upgrade(store));
     store->startup.next = WP_REPAIR_PAGES;
     return WP_OK;
 }

@@ -76,6 +76,7 @@ void wp_store_free(wp_store *store)
     wp_end_backup(store);
     wp_wal_close(&store->wal);
     wp_relations_close(&store->relations);
+    wp_inventory_free(&store->inventory);
     wp_copies_close(&store->copies);
     wp_pool_free(&store->pool);
     free(store->startup.invalid);
@@ -93,7 +94,8 @@ wp_status wp_store_format(wp_store *store)
     const wp_options *options = &store->options;
     WP_TRY(wp_check_mode(options->mode, options->checksums));
     WP_TRY(wp_vfs_require_empty(store->vfs, WP_CONTROL_DRAFT_NAME));
-    store->control = (wp_control){.segment_size = options->segment_size,
+    store->control = (wp_control){.version = WP_FORMAT_VERSION,
+                                  .segment_size = options->segment_size,
                                   .checksums = options->checksums,
                                   .mode = options->mode,
                                   .timeline = 1};
@@ -170,7 +172,11 @@ bool wp_has_tail(const wp_store *store)
 wp_status wp_insert_record(wp_store *store, const wp_record *record)
 {
     uint8_t payload[WP_MAX_RECORD_SIZE];
-    return wp_must(store, wp_wal_insert(&store->wal, payload, wp_record_encode(record, payload)));
+    wp_wal *wal = &store->wal;
+    size_t at = wal->inserted - wal->written;
+    WP_MUST(store, wp_wal_insert(wal, payload, wp_record_encode(record, payload)));
+    store->history = wp_history_after(store->history, wal->unwritten + at);
+    return WP_OK;
 }
 
 wp_status wp_set_control(wp_store *store, wp_control control)

@@ -22,6 +22,7 @@
 
 #include "control.h"
 #include "copies.h"
+#include "inventory.h"
 #include "pool.h"
 #include "record.h"
 #include "relations.h"
@@ -29,6 +30,8 @@
 #include "wal.h"
 
 #define WP_MAX_COMBINE_LIMIT 128
+/* An LSN that every page has reached, unless it is blank. */
+#define WP_ANY_VERSION 1
 
 typedef enum {
     WP_DOWN,
@@ -87,9 +90,11 @@ struct wp_store {
     wp_control control;
     wp_wal wal;
     wp_relations relations;
+    wp_inventory inventory;
     wp_copies copies;
     wp_pool pool;
     wp_lsn redo_point;
+    uint64_t history; /* of the WAL that is replayed, or after recovery of all; see history.c */
     bool reclaiming;
 
     struct {
@@ -241,6 +246,28 @@ wp_status wp_step_clear_copies(wp_store *store);
 wp_status wp_step_redo(wp_store *store);
 wp_status wp_step_end_redo(wp_store *store);
 wp_status wp_step_open_for_writes(wp_store *store);
+
+/* ---- audit.c ---- */
+
+/* Whether a page from disk is sound, and has at least this LSN. */
+wp_status wp_check_page(const wp_store *store, wp_page_id id, const uint8_t *page, wp_lsn least);
+
+/* Before redo, reads every page of the inventory that redo will not replace.  For a rehearsal. */
+wp_status wp_audit_pages(wp_store *store);
+
+/* ---- upgrade.c ---- */
+
+wp_status wp_upgrade(wp_store *store);
+
+/* ---- history.c ---- */
+
+uint64_t wp_history_after(uint64_t before, const uint8_t *frame);
+
+/* A standby's digest at wp_readable. */
+wp_status wp_readable_history(wp_store *store, uint64_t *history);
+
+/* Fails unless a primary's WAL before `lsn` has this digest. */
+wp_status wp_check_history(wp_store *store, wp_lsn lsn, uint64_t claimed);
 
 /* ---- rehearsal.c ---- */
 

@@ -86,6 +86,8 @@ typedef struct {
     wp_connection *connection;
     uint8_t *buffer;
     uint32_t buffer_size;
+    wp_slot_claim claim; /* as last sent */
+    bool is_renamed;     /* since this start */
 } wp_standby;
 
 /* ---- primary.c ---- */

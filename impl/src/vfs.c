@@ -25,6 +25,48 @@ wp_status wp_vfs_sync_folder(wp_vfs *vfs)
     return wp_io(vfs->sync_folder(vfs), "sync", ".");
 }
 
+wp_status wp_vfs_read_file(wp_vfs *vfs, const char *name, uint8_t **bytes, size_t *size)
+{
+    int file = WP_NO_FILE;
+    uint64_t length = 0;
+    uint8_t *read = NULL;
+    int error = vfs->open(vfs, name, false, &file);
+    if (error == ENOENT)
+        return WP_FAIL(WP_NOT_FOUND, "\"%s\" is missing", name);
+    if (error == 0)
+        error = vfs->size(vfs, file, &length);
+    if (error == 0) {
+        read = calloc(length + 1, 1);
+        error = read ? vfs->read(vfs, file, read, length, 0) : ENOMEM;
+    }
+    wp_vfs_close(vfs, &file);
+    if (error != 0) {
+        free(read);
+        return wp_io(error, "read", name);
+    }
+    *bytes = read;
+    *size = length;
+    return WP_OK;
+}
+
+wp_status wp_vfs_replace_file(wp_vfs *vfs, const char *name, const void *bytes, size_t size)
+{
+    wp_name draft;
+    int file = WP_NO_FILE;
+    snprintf(draft.text, sizeof draft.text, "%s.new", name);
+    int error = vfs->open(vfs, draft.text, true, &file);
+    if (error == 0)
+        error = vfs->truncate(vfs, file, 0);
+    if (error == 0)
+        error = wp_vfs_write(vfs, file, bytes, size, 0);
+    if (error == 0)
+        error = vfs->sync(vfs, file);
+    wp_vfs_close(vfs, &file);
+    WP_TRY(wp_io(error, "write", draft.text));
+    WP_TRY(wp_io(vfs->rename(vfs, draft.text, name), "rename", draft.text));
+    return wp_vfs_sync_folder(vfs);
+}
+
 typedef struct {
     wp_vfs *vfs;
     const char *except, *prefix, *verb;

@@ -46,6 +46,12 @@ int wp_vfs_write(wp_vfs *vfs, int file, const void *bytes, size_t size, uint64_t
 void wp_vfs_close(wp_vfs *vfs, int *file);
 wp_status wp_vfs_sync_folder(wp_vfs *vfs);
 
+/* All of a file, and a zero after it.  The caller frees it.  WP_NOT_FOUND if there is none. */
+wp_status wp_vfs_read_file(wp_vfs *vfs, const char *name, uint8_t **bytes, size_t *size);
+
+/* Durable on return.  A crash leaves the old file or the new one, and perhaps NAME.new. */
+wp_status wp_vfs_replace_file(wp_vfs *vfs, const char *name, const void *bytes, size_t size);
+
 /* Syncs every file and the folder. */
 wp_status wp_vfs_sync_all(wp_vfs *vfs);
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "crc32c.h"
+#include "slot.h"
 
 #define SPARE_SEGMENTS 4
 
@@ -22,6 +23,7 @@ void wp_wal_init(wp_wal *wal, wp_vfs *vfs, uint32_t segment_size)
 {
     *wal = (wp_wal){.vfs = vfs,
                     .segment_size = segment_size,
+                    .mark = {vfs, WP_NO_FILE},
                     .reading.file = WP_NO_FILE,
                     .retained = WP_NOTHING_RETAINED};
 }
@@ -37,6 +39,7 @@ void wp_wal_close(wp_wal *wal)
 {
     close_writing(wal);
     wp_vfs_close(wal->vfs, &wal->reading.file);
+    wp_vfs_close(wal->vfs, &wal->mark.file);
     free(wal->writing);
     free(wal->unwritten);
     wp_wal_init(wal, wal->vfs, wal->segment_size);
@@ -137,6 +140,7 @@ wp_status wp_wal_sync(wp_wal *wal)
     /* A cut's unlinks need this.  So does a new segment, under strict POSIX. */
     if (wal->names_changed)
         WP_TRY(wp_vfs_sync_folder(wal->vfs));
+    WP_TRY(wp_flush_mark_set(&wal->mark, wal->written));
     wal->names_changed = wal->is_cut = false;
     wal->flushed = wal->written;
 
@@ -277,6 +281,8 @@ wp_status wp_wal_trim(wp_wal *wal)
 wp_status wp_wal_cut(wp_wal *wal, wp_lsn end)
 {
     int file;
+    /* First, or a start would take the cut for damage. */
+    WP_TRY(wp_flush_mark_lower(&wal->mark, end));
     close_writing(wal);
     wal->inserted = wal->written = wal->flushed = end;
     wal->is_cut = true;
@@ -357,9 +363,8 @@ wp_status wp_wal_load_retention(wp_wal *wal, wp_lsn redo)
     wal->removed = (count > 0 ? wp_min(numbers[0], oldest) : oldest) * wal->segment_size;
     free(numbers);
 
-    int file = WP_NO_FILE;
-    int error = wal->vfs->open(wal->vfs, WP_RETENTION_NAME, false, &file);
-    wp_vfs_close(wal->vfs, &file);
-    wal->retained = error == ENOENT ? WP_NOTHING_RETAINED : wal->removed;
-    return wp_io(error == ENOENT ? 0 : error, "open", WP_RETENTION_NAME);
+    bool has_slot;
+    WP_TRY(wp_slot_exists(wal->vfs, &has_slot));
+    wal->retained = has_slot ? wal->removed : WP_NOTHING_RETAINED;
+    return WP_OK;
 }

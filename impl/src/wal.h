@@ -12,10 +12,9 @@
 #ifndef WP_WAL_H
 #define WP_WAL_H
 
-#include "vfs.h"
+#include "flush_mark.h"
 
 #define WP_WAL_PREFIX "wal."
-#define WP_RETENTION_NAME "keep_wal"
 #define WP_NOTHING_RETAINED UINT64_MAX
 #define WP_FRAME_HEADER_SIZE 16
 #define WP_MAX_FRAME_SIZE (WP_PAGE_SIZE + 256)
@@ -48,6 +47,7 @@ typedef struct {
     size_t writing_count;
     bool names_changed; /* since the folder was synced */
     bool is_cut;        /* and the cut is not yet synced */
+    wp_flush_mark mark;
     wp_segment reading;
     wp_lsn removed;  /* the segments before this are gone */
     wp_lsn retained; /* a standby may still ask for the WAL from here on */
@@ -95,7 +95,7 @@ wp_status wp_wal_cut(wp_wal *wal, wp_lsn end);
 wp_status wp_wal_recycle(wp_wal *wal, wp_lsn keep);
 
 /*
- * Durably turns retention for a standby on or off.  An empty file records it, so each start retains
+ * Durably turns retention for a standby on or off.  The file has no position, so each start retains
  * all the WAL that it finds until the standby reports how much it has.
  */
 wp_status wp_wal_set_retention(wp_wal *wal, bool on);

@@ -12,7 +12,7 @@ static const struct {
     const char *name;
     size_t fields_size, max_tail_size;
 } kinds[] = {
-    [WP_MESSAGE_REQUEST] = {"request", 25, 0},
+    [WP_MESSAGE_REQUEST] = {"request", 49, 0},
     [WP_MESSAGE_ACCEPT] = {"accept", 14, 0},
     [WP_MESSAGE_WAL] = {"WAL", WP_WAL_MESSAGE_OVERHEAD - WP_MESSAGE_HEADER_SIZE,
                         WP_MAX_WAL_IN_MESSAGE},
@@ -35,6 +35,9 @@ size_t wp_message_encode(const wp_message *message, uint8_t *bytes)
         wp_store64(fields + 12, message->start);
         wp_store32(fields + 20, message->buffer_size);
         fields[24] = (uint8_t)message->protocol;
+        wp_store64(fields + 25, message->history);
+        wp_store64(fields + 33, message->claim.held);
+        wp_store64(fields + 41, message->claim.asked);
         break;
     case WP_MESSAGE_ACCEPT:
         wp_store64(fields, message->system);
@@ -130,6 +133,8 @@ static bool decode_fields(const uint8_t *fields, wp_message *message)
         message->start = wp_load64(fields + 12);
         message->buffer_size = wp_load32(fields + 20);
         message->protocol = fields[24];
+        message->history = wp_load64(fields + 25);
+        message->claim = (wp_slot_claim){wp_load64(fields + 33), wp_load64(fields + 41)};
         return message->buffer_size > 0 && fields[24] <= WP_OVERLAPPED;
     case WP_MESSAGE_ACCEPT:
         message->system = wp_load64(fields);

@@ -9,7 +9,8 @@
  * From byte 10, by kind:
  *
  *   request  u64 system identifier, u32 timeline, u64 where to start, u32 size of the standby's
- *            buffer, u8 the wp_protocol that it asks for
+ *            buffer, u8 the wp_protocol that it asks for, u64 digest of its WAL before the start,
+ *            u64 the name by which it holds the slot, u64 the name that it asks to hold it by
  *   accept   u64 system identifier, u32 timeline, u8 the wp_protocol agreed, u8 the primary's mode
  *   WAL      u64 start, u64 the primary's flush position, then whole WAL frames or none
  *   reply    u64 write, u64 flush, u64 apply and u64 resume position
@@ -18,9 +19,9 @@
 #ifndef WP_WIRE_H
 #define WP_WIRE_H
 
-#include "status.h"
+#include "slot.h"
 
-#define WP_WIRE_VERSION 1
+#define WP_WIRE_VERSION 2
 #define WP_MESSAGE_HEADER_SIZE 10
 #define WP_WAL_MESSAGE_OVERHEAD (WP_MESSAGE_HEADER_SIZE + 16)
 #define WP_MAX_WAL_IN_MESSAGE (16 * WP_PAGE_SIZE)
@@ -47,7 +48,8 @@ typedef struct {
 
 typedef struct {
     wp_message_kind kind;
-    uint64_t system;
+    uint64_t system, history;
+    wp_slot_claim claim;
     uint32_t timeline, buffer_size;
     wp_protocol protocol;
     wp_mode mode;

@@ -127,6 +127,8 @@ wp_status wp_step_write_pages(wp_store *store, wp_writer *writer)
         store->copies.slots[writer->slots[i]] = WP_SLOT_WRITTEN;
     for (uint32_t i = 0; i < writer->count; i++) {
         wp_buffer *buffer = wp_pool_find(&store->pool, page_after(writer->first, i));
+        WP_MUST(store, wp_inventory_note(&store->inventory, buffer->id,
+                                         wp_page_lsn(wp_snapshot(writer, i))));
         buffer->being_written = false;
         buffer->dirty = buffer->just_dirtied;
         /* A snapshot from before the redo point serves the checkpoint only if it is current. */

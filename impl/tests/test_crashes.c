@@ -208,12 +208,92 @@ static void a_page_ahead_of_a_damaged_wal_is_refused(void)
     int file;
     CHECK(vfs->open(vfs, wp_numbered_name(WP_WAL_PREFIX, 0).text, false, &file) == 0);
     CHECK(wp_vfs_write(vfs, file, "damage", 6, 50) == 0);
+    CHECK(failed_with(wp_open_on(vfs, &options, &store), WP_CORRUPT, "but was synced up to"));
+    /* Power loss may take the mark. */
+    CHECK(vfs->unlink(vfs, WP_FLUSH_MARK_NAME) == 0);
     CHECK_OK(wp_open_on(vfs, &options, &store));
     change.page.block = 2;
     CHECK(failed_with(wp_put(store, &change, &(wp_lsn){0}), WP_CORRUPT,
                       "newer than the end of the WAL"));
     wp_store_free(store);
     wp_sim_free(disk);
+}
+
+static void zero_page(wp_sim *disk, wp_page_id id)
+{
+    wp_relations files = {.vfs = wp_sim_vfs(disk)};
+    struct iovec zeros = {(uint8_t[WP_PAGE_SIZE]){0}, WP_PAGE_SIZE};
+    CHECK_OK(wp_relations_write(&files, id, &zeros, 1));
+    wp_relations_close(&files);
+}
+
+static void a_page_lost_under_a_running_store_is_not_written_over_or_backed_up_as_empty(void)
+{
+    wp_options options = small_options(WP_FULL_PAGES);
+    wp_sim *disk = wp_sim_new(512), *backup = wp_sim_new(512);
+    wp_store *store;
+    CHECK_OK(run(disk, &options, &(progress){0}));
+    CHECK_OK(wp_open_on(wp_sim_vfs(disk), &options, &store));
+    wp_change change = {.page = page_of(0), .bytes = "row", .size = 3};
+    (void)wp_step_evict_page(store, change.page);
+    zero_page(disk, change.page);
+    CHECK(failed_with(wp_put(store, &change, &(wp_lsn){0}), WP_CORRUPT, "is lost"));
+    CHECK_OK(wp_backup_to(store, wp_sim_vfs(backup)));
+    CHECK_OK(wp_close(store));
+    CHECK(failed_with(wp_open_on(wp_sim_vfs(backup), &options, &store), WP_CORRUPT, "is lost"));
+    wp_sim_free(disk);
+    wp_sim_free(backup);
+}
+
+static void a_truncation_excuses_only_the_pages_that_it_removes(void)
+{
+    wp_options options = small_options(WP_FULL_PAGES);
+    wp_sim *disk = wp_sim_new(512);
+    wp_store *store;
+    CHECK_OK(run(disk, &options, &(progress){0}));
+    CHECK_OK(wp_open_on(wp_sim_vfs(disk), &options, &store));
+    CHECK_OK(wp_truncate(store, (wp_page_id){0, 1}));
+    wp_store_free(store);
+    CHECK_OK(wp_rehearse_recovery(wp_sim_vfs(disk), &options, true));
+    zero_page(disk, (wp_page_id){1, 1});
+    CHECK(failed_with(wp_open_on(wp_sim_vfs(disk), &options, &store), WP_CORRUPT,
+                      "block 1 of relation 1 is lost"));
+    zero_page(disk, (wp_page_id){0, 0});
+    CHECK(failed_with(wp_open_on(wp_sim_vfs(disk), &options, &store), WP_CORRUPT,
+                      "block 0 of relation 0 is lost"));
+    wp_sim_free(disk);
+}
+
+/* Format 1 is format 2 without its new files. */
+static void an_upgrade_may_be_cut_short_anywhere(void)
+{
+    wp_options options = small_options(WP_DOUBLE_WRITES);
+    wp_status status = WP_IO;
+    for (uint64_t at = 0; status != WP_OK; at++) {
+        wp_sim *disk = wp_sim_new(512);
+        wp_vfs *vfs = wp_sim_vfs(disk);
+        progress done = {0};
+        wp_control control;
+        wp_store *store;
+        CHECK_OK(run(disk, &options, &done));
+        CHECK_OK(wp_control_read(vfs, &control));
+        control.version = 1;
+        CHECK_OK(wp_control_update(vfs, &control));
+        CHECK(!vfs->unlink(vfs, WP_INVENTORY_NAME) && !vfs->unlink(vfs, WP_FLUSH_MARK_NAME));
+        CHECK_OK(wp_vfs_sync_folder(vfs));
+
+        CHECK_OK(wp_store_new(vfs, &options, &store));
+        CHECK_OK(wp_step_start_server(store));
+        wp_sim_fail_operations(disk, at, UINT64_MAX);
+        status = wp_step_sync_data_directory(store);
+        wp_store_free(store);
+        wp_sim_power_loss(disk, toss, &(uint64_t){at});
+        wp_sim_fail_operations(disk, 0, 0);
+        CHECK(recovers(disk, &options, done));
+        zero_page(disk, page_of(0));
+        CHECK(failed_with(wp_open_on(vfs, &options, &store), WP_CORRUPT, "is lost"));
+        wp_sim_free(disk);
+    }
 }
 
 static void many_relations_need_few_open_files(void)
@@ -297,6 +377,9 @@ int main(void)
     RUN(every_io_error_is_reported_and_loses_nothing);
     RUN(a_failed_sync_stops_the_store_and_its_writes_are_not_trusted);
     RUN(a_page_ahead_of_a_damaged_wal_is_refused);
+    RUN(a_page_lost_under_a_running_store_is_not_written_over_or_backed_up_as_empty);
+    RUN(a_truncation_excuses_only_the_pages_that_it_removes);
+    RUN(an_upgrade_may_be_cut_short_anywhere);
     RUN(many_relations_need_few_open_files);
     RUN(an_error_in_a_backup_spares_the_store);
     RUN(a_record_that_outlived_a_lost_one_stays_lost);

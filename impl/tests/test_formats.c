@@ -144,7 +144,8 @@ static void malformed_records_are_refused(void)
 static void a_damaged_or_newer_control_file_is_refused(void)
 {
     wp_sim *disk = wp_sim_new(512);
-    wp_control control = {.segment_size = 4096, .mode = WP_FULL_PAGES, .redo = 1234};
+    wp_control control = {
+        .version = WP_FORMAT_VERSION, .segment_size = 4096, .mode = WP_FULL_PAGES, .redo = 1234};
     uint8_t bytes[WP_CONTROL_SIZE];
     CHECK_OK(wp_control_create(wp_sim_vfs(disk), &control));
     wp_sim_peek(disk, WP_SIM_DURABLE, WP_CONTROL_NAME, bytes, sizeof bytes, 0);
@@ -152,7 +153,7 @@ static void a_damaged_or_newer_control_file_is_refused(void)
     bytes[32] ^= 1;
     CHECK(failed_with(wp_control_decode(bytes, &control), WP_CORRUPT, "damaged"));
     bytes[12] = WP_FORMAT_VERSION + 1;
-    CHECK(failed_with(wp_control_decode(bytes, &control), WP_REFUSED, "format version 2"));
+    CHECK(failed_with(wp_control_decode(bytes, &control), WP_REFUSED, "format version 3"));
     wp_sim_free(disk);
 }
 

@@ -198,6 +198,80 @@ static void another_system_or_timeline_is_refused(void)
     wp_sim_free(backup);
 }
 
+/* The slot is not in the way: the standby has not connected since the primary's copy was made. */
+static void follows_a_copy(bool has_same_rows, bool removes_wal)
+{
+    sim_pair sim = new_sim_pair(SIZE_MAX);
+    wp_sim *copy = wp_sim_new(512);
+    CHECK_OK(start_sim_pair(&sim, WP_FULL_PAGES, WP_FULL_PAGES, WP_STAGED, WP_MAX_FRAME_SIZE));
+    CHECK_OK(wp_control_create(wp_sim_vfs(copy), &sim.both.primary.store->control));
+    CHECK_OK(wp_checkpoint(sim.both.primary.store));
+    CHECK_OK(commit_rows(&sim.both, 20));
+
+    /* Only its first row can differ, and not in size. */
+    uint8_t bytes[ROW_SIZE];
+    wp_change first = row_change(0, bytes);
+    bytes[0] ^= !has_same_rows;
+    become_primary_of(&sim, copy);
+    wp_store *store = sim.both.primary.store;
+    CHECK_OK(wp_put(store, &first, &(wp_lsn){0}));
+    sim.both.inserted = 1;
+    commit_alone(&sim.both, 19);
+    CHECK(store->wal.flushed == sim.both.standby.store->wal.flushed);
+    if (removes_wal) {
+        CHECK_OK(wp_wal_set_retention(&store->wal, false));
+        CHECK_OK(wp_checkpoint(store));
+        CHECK(!has_first_segment(copy));
+    }
+    wp_status status = reconnect(&sim);
+    CHECK(has_same_rows ? status == WP_OK : failed_with(status, WP_REFUSED, "another history"));
+    free_sim_pair(&sim);
+    wp_sim_free(copy);
+}
+
+static void a_history_is_known_by_all_its_records_even_once_they_are_removed(void)
+{
+    for (int choice = 0; choice < 4; choice++)
+        follows_a_copy(choice & 1, choice & 2);
+}
+
+/* Returns whether the handshake came as far as that operation. */
+static bool keeps_its_slot(bool fails_primary, uint64_t operation)
+{
+    sim_pair sim = new_sim_pair(SIZE_MAX);
+    wp_sim *disk = fails_primary ? sim.primary_disk : sim.standby_disk;
+    wp_vfs *standby_vfs = wp_sim_vfs(sim.standby_disk);
+    CHECK_OK(start_sim_pair(&sim, WP_FULL_PAGES, WP_FULL_PAGES, WP_STAGED, WP_MAX_FRAME_SIZE));
+    crash_standby(&sim.both);
+    CHECK_OK(start_standby(&sim.both, standby_vfs, WP_FULL_PAGES, WP_MAX_FRAME_SIZE));
+    CHECK_OK(wp_step_stop_sender(&sim.both.primary));
+    wp_sim_link_free(sim.link);
+    sim.link = wp_sim_link_new(SIZE_MAX, SIZE_MAX);
+    wp_sim_fail_operations(disk, operation, UINT64_MAX);
+    bool was_reached = connect_over(&sim.both, sim.link) != WP_OK || settle(&sim.both) != WP_OK;
+
+    crash_primary(&sim.both);
+    crash_standby(&sim.both);
+    wp_sim_fail_operations(disk, 0, 0);
+    wp_sim_power_loss(disk, by_chance, &operation);
+    CHECK_OK(start_primary(&sim.both, wp_sim_vfs(sim.primary_disk), WP_FULL_PAGES, WP_STAGED));
+    CHECK_OK(start_standby(&sim.both, standby_vfs, WP_FULL_PAGES, WP_MAX_FRAME_SIZE));
+    CHECK_OK(reconnect(&sim));
+    CHECK_OK(commit_rows(&sim.both, 1));
+    free_sim_pair(&sim);
+    return was_reached;
+}
+
+static void power_loss_while_a_standby_takes_a_new_name_does_not_lock_it_out(void)
+{
+    for (int fails_primary = 0; fails_primary <= 1; fails_primary++) {
+        uint64_t operation = 0;
+        while (keeps_its_slot(fails_primary, operation))
+            operation++;
+        CHECK(operation > 5);
+    }
+}
+
 static void a_shutdown_abandons_commits_and_takes_no_new_standby(void)
 {
     sim_pair sim = new_sim_pair(SIZE_MAX);
@@ -299,6 +373,8 @@ int main(void)
     RUN(a_record_larger_than_the_buffer_is_an_error_and_no_stall);
     RUN(only_a_standby_starts_as_one);
     RUN(another_system_or_timeline_is_refused);
+    RUN(a_history_is_known_by_all_its_records_even_once_they_are_removed);
+    RUN(power_loss_while_a_standby_takes_a_new_name_does_not_lock_it_out);
     RUN(a_shutdown_abandons_commits_and_takes_no_new_standby);
     RUN(no_error_is_missed_or_costs_an_acknowledged_row);
     return 0;

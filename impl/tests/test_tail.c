@@ -130,7 +130,7 @@ static void wal_that_ends_before_the_bound_is_damage(void)
     wp_control control = sim.both.standby.store->control;
     control.bound = sim.both.standby.store->wal.written + 1;
     CHECK_OK(wp_control_update(vfs, &control));
-    CHECK(failed_with(restart_standby(&sim), WP_CORRUPT, "WAL ends before"));
+    CHECK(failed_with(restart_standby(&sim), WP_CORRUPT, "but was synced up to"));
     free_sim_pair(&sim);
 }
 

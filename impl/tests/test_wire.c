@@ -27,11 +27,12 @@ static size_t encode(wp_message message)
 
 static void messages_have_the_documented_layout(void)
 {
-    static const uint8_t request[] = {35, 0, 0, 0, 1, 1, 6, 5, 0, 0, 0, 0, 0, 0, 7, 0,
-                                      0,  0, 2, 1, 0, 0, 0, 0, 0, 0, 4, 3, 0, 0, 2};
-    size_t size =
-        encode((wp_message){WP_MESSAGE_REQUEST, .system = 0x506, .timeline = 7, .start = 0x102,
-                            .buffer_size = 0x304, .protocol = WP_OVERLAPPED});
+    static const uint8_t request[] = {59, 0, 0, 0, 2, 1, 6, 5, 0, 0,  0, 0, 0, 0, 7, 0, 0, 0, 2,
+                                      1,  0, 0, 0, 0, 0, 0, 4, 3, 0,  0, 2, 8, 0, 0, 0, 0, 0, 0,
+                                      0,  9, 0, 0, 0, 0, 0, 0, 0, 10, 0, 0, 0, 0, 0, 0, 0};
+    size_t size = encode((wp_message){WP_MESSAGE_REQUEST, .system = 0x506, .timeline = 7,
+                                      .start = 0x102, .buffer_size = 0x304,
+                                      .protocol = WP_OVERLAPPED, .history = 8, .claim = {9, 10}});
     CHECK(size == 4 + sizeof request && memcmp(bytes + 4, request, sizeof request) == 0);
     CHECK(wp_load32(bytes) == wp_crc32c(request, sizeof request));
 
@@ -39,6 +40,7 @@ static void messages_have_the_documented_layout(void)
     CHECK_OK(wp_message_decode(bytes, size, &read));
     CHECK(read.start == 0x102 && read.buffer_size == 0x304 && read.protocol == WP_OVERLAPPED);
     CHECK(read.system == 0x506 && read.timeline == 7);
+    CHECK(read.history == 8 && read.claim.held == 9 && read.claim.asked == 10);
     CHECK_OK(wp_message_decode(
         bytes, encode((wp_message){WP_MESSAGE_REPLY, .report = {9, 8, 6, 7}}), &read));
     CHECK(read.report.write == 9 && read.report.flush == 8 && read.report.apply == 6 &&
@@ -160,8 +162,8 @@ static void a_bad_frame_closes_the_connection(void)
     standby_refuses(size, WP_CORRUPT, "too few");
     bytes[9] = 77;
     standby_refuses(size, WP_CORRUPT, "unknown kind 77");
-    bytes[8] = 2;
-    standby_refuses(size, WP_REFUSED, "version 2");
+    bytes[8] = 3;
+    standby_refuses(size, WP_REFUSED, "version 3");
 }
 
 static void a_message_that_breaks_the_protocol_closes_the_connection(void)

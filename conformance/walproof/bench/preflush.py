@@ -16,7 +16,7 @@ from walproof.errors import NoVerdict
 from walproof.measuring import Benchmark, Context, Finding, Sample
 from walproof.results import Table
 from walproof.tools import engine_server
-from walproof.tools.engine_server import Client, Pair
+from walproof.tools.engine_server import Pair, Server
 
 _TODAY, _RECOMMENDED, _OTHER = _PROTOCOLS = ("flush_first", "staged", "overlapped")
 _COMMITS = "commits/s"
@@ -45,14 +45,14 @@ _SETTINGS = (
 )
 
 
-def _commit_for(port: int, number: int, seconds: float) -> list[float]:
+def _commit_for(server: Server, number: int, seconds: float) -> list[float]:
     """The latencies of one client, which has its own pages."""
     levels = ["none"] * (_ROWS - 1) + ["on"]
     script = "\n".join(
         f"put {level} {number * _ROWS + row} 0 {_VALUE}" for row, level in enumerate(levels)
     )
     ends: list[float] = []
-    with Client(port) as client:
+    with server.connect() as client:
         # The first transaction makes the pages, and is not counted.
         while len(ends) < 2 or ends[-1] - ends[0] < seconds:
             client.send(script)
@@ -81,8 +81,8 @@ def _run(context: Context, setting: _Setting, protocol: str) -> Sample:
         if (agreed := pair.primary.status()["protocol"]) != protocol:
             raise NoVerdict(f"the two sides agreed on {agreed}, and not {protocol}")
         with ThreadPoolExecutor(setting.clients) as pool:
-            port, numbers = pair.primary.port, range(setting.clients)
-            clients = list(pool.map(lambda n: _commit_for(port, n, seconds), numbers))
+            primary, numbers = pair.primary, range(setting.clients)
+            clients = list(pool.map(lambda n: _commit_for(primary, n, seconds), numbers))
     return {
         _COMMITS: sum(len(latencies) / sum(latencies) for latencies in clients),
         "median ms": 1e3 * statistics.median(itertools.chain(*clients)),

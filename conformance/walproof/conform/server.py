@@ -139,7 +139,7 @@ class _Run:
             scripts.append(
                 [Put(level, block, row, level * (client + 1)) for row, level in enumerate(levels)]
             )
-        return Load(self._pair.primary.port, scripts)
+        return Load(self._pair.primary, scripts)
 
     def _crash_primary_under_load(self) -> None:
         load = self._load()

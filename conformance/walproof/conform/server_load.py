@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from walproof.tools.engine_server import Client, ServerGone, wait_until
+from walproof.tools.engine_server import Server, ServerGone, wait_until
 
 
 class Put(NamedTuple):
@@ -21,15 +21,15 @@ class Put(NamedTuple):
 class Load:
     """Each script is one client's, which begins at once and stops if the server goes."""
 
-    def __init__(self, port: int, scripts: Sequence[Iterable[Put]]) -> None:
+    def __init__(self, server: Server, scripts: Sequence[Iterable[Put]]) -> None:
         self.answered: list[Put] = []
         pool = ThreadPoolExecutor(len(scripts))
-        self._clients = [pool.submit(self._play, port, script) for script in scripts]
+        self._clients = [pool.submit(self._play, server, script) for script in scripts]
         pool.shutdown(wait=False)
 
-    def _play(self, port: int, script: Iterable[Put]) -> bool:
+    def _play(self, server: Server, script: Iterable[Put]) -> bool:
         try:
-            with Client(port) as client:
+            with server.connect() as client:
                 for put in script:
                     client.run(put.line)
                     self.answered.append(put)

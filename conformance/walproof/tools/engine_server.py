@@ -39,7 +39,9 @@ def wait_until(what: str, is_so: Callable[[], object]) -> None:
 
 
 class Client(contextlib.ExitStack):
-    def __init__(self, port: int) -> None:
+    """A connection that has shown the key, or with None a stranger's."""
+
+    def __init__(self, port: int, key: str | None) -> None:
         super().__init__()
         try:
             self.socket = socket.create_connection((LOOPBACK, port), SECONDS_TO_WAIT)
@@ -47,6 +49,12 @@ class Client(contextlib.ExitStack):
             raise ServerGone(f"cannot connect to the server: {error}") from error
         self.enter_context(self.socket)
         self._answers = self.enter_context(self.socket.makefile("rb"))
+        if key is not None:
+            with contextlib.ExitStack() as on_error:
+                on_error.callback(self.close)
+                if (answer := self.ask(f"auth {key}")) != "ok":
+                    raise NoVerdict(f"the server did not let its client in: {answer}")
+                on_error.pop_all()
 
     def send(self, line: str) -> None:
         try:
@@ -114,8 +122,15 @@ class Server(contextlib.ExitStack):
     def last_words(self) -> str:
         return self.log.read_text(errors="replace").strip().rpartition("\n")[2]
 
+    @property
+    def key(self) -> str:
+        return (self.folder / "key").read_text("ascii").strip()
+
+    def connect(self) -> Client:
+        return Client(self.port, self.key)
+
     def run(self, line: str) -> str:
-        with Client(self.port) as client:
+        with self.connect() as client:
             return client.run(line)
 
     def status(self) -> Status:
@@ -143,7 +158,8 @@ class Pair(contextlib.ExitStack):
         via: Callable[[int], int] = int,
     ) -> None:
         super().__init__()
-        clone = [str(program), "clone", f"{folder}/primary", f"{folder}/standby", *options]
+        folders = [f"{folder}/primary", f"{folder}/standby"]
+        clone = [str(program), "clone", "--create", *folders, *options]
         with children.spawn(clone) as child, children.deadline(child, SECONDS_TO_WAIT):
             assert child.stdout
             said = child.stdout.read()
