@@ -45,7 +45,10 @@ system-packages:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/installed-dev: .venv/installed
+.venv/server-headers: | .venv/installed
+	sh .ci/server-headers $@
+
+.venv/installed-dev: .venv/installed | .venv/server-headers
 	@PYTHON='$(PYTHON)' CC='$(CC)' sh .ci/system-packages dev
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
