@@ -3,7 +3,7 @@
 (* Feeds StreamingObserved what was seen of a real primary and its         *)
 (* standbys.  A line's `state` is an event, so every line is taken.        *)
 (***************************************************************************)
-EXTENDS StreamingObserved, TraceLines
+EXTENDS StreamingObserved, TraceLines, WalRuns
 
 VARIABLE event
 

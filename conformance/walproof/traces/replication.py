@@ -10,8 +10,8 @@ Follower = Literal["standby", "cascade", "receivewal"]
 Level = Literal["off", "local", "remote_write", "on", "remote_apply"]
 Awaited = Literal["replay", "commit", "shutdown", "promotion"]
 
-# TLC spells out each run of pieces.
-Piece = Annotated[int, msgspec.Meta(ge=0, le=100_000)]
+_MOST_PIECES = 2**31 - 1
+Piece = Annotated[int, msgspec.Meta(ge=0, le=_MOST_PIECES)]
 Runs = tuple[tuple[Piece, Piece], ...]
 
 
@@ -40,6 +40,11 @@ class ReplicationEvent(Record, frozen=True, omit_defaults=True):
     calls: Literal["", "writes", "syncs", "replay"] = ""
     lsns: tuple[Number, ...] = ()
 
+    def __post_init__(self) -> None:
+        for runs in (self.wal, self.synced):
+            if sum(max(0, last - first + 1) for first, last in runs) > _MOST_PIECES:
+                raise ValueError(f"the WAL has more than {_MOST_PIECES} pieces")
+
 
 _ACTIONS = """
     Wal WritePage Archive Apply Reply Slot Acknowledge Disconnect Hold Release Rest Spin
@@ -66,4 +71,13 @@ REPLICATION = Kind(
     state=ReplicationEvent,
     actions={action: {} for action in _ACTIONS.split()},
     required={action: fields.split() for action, fields in _FIELDS.items()},
+    replacements="""
+    Pieces <- RunsPieces
+    Len <- RunsLen
+    UpTo <- [StreamingWal] RunsUpTo
+    HasCommit <- [StreamingWal] RunsHasCommit
+    At <- [StreamingValues] RunsAt
+    CommonLength <- [StreamingValues] RunsCommonLength
+    BeforeHole <- [StreamingValues] RunsBeforeHole
+    """,
 )

@@ -53,6 +53,8 @@ class Kind:
     actions: Mapping[str, Mapping[str, type]]
     # If the state's type has defaults: the fields, as in a file, that each action must still give.
     required: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # Lines for the config, each of which replaces an operator.
+    replacements: str = ""
 
 
 @dataclass(frozen=True)
