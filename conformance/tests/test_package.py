@@ -40,6 +40,7 @@ def test_the_wheel_works_alone_and_writes_only_where_it_may(tmp_path):
     work.mkdir()
     environment = os.environ | {
         "HOME": str(home),
+        "LC_ALL": "C",
         "XDG_CACHE_HOME": str(paths.cache("jars").parents[1]),
         "PYTHONPATH": os.pathsep.join([str(site), sysconfig.get_path("purelib")]),
     }

@@ -6,7 +6,8 @@ import pytest
 
 from walproof import paths
 from walproof.pg.io import aim, breaches
-from walproof.traces import job
+from walproof.traces import file as trace_file
+from walproof.traces import job, story
 from walproof.traces.checker import Checkers
 from walproof.traces.io import IO, IoConstants, IoEvent, PageImage
 from walproof.traces.values import Step, Trace
@@ -157,4 +158,4 @@ def test_the_saved_traces_of_the_posted_buffer_break_their_rules():
     checksum, wraparound = job.check(files)
     assert (checksum.property, wraparound.property) == ("CopyIsValid", "CopyOutlivesWrite")
     assert "over the copy of block" in wraparound.timeline[-1].note
-    assert job.show(files[1]).timeline == wraparound.timeline
+    assert story.timeline(trace_file.read(files[1])) == wraparound.timeline

@@ -141,7 +141,7 @@ def prove(
     from walproof.proofs import job
 
     arguments = out, names or (), apalache, tlc_jar, timeout, seed
-    run = describe.prove(names or (), tlc_jar, seed)
+    run = describe.prove(names or (), apalache, tlc_jar, seed)
     output = store.keep(out, run.job, lambda: run, lambda: Output(job.run(*arguments)))
     printing.finish(output, style, full=bool(names))
 
@@ -192,7 +192,8 @@ def trace_show(file: Path, out: Out = DEFAULT_OUT, style: Style = Format.text) -
     """Print a saved trace as a timeline, without checking it."""
     from walproof.traces import job
 
-    progress.show(formats.as_timeline(job.show(file), style.value))
+    with job.show(file) as (result, timeline):
+        progress.show_lines(formats.as_timeline(result, timeline, style.value))
 
 
 @app.command(

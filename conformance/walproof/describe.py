@@ -24,12 +24,14 @@ def check(
     )
 
 
-def prove(names: Sequence[str], tlc_jar: Path | None, seed: int) -> Run:
+def prove(names: Sequence[str], apalache: Path | None, tlc_jar: Path | None, seed: int) -> Run:
+    from walproof.tools.apalache import locate
+
     return Run(
         job="prove",
         names=tuple(names),
         seed=seed,
-        options=options(tlc_jar=tlc_jar),
+        options=options(apalache=locate(apalache), tlc_jar=tlc_jar),
         sources=_files(tlc_jar),
     )
 

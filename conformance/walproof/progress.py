@@ -3,6 +3,8 @@
 import os
 import re
 import sys
+from collections.abc import Iterator
+from itertools import islice
 from typing import TextIO
 
 
@@ -12,6 +14,11 @@ def say(message: str) -> None:
 
 def show(results: str) -> None:
     _write(sys.stdout, results)
+
+
+def show_lines(lines: Iterator[str]) -> None:
+    while some := list(islice(lines, 1000)):
+        show("\n".join(some))
 
 
 def _write(stream: TextIO, text: str) -> None:

@@ -3,7 +3,7 @@
 import shlex
 import textwrap
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 
 import msgspec
@@ -72,23 +72,32 @@ def _one_line(words: str) -> str:
     return " ".join(words.split())
 
 
-def as_timeline(result: Result, style: str) -> str:
-    """For a trace that was only read."""
+def as_timeline(
+    result: Result, timeline: Callable[[], Iterable[Event]], style: str
+) -> Iterator[str]:
+    """The lines for a trace that was only read. Its timeline need not fit in memory."""
     if style == "json":
-        return as_json(Output([result]))
-    lines = timeline_lines(result.timeline)
-    if style == "tap":
-        lines = ["1..1", "not ok 1 - shown, not checked", *(f"# {line}" for line in lines)]
-    return "\n".join(lines)
+        gap = msgspec.structs.replace(result, timeline=[None])
+        before, _, after = as_json(Output([gap])).rpartition("null")
+        before, _, indent = before.rpartition("\n")
+        for event in timeline():
+            yield before
+            before = f"{indent}{msgspec.json.encode(event).decode()},"
+        yield before.removesuffix(",") + after
+    elif style == "tap":
+        yield "1..1\nnot ok 1 - shown, not checked"
+        yield from (f"# {line}" for line in _timeline_lines(timeline))
+    else:
+        yield from _timeline_lines(timeline)
 
 
-def timeline_lines(timeline: Sequence[Event]) -> list[str]:
-    actors = max((len(event.actor) for event in timeline), default=0)
-    noted = max((len(event.does) for event in timeline if event.note), default=0)
-    return [
-        f"{event.step:4}  {event.actor:{actors}}  {event.does:{noted}}  {event.note}".rstrip()
-        for event in timeline
-    ]
+def _timeline_lines(timeline: Callable[[], Iterable[Event]]) -> Iterator[str]:
+    actors = noted = 0
+    for event in timeline():
+        actors = max(actors, len(event.actor))
+        noted = max(noted, len(event.does) if event.note else 0)
+    for event in timeline():
+        yield f"{event.step:4}  {event.actor:{actors}}  {event.does:{noted}}  {event.note}".rstrip()
 
 
 def number(value: float) -> str:
@@ -123,7 +132,7 @@ def _story(result: Result, full: bool) -> str:
             lines += textwrap.wrap(
                 result.purpose, 100, initial_indent=" " * 6, subsequent_indent=" " * 6
             )
-        lines += timeline_lines(result.timeline)
+        lines += _timeline_lines(lambda: result.timeline)
         lines += [f"      {line}" for table in result.tables for line in _table_lines(table)]
         for said in (result.cause, result.surprise and f"unexpected: {result.surprise}"):
             lines += [f"      {line}" for line in (said or "").splitlines()]
@@ -161,6 +170,8 @@ def _headline(result: Result) -> str:
         subject += "  as expected"
     elif result.expected not in (None, result.outcome):
         subject += f"  expected: {result.expected}"
+    if result.outcome == "holds" and result.bounds:
+        subject += f"  within {_one_line(result.bounds)}"
     if result.refusal:
         subject += f"  the server refused: {_one_line(result.refusal)}"
     return f"{result.outcome.upper():8}  {subject}"

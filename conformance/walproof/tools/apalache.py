@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,7 @@ import itf_py
 
 from walproof.errors import BadInput, NoVerdict
 from walproof.results import Outcome
-from walproof.tools import children
+from walproof.tools import children, java
 
 PROGRAM = "apalache-mc"
 HOW_TO_INSTALL = (
@@ -121,8 +120,7 @@ def _conditions(said: str) -> list[str]:
 
 @contextlib.contextmanager
 def _workshop(files: Mapping[str, str]) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="walproof-apalache-") as name:
-        folder = Path(name)
+    with children.scratch("apalache") as folder:
         # It looks in the home folder to learn whether it may send usage statistics.
         (folder / ".tlaplus").mkdir()
         (folder / ".tlaplus" / "esc.txt").write_text("NO_STATISTICS\n")
@@ -136,9 +134,12 @@ def _run(
 ) -> tuple[int | None, str]:
     """The status is None if time ran out."""
     # Its launcher splits these at spaces, so the folder is named by a dot.
-    java = f"JVM_ARGS=-Duser.home=. {os.environ.get('JVM_ARGS', '')}"
-    command: list[str | Path] = ["env", java, "TMPDIR=.", program, *arguments]
-    with children.spawn(command, folder) as child, children.deadline(child, seconds) as expired:
+    options = f"-Duser.home=. {os.environ.get('JVM_ARGS', '')}"
+    environment = java.LOCALE | {"JVM_ARGS": options, "TMPDIR": "."}
+    with (
+        children.spawn([program, *arguments], folder, environment=environment) as child,
+        children.deadline(child, seconds) as expired,
+    ):
         said, _ = child.communicate()
     return None if expired.is_set() else child.returncode, said
 

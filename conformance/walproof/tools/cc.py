@@ -5,12 +5,11 @@ import hashlib
 import os
 import shlex
 import subprocess
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from walproof import paths
 from walproof.errors import NoVerdict
+from walproof.tools import cache
 
 _SECONDS = 600
 
@@ -36,10 +35,10 @@ def build(
     objects = []
     for source in sources:
         key = _digest([*toolchain, *included, _headers(source.parent), _content(source)])
-        target = paths.cache("objects") / key / f"{source.stem}.o"
-        objects.append(_make(target, [*command, *search, "-c", str(source)]))
+        compiling = [*command, *search, "-c", str(source)]
+        objects.append(_made("objects", key, f"{source.stem}.o", compiling))
     key = _digest([*toolchain, repr(list(link)), *(file.parent.name for file in objects)])
-    return _make(paths.cache("programs") / key / name, [*command, *map(str, objects), *link])
+    return _made("programs", key, name, [*command, *map(str, objects), *link])
 
 
 def engine_program(
@@ -70,15 +69,11 @@ def preload_library(folder: Path) -> Path:
     return build(f"{folder.name}.so", sorted(folder.glob("*.c")), flags=flags, link=link)
 
 
-def _make(target: Path, command: list[str]) -> Path:
-    if not target.is_file():
-        # Built aside and renamed, so that a second builder never sees half a file.
-        with tempfile.TemporaryDirectory(dir=target.parent.parent) as scratch:
-            partial = Path(scratch, target.name)
-            _run([*command, "-o", str(partial)])
-            target.parent.mkdir(exist_ok=True)
-            partial.replace(target)
-    return target
+def _made(kind: str, key: str, name: str, command: list[str]) -> Path:
+    def make(folder: Path) -> None:
+        _run([*command, "-o", str(folder / name)])
+
+    return cache.entry(kind, _digest([key, name]), make) / name
 
 
 def _run(command: list[str]) -> str:

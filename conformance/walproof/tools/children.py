@@ -1,8 +1,9 @@
-"""Child processes that end when their `with` block does, or when the command is interrupted."""
+"""Child processes and scratch folders that outlive neither their `with` block nor walproof."""
 
 import contextlib
 import os
 import subprocess
+import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -39,7 +40,8 @@ def spawn(
     with _lock:
         _running.add(child)
     try:
-        yield child
+        with _if_we_are_killed('kill -KILL "$1"', str(child.pid)):
+            yield child
     finally:
         child.kill()
         child.wait()
@@ -49,6 +51,33 @@ def spawn(
             with contextlib.suppress(OSError):
                 if pipe:
                     pipe.close()
+
+
+@contextlib.contextmanager
+def scratch(prefix: str) -> Iterator[Path]:
+    folder = tempfile.TemporaryDirectory(prefix=f"walproof-{prefix}-")
+    # The pause lets the children that write there die first.
+    with _if_we_are_killed('sleep 1; rm -rf -- "$1"', folder.name), folder:
+        yield Path(folder.name)
+
+
+@contextlib.contextmanager
+def _if_we_are_killed(script: str, argument: str) -> Iterator[None]:
+    """A shell waits for the end of a pipe. PR_SET_PDEATHSIG would fire when a thread ends."""
+    with subprocess.Popen(
+        ["/bin/sh", "-c", f"read _; {script}", "walproof-cleanup", argument],
+        cwd="/",
+        env={"PATH": os.defpath},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        # Out of reach of a signal to our process group.
+        start_new_session=True,
+    ) as shell:
+        try:
+            yield
+        finally:
+            shell.kill()
 
 
 @contextlib.contextmanager

@@ -1,12 +1,12 @@
 """Fetches the pinned jars and verifies their hashes."""
 
 import hashlib
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from walproof import paths, progress
 from walproof.errors import NoVerdict
+from walproof.tools import cache
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def fetch(pin: Pin) -> Path:
     if jar.is_file() and _sha256(jar) == pin.sha256:
         return jar
     progress.say(f"fetching {jar.name}")
-    with tempfile.TemporaryDirectory(dir=jar.parent) as scratch:
+    with cache.workshop(jar.parent) as scratch:
         downloaded = _download(pin, Path(scratch))
         if (found := _sha256(downloaded)) != pin.sha256:
             raise NoVerdict(f"the download of {jar.name} has SHA-256 {found}, not {pin.sha256}")

@@ -2,14 +2,13 @@
 
 import functools
 import re
-import tempfile
 from collections import ChainMap, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from walproof.errors import NoVerdict
-from walproof.tools import tlc
+from walproof.tools import children, tlc
 from walproof.tools.tla_values import parse_state
 
 _SECONDS = 1800
@@ -28,11 +27,10 @@ class StateGraph:
 
 
 def explore(jar: Path, module: Path, config: str) -> StateGraph:
-    with tempfile.TemporaryDirectory(prefix="walproof-graph-") as scratch:
-        config_file, dump = Path(scratch, "graph.cfg"), Path(scratch, "graph.dot")
-        config_file.write_text(config)
+    with children.scratch("graph") as scratch:
+        dump = scratch / "graph.dot"
         options = ("-dump", "dot,actionlabels", str(dump))
-        run = tlc.check(jar, tlc.Job(module, config_file, brief=True, options=options), _SECONDS)
+        run = tlc.check(jar, tlc.Job(module, config, brief=True, options=options), _SECONDS)
         if run.outcome != "holds":
             raise NoVerdict(run.cause or f"the model to replay violates {run.violated}")
         graph = _read(dump)

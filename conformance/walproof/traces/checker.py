@@ -1,11 +1,9 @@
 """A running TLC that judges the steps of traces as they come. See traces/TraceLines.tla."""
 
 import contextlib
-import hashlib
 import os
 import select
 import subprocess
-import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -17,7 +15,7 @@ import msgspec
 
 from walproof import paths
 from walproof.errors import NoVerdict
-from walproof.tools import jars, tla_values, tlc, tlc_output
+from walproof.tools import java, tla_values, tlc, tlc_output
 from walproof.traces import differences, values
 from walproof.traces.values import Constants, Kind, Step
 
@@ -180,44 +178,13 @@ class Checkers(contextlib.ExitStack):
 
 @contextlib.contextmanager
 def _start(jar: Path, kind: Kind, constants: Constants, brief: bool) -> Iterator[Checker]:
-    with tempfile.NamedTemporaryFile("w", prefix="walproof-", suffix=".cfg") as config:
-        config.write(_CONFIG + values.assignments(constants))
-        config.flush()
-        module = paths.TRACES / f"{kind.module}.tla"
-        job = tlc.Job(
-            module,
-            Path(config.name),
-            heap_mb=512,
-            brief=brief,
-            java_options=_JAVA_OPTIONS,
-            library=[_overrides(jar)],
-        )
-        with tlc.start(jar, job) as child:
-            yield Checker(child)
-
-
-def _overrides(jar: Path) -> Path:
-    """A folder with the Java files of traces/ compiled against this TLC."""
-    sources = sorted(paths.TRACES.glob("*.java"))
-    key = hashlib.sha256(b"".join(file.read_bytes() for file in (*sources, jar))).hexdigest()[:32]
-    folder = paths.cache("classes") / key
-    classes = [f"{source.stem}.class" for source in sources]
-    seal = folder / "sha256"
-    if not seal.is_file() or seal.read_bytes() != _sum(folder, classes):
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            compiler = jars.fetch(jars.JAVA_COMPILER)
-            done = tlc.java(
-                "-jar", compiler, "-11", "-proc:none", "-cp", jar, "-d", scratch, *sources
-            )
-            if done.returncode != 0:
-                raise NoVerdict(f"the overrides do not compile against {jar}:\n{done.stderr}")
-            Path(scratch, seal.name).write_bytes(_sum(Path(scratch), classes))
-            folder.mkdir(exist_ok=True)
-            for name in (*classes, seal.name):
-                Path(scratch, name).replace(folder / name)
-    return folder
-
-
-def _sum(folder: Path, names: Iterable[str]) -> bytes:
-    files = [folder / name for name in names]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files if file.is_file())).digest()
+    job = tlc.Job(
+        paths.TRACES / f"{kind.module}.tla",
+        _CONFIG + values.assignments(constants) + kind.replacements,
+        heap_mb=512,
+        brief=brief,
+        java_options=_JAVA_OPTIONS,
+        library=[java.compiled(paths.TRACES, jar)],
+    )
+    with tlc.start(jar, job) as child:
+        yield Checker(child)

@@ -1,9 +1,11 @@
 """`trace check` and `trace show`."""
 
+import contextlib
 import shlex
+import tempfile
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ import msgspec
 
 from walproof import paths, progress
 from walproof.errors import NoVerdict
-from walproof.results import Result
+from walproof.results import Event, Result
 from walproof.traces import file, story
 from walproof.traces.checker import Checkers, Verdict
 from walproof.traces.values import Step, Trace
@@ -25,10 +27,18 @@ _SAMPLE_BYTES = 1 << 16
 
 def check(files: Sequence[Path], tlc_jar: Path | None = None) -> list[Result]:
     files = [located(path) for path in files]
-    # A pipe can be read only once.
-    brief = sum(_about_how_long(path) for path in files if not path.is_fifo()) < _MANY_STEPS
-    with Checkers(tlc_jar, brief) as checkers:
-        return [_check_file(path, checkers) for path in files]
+    # Each header needs a TLC of its own, so the files take turns by header.
+    turns: dict[object, list[int]] = {}
+    for position, path in enumerate(files):
+        # A pipe can be read only once.
+        header = position if path.is_fifo() else file.Reader(path).constants
+        turns.setdefault(header, []).append(position)
+    results: dict[int, Result] = {}
+    for positions in turns.values():
+        steps = sum(_about_how_long(files[position]) for position in positions)
+        with Checkers(tlc_jar, brief=steps < _MANY_STEPS) as checkers:
+            results |= {position: _check_file(files[position], checkers) for position in positions}
+    return [results[position] for position in range(len(files))]
 
 
 def check_recordings(files: Sequence[Path]) -> list[Result]:
@@ -46,15 +56,19 @@ def check_recordings(files: Sequence[Path]) -> list[Result]:
     ]
 
 
-def show(path: Path) -> Result:
-    trace = file.read(located(path))
-    return Result(
-        name=str(path),
-        outcome="not-run",
-        seconds=0,
-        steps=len(trace.steps) - 1,
-        timeline=story.timeline(trace),
-    )
+@contextlib.contextmanager
+def show(path: Path) -> Iterator[tuple[Result, Callable[[], Iterator[Event]]]]:
+    """Its timeline waits on disk, as none of it may be printed before the file is known whole."""
+    reader, encode = file.Reader(located(path)), msgspec.json.Encoder().encode
+    with tempfile.TemporaryFile() as spool:
+        for event in story.events(reader.kind, reader.steps):
+            spool.write(encode(event) + b"\n")
+
+        def timeline() -> Iterator[Event]:
+            spool.seek(0)
+            return map(msgspec.json.Decoder(Event).decode, spool)
+
+        yield Result(name=str(path), outcome="not-run", seconds=0, steps=event.step), timeline
 
 
 def located(path: Path) -> Path:
@@ -64,8 +78,9 @@ def located(path: Path) -> Path:
 
 
 def _about_how_long(path: Path) -> float:
-    """In steps. Refuses a wrong name or header, which should not wait for its turn."""
-    file.Reader(path)
+    """In steps."""
+    if path.is_fifo():
+        return 0
     with path.open("rb") as opened:
         sample = opened.read(_SAMPLE_BYTES)
     return sample.count(b"\n") * path.stat().st_size / max(1, len(sample))

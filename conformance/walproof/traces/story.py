@@ -1,6 +1,6 @@
 """Tells a trace, and the step at which it failed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -9,36 +9,39 @@ from walproof.results import Event, Frame
 from walproof.timeline import layers, narrate
 from walproof.tools import tlc_output
 from walproof.traces import values
-from walproof.traces.values import Step, Trace
+from walproof.traces.values import Kind, Step, Trace
 
 CONFORMS = "ConformsToSpec"
 
 
 def timeline(trace: Trace, mismatch: bool = False) -> tuple[Event, ...]:
     """With `mismatch`, the last step is one that the spec rejected, so it is only named."""
-    steps = trace.steps[:-1] if mismatch else trace.steps
-    behaviour = [tlc_output.Step(step.action, values.plain(step.state)) for step in steps]
-    events = []
-    for number, step in enumerate(steps[1:], 1):
+    if not mismatch:
+        return tuple(events(trace.kind, trace.steps))
+    *steps, last = trace.steps
+    does = f"{'declines' if last.blocked else 'takes'} {call(last)}"
+    rejected = Event(len(steps), "engine", does, "the spec disagrees")
+    return (*events(trace.kind, steps, conclude=False), rejected)
+
+
+def events(kind: Kind, steps: Iterable[Step[Any]], conclude: bool = True) -> Iterator[Event]:
+    """Holds two steps at a time."""
+    pair: list[tlc_output.Step] = []
+    number = 0
+    for number, step in enumerate(steps):
+        pair = [*pair[-1:], tlc_output.Step(step.action, values.plain(step.state))]
+        if not number:
+            continue
         if step.blocked:
-            events.append(Event(number, "engine", f"declines {call(step)}"))
+            yield Event(number, "engine", f"declines {call(step)}")
+        elif (told := _narrate(kind.name, pair)) and told[0].actor != narrate.RESULT:
+            yield msgspec.structs.replace(told[0], step=number)
         else:
-            told = _narrate(trace.kind.name, behaviour[number - 1 : number + 1])
             # A narrator may pass over a step, but a trace shows them all.
-            event = (
-                told[0]
-                if told and told[0].actor != narrate.RESULT
-                else Event(0, "engine", f"takes {call(step)}")
-            )
-            events.append(msgspec.structs.replace(event, step=number))
-    if mismatch:
-        last = trace.steps[-1]
-        does = f"{'declines' if last.blocked else 'takes'} {call(last)}"
-        events.append(Event(len(steps), "engine", does, "the spec disagrees"))
-    else:
-        conclusion = _narrate(trace.kind.name, behaviour[-1:])
-        events += [msgspec.structs.replace(event, step=len(steps) - 1) for event in conclusion]
-    return tuple(events)
+            yield Event(number, "engine", f"takes {call(step)}")
+    if conclude:
+        for event in _narrate(kind.name, pair[-1:]):
+            yield msgspec.structs.replace(event, step=number)
 
 
 def frames(trace: Trace, mismatch: bool = False, violated: Iterable[str] = ()) -> tuple[Frame, ...]:
