@@ -1,12 +1,14 @@
 """The published table of pairs says what the models check, and their timelines tell why."""
 
+import functools
 import itertools
 import re
 
 import pytest
 
 from walproof import paths
-from walproof.models import config, manifest
+from walproof.models import job, manifest
+from walproof.tools import tlc
 
 MODES = ("off", "full_pages", "double_writes", "atomic_writes")
 PROTOCOLS = ("staged", "overlapped")
@@ -46,10 +48,15 @@ def is_unhindered(model):
     return "CONSTRAINT" not in model.config.read_text() and not needed & model.may_be_idle
 
 
+@functools.cache
+def configs():
+    return job.configs_of(manifest.load(paths.MODELS / "pairs"), tlc.jar())
+
+
 def evidence(model):
     """What a model's expected outcome says of each pair that it covers."""
     replaced = set(re.findall(r"<- (?:\[\w+\] )?(\w+)", model.config.read_text())) - BOUNDS
-    checked = set(config.invariants(model.config))
+    checked = set(configs()[model.config].invariants)
     if model.entry.expected == "violated":
         one_pair = len(values(model, "PrimaryModes")) == len(values(model, "Modes")) == 1
         if one_pair and model.entry.property == "NoTornPageServed":

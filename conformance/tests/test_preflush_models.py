@@ -1,11 +1,12 @@
 """The models of the pre-flush patch: their stories, and that each isolates its fault."""
 
+import functools
 import re
 
 import pytest
 
 from walproof import paths, results
-from walproof.models import config, job, manifest
+from walproof.models import job, manifest
 from walproof.timeline import narrate, preflush
 from walproof.tools import state_graph, tlc
 
@@ -103,12 +104,18 @@ BOUNDS_AS_POSTED = {
 }
 
 
+@functools.cache
+def configs():
+    by_file = job.configs_of(list(MODELS.values()), tlc.jar())
+    return {name: by_file[model.config] for name, model in MODELS.items()}
+
+
 def settings(name: str) -> dict[str, str]:
     return dict(re.findall(r"(\w+) (?:=|<-) (\{.*?\}|\w+)", MODELS[name].config.read_text()))
 
 
 def checked(name: str) -> set[str]:
-    return {*config.invariants(MODELS[name].config), *config.properties(MODELS[name].config)}
+    return {*configs()[name].invariants, *configs()[name].properties}
 
 
 def left_unmended(name: str) -> set[str]:
@@ -122,10 +129,10 @@ def covers(control: str, fault: str) -> bool:
         return set(re.findall(r'"(.*?)"', listed[1] if listed else text))
 
     wide, narrow = settings(control), settings(fault)
-    fairness = [config.section(MODELS[name].config, "SPECIFICATION") for name in (control, fault)]
+    fairness = [configs()[name].specification for name in (control, fault)]
     return (
         MODELS[fault].entry.property in checked(control)
-        and fairness[1] in (["Spec"], fairness[0])
+        and fairness[1] in ("Spec", fairness[0])
         and wide["SegmentSize"] == narrow["SegmentSize"]
         and wide["FirstHalves"] == narrow["FirstHalves"]
         and all(int(wide[n]) >= int(narrow[n]) for n in ("MaxPosition", "MaxLosses", "MaxInFlight"))

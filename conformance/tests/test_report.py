@@ -15,6 +15,7 @@ from walproof.pg.streaming import review
 from walproof.report import current, html, lemmas, mail, modules, store, verdicts
 from walproof.results import Event, Figure, Frame, Output, Result, Row, Table
 from walproof.runs import Run
+from walproof.tools import tlc
 from walproof.traces import job as trace_job
 from walproof.traces import story, values
 from walproof.traces.io import IO, IoConstants, IoEvent
@@ -149,8 +150,10 @@ def test_each_recording_has_the_model_of_its_fault():
 
 def test_each_rule_of_the_storage_design_links_to_its_line():
     known = modules.Modules()
-    for model in (each for each in MODELS if each.entry.name.startswith("rule-dw")):
-        rules = job.rules_of(model)
+    models = [each for each in MODELS if each.entry.name.startswith("rule-dw")]
+    configs = job.configs_of(models, tlc.jar())
+    for model in models:
+        rules = job.rules_of(model, configs)
         assert rules and all(known.find(rule, model.module.stem) for rule in rules), model.entry
     assert all(known.find(rule, None) for rule in (*aim.AIMS, *review.MEANINGS, "NoTornPageServed"))
 
@@ -159,8 +162,9 @@ def test_each_fault_of_a_patch_has_its_function_its_fix_and_its_lines():
     known = modules.Modules()
     faults = [m for m in MODELS if m.mended_config and m.entry.expected == "violated"]
     assert len(faults) == 41
+    configs = job.configs_of(faults, tlc.jar())
     for model in faults:
-        rules = job.rules_of(model)
+        rules = job.rules_of(model, configs)
         assert model.entry.function and model.entry.fix and rules, model.entry.name
         assert all(known.find(name, model.module.stem) for name in (*rules, model.entry.property))
     for lemma in lemmas.load():

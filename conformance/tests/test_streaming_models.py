@@ -1,7 +1,7 @@
 """The streaming models fail for the reasons that their names give, and can be told as stories."""
 
 from walproof import paths
-from walproof.models import config, job, manifest
+from walproof.models import job, manifest
 from walproof.results import as_expected
 from walproof.timeline import streaming
 from walproof.tools import state_graph, tlc
@@ -51,11 +51,12 @@ def test_each_of_two_standbys_is_named_in_its_own_steps():
 
 def test_every_property_that_holds_is_seen_to_fail_in_another_model():
     models = manifest.load(FOLDER)
+    configs = job.configs_of(models, tlc.jar())
     checked = {
         name
         for model in models
         if model.entry.expected == "holds"
-        for name in config.invariants(model.config) + config.properties(model.config)
+        for name in configs[model.config].invariants + configs[model.config].properties
     }
 
     assert checked

@@ -12,7 +12,7 @@ class Proposal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     title: str
     authors: str
-    # Our own design: models with such names that must hold, and whose bounds match the pattern.
+    # Our own design: models with such names that must hold, and whose configs match the pattern.
     design: tuple[str, ...]
     design_bounds: str
     # Results other than models' that the design needs.

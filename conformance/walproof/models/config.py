@@ -1,16 +1,83 @@
-"""What a TLC config asks to have checked."""
+"""What a config asks to have checked, as TLC's own parsers read it."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from walproof.errors import BadInput
+from walproof import paths
+from walproof.errors import BadInput, NoVerdict
+from walproof.tools import children, java, tlc
 
 MAX_BYTES = 1 << 20
 
-_KEYWORD = re.compile(
-    r"SPECIFICATION|INIT|NEXT|VIEW|SYMMETRY|ALIAS|POSTCONDITION|CHECK_DEADLOCK"
-    r"|CONSTANTS?|INVARIANTS?|PROPERTY|PROPERTIES|(ACTION_)?CONSTRAINTS?"
-)
+
+@dataclass(frozen=True)
+class Config:
+    specification: str
+    values: dict[str, str]
+    replacements: dict[str, str]
+    constraints: list[str]
+    invariants: list[str]
+    properties: list[str]
+    # The model's module and all that it uses.
+    modules: list[str]
+    # For each invariant and property: 0 is constant, 1 of a state, 2 of a step and 3 temporal.
+    levels: dict[str, int]
+    # Names that are given a value, and that no module has.
+    unknown: list[str]
+    # TLC's lexical error, if it reads no further than to that.
+    stops: str | None
+    is_readable: bool
+
+    @property
+    def bounds(self) -> str:
+        constraints = [f"CONSTRAINT {name}" for name in self.constraints]
+        return ", ".join([*map(" = ".join, self.values.items()), *constraints])
+
+
+def read(jar: Path, jobs: Sequence[tlc.Job]) -> list[Config]:
+    """The config of each job, in one run of models/ConfigFacts.java."""
+    texts = [read_text(j.config) if isinstance(j.config, Path) else j.config for j in jobs]
+    with children.scratch("configs") as scratch:
+        arguments: list[str | Path] = []
+        for number, (job, text) in enumerate(zip(jobs, texts, strict=True)):
+            (scratch / f"{number}.cfg").write_text(text, "utf-8")
+            arguments += f"{number}.cfg", job.module, java.search_path(job.module_folders)
+        classes = java.search_path([jar, java.compiled(paths.MODELS, jar)])
+        options = *tlc.shared_classes(jar), "-Xss16m", f"-Djava.io.tmpdir={scratch}"
+        done = java.run(*options, "-cp", classes, "ConfigFacts", *arguments, cwd=scratch)
+    parts = done.stdout.split("@fact\tconfig\n")[1:]
+    if done.returncode or len(parts) != len(jobs):
+        raise NoVerdict(f"TLC's parser ended with status {done.returncode}: {done.stdout[-500:]}")
+    return list(map(_config, parts, texts))
+
+
+def _config(said: str, text: str) -> Config:
+    facts: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for fact, name, value in re.findall(r"(?m)^@fact\t([\w-]+)\t?([^\t\n]*)\t?(.*)", said):
+        facts[fact][name] = value
+    levels, values = facts["level"], facts["value"]
+    checked = facts["invariant"] | facts["property"]
+    # TLC keeps the replacements in a hash table.
+    as_written = [
+        name for name in re.findall(r"([\w!]+)\s*<-", text) if name in facts["replacement"]
+    ]
+    return Config(
+        specification=next(iter(facts["specification"]), ""),
+        values=values | facts["inner-value"],
+        replacements=dict.fromkeys(as_written, "") | facts["replacement"],
+        constraints=list(facts["constraint"]),
+        invariants=list(facts["invariant"]),
+        properties=list(facts["property"]),
+        modules=list(facts["module"]),
+        levels={n: 0 if by in values else int(levels.get(by, 0)) for n, by in checked.items()},
+        # `a = a` only declares a model value.
+        unknown=[name for name, value in values.items() if name not in levels and name != value],
+        stops=next(iter(facts["stops"]), None),
+        is_readable="read" in facts,
+    )
 
 
 def read_text(file: Path) -> str:
@@ -27,39 +94,3 @@ def read_text(file: Path) -> str:
         line = content.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{file}:{line}: it is not UTF-8") from error
     return re.sub(r"\r\n?", "\n", text)
-
-
-def section(config: Path, *keywords: str) -> list[str]:
-    """The words that follow any of the keywords."""
-    text = re.sub(r"\(\*.*?\*\)|\\\*[^\n]*", " ", read_text(config), flags=re.S)
-    words, inside = [], False
-    for word in text.split():
-        if _KEYWORD.fullmatch(word):
-            inside = word in keywords
-        elif inside:
-            words.append(word)
-    return words
-
-
-def values(config: Path) -> dict[str, str]:
-    """Each constant that it sets, with its value."""
-    constants = " ".join(section(config, "CONSTANT", "CONSTANTS"))
-    return dict(re.findall(r"(\w+) ?= ?(\{.*?\}|\S+)", constants))
-
-
-def bounds(config: Path) -> str:
-    return ", ".join(map(" = ".join, values(config).items()))
-
-
-def replacements(config: Path) -> dict[str, str]:
-    """Each operator that it replaces, with its replacement."""
-    constants = " ".join(section(config, "CONSTANT", "CONSTANTS"))
-    return dict(re.findall(r"(\w+) ?<- ?(?:\[\w+\] ?)?(\w+)", constants))
-
-
-def properties(config: Path) -> list[str]:
-    return section(config, "PROPERTY", "PROPERTIES")
-
-
-def invariants(config: Path) -> list[str]:
-    return section(config, "INVARIANT", "INVARIANTS")

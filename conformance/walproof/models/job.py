@@ -3,14 +3,16 @@
 import re
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
 from walproof import paths, progress
-from walproof.errors import BadInput
-from walproof.models import config, manifest
+from walproof.errors import BadInput, NoVerdict
+from walproof.models import config, manifest, vacuity
+from walproof.models.config import Config
 from walproof.models.manifest import Model, Tier
 from walproof.results import Event, Frame, Result
 from walproof.timeline import layers, narrate
@@ -37,12 +39,21 @@ def run(
     models = share(manifest.select(every, names, tier), shard)
     options = ["--models", str(folder)] if is_own else []
     jar = tlc.jar(tlc_jar)
+    try:
+        configs = configs_of(models, jar)
+    except NoVerdict as error:
+        return [
+            Result(name=model.entry.name, outcome="inconclusive", seconds=0, cause=str(error))
+            for model in models
+        ]
+    for model in models:
+        vacuity.refuse_unknown_choices(model, configs[model.config])
     results: dict[str, Result] = {}
 
     def check_one(model: Model) -> None:
         name = model.entry.name
         workers = parallel.cores() if len(models) == 1 else 1
-        result = _check(model, jar, workers, timeout or _SECONDS[model.entry.tier])
+        result = _check(model, configs, jar, workers, timeout or _SECONDS[model.entry.tier])
         repeat = shlex.join(["walproof", "check", name, *options])
         results[name] = msgspec.structs.replace(result, repeat=repeat)
         count = f"[{len(results)}/{len(models)}]"
@@ -51,6 +62,18 @@ def run(
     progress.say(f"check: {len(models)} model(s) on {parallel.cores()} core(s)")
     parallel.side_by_side(check_one, _largest_first(models))
     return [results[model.entry.name] for model in models]
+
+
+def configs_of(models: Sequence[Model], jar: Path) -> dict[Path, Config]:
+    """With those of the models that mend them."""
+    jobs = {m.mended_config: _job(m, m.mended_config) for m in models if m.mended_config}
+    jobs |= {model.config: _job(model, model.config) for model in models}
+    return dict(zip(jobs, config.read(jar, list(jobs.values())), strict=True)) if jobs else {}
+
+
+def _job(model: Model, file: Path) -> tlc.Job:
+    # A user's module may extend any of ours.
+    return tlc.Job(model.module, file, library=_our_folders() if _is_own(model) else ())
 
 
 def _largest_first(models: list[Model]) -> list[Model]:
@@ -79,21 +102,19 @@ def cost(model: Model) -> int:
     return _STATES_IN_A_START + (model.entry.distinct_states or 0)
 
 
-def _check(model: Model, jar: Path, workers: int, seconds: float) -> Result:
-    entry = model.entry
+def _check(
+    model: Model, configs: Mapping[Path, Config], jar: Path, workers: int, seconds: float
+) -> Result:
+    entry, asked = model.entry, configs[model.config]
     must_hold = entry.expected == "holds"
-    properties = config.properties(model.config)
-    job = tlc.Job(
-        model.module,
-        model.config,
+    job = replace(
+        _job(model, model.config),
         # More workers can give a longer counterexample, and can miss a liveness violation
-        # (tlaplus issue 971). Liveness needs fairness, which Spec and INIT with NEXT lack.
-        workers=workers if must_hold and _without_fairness(model) else 1,
+        # (tlaplus issue 971).
+        workers=workers if must_hold and not asked.properties else 1,
         heap_mb=_HEAP_MB[entry.tier],
         brief=entry.tier == "quick" and _is_small(model),
         options=("-coverage", "10000") if must_hold else (),
-        # A user's module may extend any of ours.
-        library=_our_folders() if _is_own(model) else (),
     )
     started = time.monotonic()
 
@@ -105,9 +126,11 @@ def _check(model: Model, jar: Path, workers: int, seconds: float) -> Result:
     run = tlc.check(jar, job, seconds, show_progress)
     if run.unreadable and _is_own(model):
         raise BadInput(_where_unreadable(model, run))
-    if run.outcome == "holds" and not properties and not config.invariants(model.config):
-        run = Run(cause=f"{model.config.name} names no invariant or property to check")
-    violated = (run.violated or " or ".join(properties)) if run.outcome == "violated" else None
+    if run.outcome == "holds" and (gap := vacuity.gap(asked)):
+        run = Run(cause=f"{model.config.name} {gap}")
+    violated = (
+        (run.violated or " or ".join(asked.properties)) if run.outcome == "violated" else None
+    )
     timeline, frames = _told(model, run) if violated else ((), ())
     return Result(
         name=entry.name,
@@ -121,9 +144,9 @@ def _check(model: Model, jar: Path, workers: int, seconds: float) -> Result:
         cause=run.cause,
         surprise=_surprise(model, run, violated) if run.outcome == entry.expected else None,
         module=model.module.stem,
-        bounds=config.bounds(model.config),
+        bounds=asked.bounds,
         actions=run.times_taken,
-        rules=rules_of(model) if violated else (),
+        rules=rules_of(model, configs) if violated else (),
         function=entry.function if violated else None,
         fix=entry.fix if violated else None,
         on_build=entry.on_build and f"walproof pg --bin DIR {entry.on_build}",
@@ -164,11 +187,11 @@ def _our_folders() -> list[Path]:
     return sorted({file.parent for file in paths.MODELS.glob("*/*.tla")})
 
 
-def rules_of(model: Model) -> tuple[str, ...]:
+def rules_of(model: Model, configs: Mapping[Path, Config]) -> tuple[str, ...]:
     """The decisions that it leaves unmended, or else the rules that it replaces with variants."""
-    own = config.replacements(model.config)
+    own = configs[model.config].replacements
     if model.mended_config:
-        mends, constants = config.replacements(model.mended_config), config.values(model.config)
+        mends, constants = configs[model.mended_config].replacements, configs[model.config].values
         own = {r: mend for r, mend in mends.items() if own.get(r) != mend and r not in constants}
     return tuple(rule for rule, variant in own.items() if not _is_bound(variant))
 
@@ -187,10 +210,6 @@ def _is_small(model: Model) -> bool:
     if model.entry.distinct_states is None:
         return model.entry.expected == "violated"
     return model.entry.distinct_states < _BRIEF_STATES
-
-
-def _without_fairness(model: Model) -> bool:
-    return config.section(model.config, "SPECIFICATION") in ([], ["Spec"])
 
 
 def _surprise(model: Model, run: Run, violated: str | None) -> str | None:

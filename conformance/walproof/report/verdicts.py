@@ -69,7 +69,7 @@ def of(
     of_design = [
         model
         for model in _named(models, proposal.design, "holds")
-        if re.search(proposal.design_bounds, config.bounds(model.config))
+        if re.search(proposal.design_bounds, config.read_text(model.config))
     ]
     design = _holds(of_design, proposal.design_needs, ours)
     if proposal.proofs:

@@ -35,6 +35,10 @@ _BAD_MODULE_STATUS, _BAD_CONFIG_STATUS = 150, 151
 
 _ERROR = 1
 _BUG = 2
+_WARNING = 3
+# These say that TLC could be quicker, or that it checks a property against more behaviours.
+_NO_SPECIFICATION, _NO_FAIRNESS, _SMALL_SYMMETRY_SET, _GARBAGE_COLLECTOR = 2257, 2259, 2300, 2401
+_ADVICE = {_NO_SPECIFICATION, _NO_FAIRNESS, _SMALL_SYMMETRY_SET, _GARBAGE_COLLECTOR}
 _VIOLATIONS = {
     _INITIAL_INVARIANT,
     _INITIAL_PROPERTY,
@@ -113,9 +117,20 @@ def interpret(output: list[Message], exit_status: int) -> Run:
         run.cause = f"TLC gave no verdict, and status {exit_status}: {last_words(output)}"
     elif not run.distinct_states and not run.simulated_states:
         run.cause = "the model has no states, so nothing was checked"
+    elif warning := _first_warning(output):
+        run.cause = f"TLC found no violation, but warns: {warning}"
     else:
         run.outcome = "holds"
     return run
+
+
+def _first_warning(output: list[Message]) -> str | None:
+    warnings = [m.text for m in output if m.severity == _WARNING and m.code not in _ADVICE]
+    loose = "\n".join(m.text for m in output if m.code == 0)
+    warnings += re.findall(
+        r"(?s)\*\*\* Warnings: \d+(.*?)(?=Semantic processing|Linting|\Z)", loose
+    )
+    return " ".join(warnings[0].split())[:900] if warnings else None
 
 
 def first_error(output: list[Message]) -> str | None:
