@@ -7,8 +7,9 @@ import shutil
 import pytest
 
 from walproof import digest, paths
+from walproof.models import config
 from walproof.proofs import designs, obligations, sampling, story, types
-from walproof.tools import apalache, tlc
+from walproof.tools import apalache, tla_modules, tlc
 
 DESIGNS = {design.name: design for design in designs.load()}
 MANUAL = (paths.ROOT / "docs" / "proofs.md").read_text()
@@ -46,6 +47,7 @@ def test_without_apalache_nothing_is_proved_and_the_weaker_checks_hold(walproof,
     weaker = [result for result in done.results if result not in proofs]
     assert [result["outcome"] for result in weaker] == ["holds"] * 10
     assert all(result["purpose"].startswith("Weaker than a proof") for result in weaker)
+    assert all(" = " in result["bounds"] for result in weaker)
     assert min(result.get("steps") or result["distinct_states"] for result in weaker) > 1000
 
 
@@ -102,23 +104,55 @@ def test_a_result_on_other_specs_is_stale(walproof, tmp_path):
     stored = tmp_path / "out" / "results" / "prove.json"
     stored.parent.mkdir(parents=True)
     held = {"name": "proof", "outcome": "holds", "seconds": 1, "checker": "Apalache 0.62.1"}
-    for specs, status, stale in [(digest.of_specs(), 0, None), ("0123", 3, True)]:
+    for specs, status, stale in [
+        (digest.of_proof("proof"), 0, None),
+        (digest.of_specs(), 0, None),
+        ("0123", 3, True),
+    ]:
         stored.write_text(json.dumps({"version": 1, "results": [held | {"specs_digest": specs}]}))
         done = walproof("report", results=True)
         assert (done.returncode, done.results[0].get("stale")) == (status, stale)
 
 
-def test_the_digest_follows_the_specs(tmp_path, monkeypatch):
-    before = digest.of_specs()
+def test_a_result_rests_on_the_modules_that_it_uses_and_on_no_others(tmp_path, monkeypatch):
+    names = ["proof-staged-step", "bounded-staged", "bounded-full-pages", "types-StorageIo"]
+    before = {name: digest.of_proof(name) for name in names}
     for name in ("SPECS", "MODELS"):
         copy = tmp_path / getattr(paths, name).name
         monkeypatch.setattr(paths, name, shutil.copytree(getattr(paths, name), copy))
     monkeypatch.setattr(paths, "PROOFS", paths.MODELS / "proofs")
     monkeypatch.setattr(paths, "ROOT", tmp_path)
-    assert digest.of_specs() == before
-    with (paths.SPECS / "StorageCore.tla").open("a") as file:
-        file.write("\n")
-    assert digest.of_specs() != before
+    for changed, stale in {
+        "specs/DwbPatch.tla": [],
+        "specs/StorageIo.tla": ["types-StorageIo"],
+        "specs/typed/Casts.tla": ["types-StorageIo"],
+        "specs/StreamingCore.tla": ["proof-staged-step", "bounded-staged"],
+        "specs/Disk.tla": ["bounded-staged", "bounded-full-pages"],
+        "models/streaming/link-staged.cfg": ["bounded-staged"],
+        "models/proofs/StreamingControls.tla": ["proof-staged-step"],
+        "models/proofs/proofs.toml": ["proof-staged-step"],
+    }.items():
+        text = (tmp_path / changed).read_text()
+        (tmp_path / changed).write_text(text + "\n")
+        assert [name for name in names if digest.of_proof(name) != before[name]] == stale, changed
+        (tmp_path / changed).write_text(text)
+
+
+def test_the_modules_that_a_result_rests_on_are_those_that_tlc_reads():
+    ours = [*paths.SPECS.glob("*.tla"), *paths.MODELS.glob("*/*.tla")]
+    roots = [file for file in ours if file.stem.endswith(("Samples", "Link"))]
+    parsed = config.read(tlc.jar(), [tlc.Job(root, "") for root in roots])
+    assert len(roots) == 4
+    for root, each in zip(roots, parsed, strict=True):
+        reached = {file.stem for file in tla_modules.closure([root.stem], ours)}
+        assert reached == set(each.modules) & {file.stem for file in ours}
+
+
+def test_a_run_without_apalache_leaves_the_run_with_it(walproof, impostor, without_apalache):
+    program = impostor(f'{VERSION}; echo "Type checker [OK]"')
+    assert walproof("prove", "types-StorageIo", "--apalache", program).returncode == 0
+    assert walproof("prove", "types-StorageIo").returncode == 3
+    assert [r["outcome"] for r in walproof("report", results=True).results] == ["holds", "not-run"]
 
 
 def test_the_manual_has_every_lemma_and_names_the_recorded_run(walproof):
@@ -129,7 +163,7 @@ def test_the_manual_has_every_lemma_and_names_the_recorded_run(walproof):
         for question in obligations.obligations(design):
             result = recorded[question.name]
             assert result["checker"] in MANUAL and result["specs_digest"] in MANUAL
-    state = "current" if result["specs_digest"] == digest.of_specs() else "STALE"
+    state = "current" if result["specs_digest"] == digest.of_proof(question.name) else "STALE"
     assert f"specs {result['specs_digest']}: {state}" in walproof("report").stdout
 
 

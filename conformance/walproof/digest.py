@@ -7,6 +7,7 @@ from pathlib import Path
 
 from walproof import paths
 from walproof.runs import Run, Source
+from walproof.tools import tla_modules
 
 _ON_A_BUILD = ("pg", "replay", "bench")
 # The folders of the package that only some jobs run. Every job rests on all the others.
@@ -23,11 +24,31 @@ _RUN_ONLY_BY = {
 
 
 def of_specs() -> str:
-    """All that a proof rests on."""
+    """The specs, and all else that any result of `prove` rests on."""
     files = [*paths.SPECS.rglob("*.tla"), *paths.PROOFS.glob("*.tla"), *paths.PROOFS.glob("*.toml")]
     for link in paths.MODELS.glob("*/*Link.tla"):
         files += [link, *link.parent.glob("MC*.tla"), *link.parent.glob("link-*.cfg")]
     return _of(files)
+
+
+def of_proof(name: str) -> str:
+    """Of the files that were read for the result of `prove` that has this name."""
+    kind, _, subject = name.partition("-")
+    specs = list(paths.SPECS.glob("*.tla"))
+    if kind == "types":
+        return _of(tla_modules.closure([subject], [*specs, *paths.SPECS.glob("typed/*.tla")]))
+    if kind == "bounded":
+        configs = list(paths.MODELS.glob(f"*/link-{subject}.cfg"))
+        beside = [file for config in configs for file in config.parent.glob("*.tla")]
+        links = [file.stem for file in beside if file.stem.endswith("Link")]
+        return _of([*configs, *tla_modules.closure(links, [*specs, *beside])])
+    return _of([paths.PROOFS / "proofs.toml", *proof_modules()])
+
+
+def proof_modules() -> list[Path]:
+    """Those of models/proofs/, and the specs that they use."""
+    own = list(paths.PROOFS.glob("*.tla"))
+    return tla_modules.closure([file.stem for file in own], [*paths.SPECS.glob("*.tla"), *own])
 
 
 def of_specs_and_models() -> str:
@@ -70,7 +91,7 @@ def _our_sources(run: Run) -> dict[str, list[Source]]:
     if job in ("conform", "bench") and "impl" not in run.options:
         ours["the engine"] = [Source.of(paths.IMPL / d, *c) for d in ("include", "src", "server")]
     if job == "check":
-        ours["a manifest"] = [Source.of(paths.MODELS, "manifest.toml")]
+        ours["a manifest"] = [Source.of(paths.MODELS, "manifest.toml", "choices.toml")]
     if job == "recordings":
         ours["a recording"] = [Source.of(paths.TRACES, "*.ndjson")]
     return ours

@@ -55,6 +55,10 @@ class _Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     design: tuple[Design, ...]
 
 
+def as_bounds(constants: str) -> str:
+    return re.sub(r"\s+(?=\w+ =)", ", ", constants.strip())
+
+
 def load() -> tuple[Design, ...]:
     file = paths.PROOFS / "proofs.toml"
     try:

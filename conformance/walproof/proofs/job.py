@@ -39,11 +39,12 @@ def run(
     # Without Apalache, the obligations are enough to say what is missing.
     chosen = _select([*proofs, *(guards if program or globs else []), *weaker], globs)
     checker, missing = _identify(program) if set(chosen) - set(weaker) else ("", None)
-    specs, finished = digest.of_specs(), []
+    finished = []
     for_apalache = ["--apalache", str(program)] if apalache_path else []
     for_tlc = ["--seed", str(seed), *(["--tlc-jar", str(tlc_jar)] if tlc_jar else [])]
 
     def check(task: Task) -> Result:
+        specs = digest.of_proof(task.name)
         if task in weaker:
             result = _amend(_attempt(task, for_tlc), checker="TLC", specs_digest=specs)
         elif missing:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from walproof import paths
+from walproof import digest, paths
 from walproof.errors import NoVerdict
-from walproof.proofs import story
+from walproof.proofs import designs, story
 from walproof.proofs.designs import Control, Design
 from walproof.proofs.task import Task
 from walproof.results import Result
@@ -69,7 +69,8 @@ class Prover:
 
     def _answer(self, design: Design, question: Question) -> Result:
         name = question.name
-        sources = [*paths.SPECS.glob("*.tla"), *paths.PROOFS.glob("*.tla")]
+        # It gets no module that the result's digest leaves out.
+        sources = digest.proof_modules()
         files = {file.name: file.read_text("utf-8") for file in sources} | {
             f"{_MODULE}.tla": _module(design, question.control)
         }
@@ -79,7 +80,8 @@ class Prover:
             self.program, files, _MODULE, config, question.invariants, question.length, self.seconds
         )
         if not run.itf:
-            return Result(name=name, outcome=run.outcome, seconds=0, cause=run.cause)
+            bounds = designs.as_bounds(constants)
+            return Result(name=name, outcome=run.outcome, seconds=0, cause=run.cause, bounds=bounds)
         saved = self.out / "proofs" / f"{name}.itf.json"
         saved.parent.mkdir(parents=True, exist_ok=True)
         saved.write_text(run.itf, "utf-8")

@@ -1,12 +1,13 @@
 """What TLC can check of a proof, at bounds and on samples. It is weaker than the proof."""
 
 import functools
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from walproof import paths
-from walproof.proofs import story
+from walproof.errors import NoVerdict
+from walproof.models import config, vacuity
+from walproof.proofs import designs, story
 from walproof.proofs.designs import Control, Design
 from walproof.proofs.task import Task
 from walproof.results import Result
@@ -39,19 +40,17 @@ class Sampler:
 
     def sample(self, design: Design, control: Control | None = None) -> Result:
         swap = f"{control.rule} <- {control.wrong}" if control else ""
-        config = (
-            f"CONSTANTS {design.sampled_constants or design.constants} {swap}\n"
+        constants = design.sampled_constants or design.constants
+        text = (
+            f"CONSTANTS {constants} {swap}\n"
             f"    Numbers <- FewNumbers  Lemmas <- {design.invariant}\n"
             "INIT Init\nNEXT SampledNext\nCHECK_DEADLOCK FALSE\n"
             f"INVARIANTS {' '.join([*design.lemmas, *design.properties])}\n"
         )
         options = ["-simulate", f"num={_WALKS}", "-depth", str(_STEPS), "-seed", str(self.seed)]
-        with tempfile.NamedTemporaryFile("w", prefix="walproof-", suffix=".cfg") as file:
-            file.write(config)
-            file.flush()
-            module = paths.PROOFS / f"{design.family}Samples.tla"
-            job = tlc.Job(module, Path(file.name), brief=True, options=options)
-            run = tlc.check(tlc.jar(self.jar), job, self.seconds)
+        module = paths.PROOFS / f"{design.family}Samples.tla"
+        job = tlc.Job(module, text, brief=True, options=options)
+        run = tlc.check(tlc.jar(self.jar), job, self.seconds)
         last_step = [step.state for step in run.behaviour[-2:]]
         return Result(
             name="",
@@ -59,14 +58,19 @@ class Sampler:
             seconds=0,
             property=run.violated,
             steps=run.simulated_states,
+            bounds=designs.as_bounds(constants),
             cause=run.cause,
             timeline=story.timeline(design, last_step, run.violated) if run.violated else (),
         )
 
     def _link(self, design: Design) -> Result:
         folder = paths.MODELS / design.family.lower()
-        module, config = folder / f"{design.family}Link.tla", folder / f"link-{design.name}.cfg"
-        run = tlc.check(tlc.jar(self.jar), tlc.Job(module, config, brief=True), self.seconds)
+        module, file = folder / f"{design.family}Link.tla", folder / f"link-{design.name}.cfg"
+        jar, job = tlc.jar(self.jar), tlc.Job(module, file, brief=True)
+        [asked] = config.read(jar, [job])
+        run = tlc.check(jar, job, self.seconds)
+        if run.outcome == "holds" and (gap := vacuity.gap(asked)):
+            raise NoVerdict(f"{file.name} {gap}")
         violated = run.outcome == "violated"
         return Result(
             name="",
@@ -74,5 +78,6 @@ class Sampler:
             seconds=0,
             property=(run.violated or "RefinesCore") if violated else None,
             distinct_states=run.distinct_states,
+            bounds=asked.bounds,
             cause=f"`walproof check link-{design.name}` shows how" if violated else run.cause,
         )

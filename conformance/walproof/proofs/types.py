@@ -1,13 +1,12 @@
 """Has Apalache's type checker read every spec."""
 
 import functools
-import re
 from pathlib import Path
 
 from walproof import paths
 from walproof.proofs.task import Task
 from walproof.results import Result
-from walproof.tools import apalache
+from walproof.tools import apalache, tla_modules
 
 
 def sources() -> dict[str, str]:
@@ -18,11 +17,7 @@ def sources() -> dict[str, str]:
 
 def roots() -> list[str]:
     """The modules that no other uses. Checking one checks all that it uses."""
-    used: set[str] = set()
-    for text in sources().values():
-        code = re.sub(r"\(\*.*?\*\)|\\\*[^\n]*", " ", text, flags=re.S)
-        for names in re.findall(r"\b(?:EXTENDS|INSTANCE)\s+(\w+(?:\s*,\s*\w+)*)", code):
-            used.update(re.findall(r"\w+", names))
+    used = {name for text in sources().values() for name in tla_modules.used_by(text)}
     return sorted({Path(name).stem for name in sources()} - used)
 
 

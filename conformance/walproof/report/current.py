@@ -14,19 +14,17 @@ from walproof.runs import Run
 
 _amend = msgspec.structs.replace
 # Like a run's names, these choose which results it has, and do not change any.
-_CHOOSING = ("tier", "shard", "mutants")
+_CHOOSING = ("tier", "shard", "mutants", "apalache")
 
 
 def runs(out: Path) -> list[Stored]:
     """The oldest first. Each result names its job and its run."""
-    proofs, specs = digest.of_specs(), digest.of_specs_and_models()
+    specs = digest.of_specs_and_models()
     later: dict[tuple[str, str, str | None], list[Result]] = {}
     current = []
     for run, stored in reversed(store.load(out)):
         changes = _changes(run, stored, specs)
-        results = [
-            _judged(_amend(r, job=run.job, run=run), changes, proofs) for r in stored.results
-        ]
+        results = [_judged(_amend(r, job=run.job, run=run), changes) for r in stored.results]
         subject = _subject(run)
         # Of a run whose inputs were not stored, only a result's command tells what it is about.
         keys = [((subject, r.name, None), (run.job, r.name, r.repeat)) for r in results]
@@ -69,9 +67,11 @@ def _changes(run: Run, stored: Stored, specs: str) -> list[str]:
     return changes if stored.digest in (None, specs) else ["a spec or model", *changes]
 
 
-def _judged(result: Result, changes: Sequence[str], proofs: str) -> Result:
-    if result.specs_digest not in (None, proofs):
-        changes = [f"the specs, from {result.specs_digest} to {proofs}", *changes]
+def _judged(result: Result, changes: Sequence[str]) -> Result:
+    then = result.specs_digest
+    # A result may also name the state of all the specs.
+    if then and then != (now := digest.of_proof(result.name)) and then != digest.of_specs():
+        changes = [f"the specs, from {then} to {now}", *changes]
     if not changes or result.outcome == "not-run":
         return result
     who = result.checker or "the run"
@@ -81,17 +81,17 @@ def _judged(result: Result, changes: Sequence[str], proofs: str) -> Result:
 
 
 def recorded_proofs() -> list[Result]:
-    proofs = digest.of_specs()
-    return [_judged(result, (), proofs) for result in store.read(paths.PROOF_RESULTS).results]
+    return [_judged(result, ()) for result in store.read(paths.PROOF_RESULTS).results]
 
 
 def documented_proofs() -> str:
     """A line on the run that the manual reports."""
     results = [r for r in store.read(paths.PROOF_RESULTS).results if r.name.startswith("proof-")]
     held, first = sum(result.outcome == "holds" for result in results), results[0]
-    is_current = first.specs_digest == digest.of_specs()
-    state = "current" if is_current else "STALE, as the specs have changed"
+    stale = [result.name for result in recorded_proofs() if result.stale]
+    if any(result.name in stale for result in results):
+        state = "STALE, as the specs have changed."
+    else:
+        state = f"current. Stale beside them: {', '.join(stale)}." if stale else "current."
     counts = f"{held} of {len(results)} obligations held"
-    return (
-        f"Documented proofs: {counts} under {first.checker}, specs {first.specs_digest}: {state}."
-    )
+    return f"Documented proofs: {counts} under {first.checker}, specs {first.specs_digest}: {state}"

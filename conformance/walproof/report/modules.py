@@ -8,6 +8,7 @@ from pathlib import Path
 from markupsafe import Markup, escape
 
 from walproof import paths
+from walproof.tools import tla_modules
 
 _KEYWORD = re.compile(
     "ASSUME|BOOLEAN|CASE|CHOOSE|CONSTANTS?|DOMAIN|ELSE|ENABLED|EXCEPT|EXTENDS|FALSE|IF|IN|INSTANCE"
@@ -82,7 +83,6 @@ class Modules:
 def _read(file: Path) -> Module:
     text = _TRANSLATION.sub(r"\\* Its translation is left out here.", file.read_text("utf-8"))
     code = re.sub(_COMMENT, lambda found: "\n" * found[0].count("\n"), text, flags=re.S)
-    lists = re.findall(r"\b(?:EXTENDS|INSTANCE)\s+(\w+(?:\s*,\s*\w+)*)", code)
     in_algorithm, lines_of = "--algorithm" in code, dict[str, int]()
     fields = {}
     for number, line in enumerate(code.splitlines(), 1):
@@ -91,5 +91,5 @@ def _read(file: Path) -> Module:
         found = _DEFINITION.match(line)
         if found and (in_algorithm or not line.startswith(" ")):
             lines_of.setdefault(found[1] or found[2], number)
-    uses = tuple(re.findall(r"\w+", " ".join(lists)))
+    uses = tuple(tla_modules.used_by(text))
     return Module(file.stem, str(file.relative_to(paths.ROOT)), text, uses, lines_of, fields)
