@@ -65,6 +65,7 @@ public final class ConfigFacts {
             say("module", used.getName());
         }
         for (OpDeclNode constant : root.getConstantDecls()) {
+            say("constant", constant.getName());
             say("level", constant.getName(), 0);
         }
         for (OpDefNode operator : root.getOpDefs()) {

@@ -97,11 +97,12 @@ def test_a_definition_that_the_parser_drops_is_no_verdict(walproof, tmp_path):
 
 
 def test_a_holds_line_shows_the_bounds_that_tlc_read(walproof, tmp_path):
-    config = "CONSTANT Most = 9 (* (* not *) Most = 4 *) CONSTRAINT Low"
-    write(tmp_path, COUNTER, {"m": f"INIT Init NEXT Up INVARIANT Small {config}"})
+    config = "CONSTANT Most = 9 (* (* not *) Most = 4 *) Flag <- Always CONSTRAINT Low"
+    module = COUNTER.replace("VARIABLE", "CONSTANT Flag VARIABLE")
+    write(tmp_path, module, {"m": f"INIT Init NEXT Up INVARIANT Small {config}"})
     done = walproof("check", "--models", ".")
     assert done.returncode == 0
-    assert re.match(r"HOLDS +m .* within Most = 9, CONSTRAINT Low\n", done.stdout)
+    assert re.match(r"HOLDS +m .* within Most = 9, Flag <- Always, CONSTRAINT Low\n", done.stdout)
 
 
 @pytest.mark.parametrize(("checks", "workers"), [("PROPERTY Returns", 1), ("INVARIANT Small", 3)])

@@ -16,6 +16,8 @@ MAX_BYTES = 1 << 20
 @dataclass(frozen=True)
 class Config:
     specification: str
+    # Those that the modules declare.
+    constants: list[str]
     values: dict[str, str]
     replacements: dict[str, str]
     constraints: list[str]
@@ -33,8 +35,9 @@ class Config:
 
     @property
     def bounds(self) -> str:
+        replaced = [f"{n} <- {by}" for n, by in self.replacements.items() if n in self.constants]
         constraints = [f"CONSTRAINT {name}" for name in self.constraints]
-        return ", ".join([*map(" = ".join, self.values.items()), *constraints])
+        return ", ".join([*map(" = ".join, self.values.items()), *replaced, *constraints])
 
 
 def read(jar: Path, jobs: Sequence[tlc.Job]) -> list[Config]:
@@ -66,6 +69,7 @@ def _config(said: str, text: str) -> Config:
     ]
     return Config(
         specification=next(iter(facts["specification"]), ""),
+        constants=list(facts["constant"]),
         values=values | facts["inner-value"],
         replacements=dict.fromkeys(as_written, "") | facts["replacement"],
         constraints=list(facts["constraint"]),
