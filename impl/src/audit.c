@@ -26,8 +26,8 @@ wp_status wp_check_page(const wp_store *store, wp_page_id id, const uint8_t *pag
                    id.block, id.relation, wp_page_lsn(page), least, file.text);
 }
 
-/* Notes in `rebuilt` the pages that redo replaces unread, and cuts the inventory as redo will. */
-static wp_status allow_for_redo(wp_store *store, wp_inventory *rebuilt)
+/* A page that redo cuts off, or replaces unread, may be in any state. */
+static wp_status allow_for_redo(wp_store *store, wp_inventory *expected)
 {
     wp_frame frame;
     wp_record record;
@@ -35,9 +35,9 @@ static wp_status allow_for_redo(wp_store *store, wp_inventory *rebuilt)
         WP_TRY(wp_wal_read(&store->wal, at, &frame));
         WP_TRY(wp_record_decode(frame.payload, frame.payload_size, &record));
         if (record.kind == WP_RECORD_TRUNCATE || record.kind == WP_RECORD_DROP)
-            wp_inventory_cut(&store->inventory, record.change.page);
+            wp_inventory_cut(expected, record.change.page);
         else if (record.kind == WP_RECORD_INIT || record.has_image)
-            WP_TRY(wp_inventory_note(rebuilt, record.change.page, frame.end));
+            WP_TRY(wp_inventory_note(expected, record.change.page, 0));
     }
     return WP_OK;
 }
@@ -53,15 +53,19 @@ static wp_status audit_page(wp_store *store, wp_listed_page listed)
 
 wp_status wp_audit_pages(wp_store *store)
 {
-    wp_inventory rebuilt = {0};
-    wp_listed_page *pages = NULL;
-    wp_status status = allow_for_redo(store, &rebuilt);
+    wp_inventory expected = {0};
+    wp_listed_page *pages;
+    size_t count = store->inventory.count;
+    WP_TRY(wp_inventory_list(&store->inventory, &pages));
+    wp_status status = WP_OK;
+    for (size_t i = 0; status == WP_OK && i < count; i++)
+        status = wp_inventory_note(&expected, pages[i].id, pages[i].lsn);
     if (status == WP_OK)
-        status = wp_inventory_list(&store->inventory, &pages);
-    for (size_t i = 0; status == WP_OK && i < store->inventory.count; i++)
-        if (wp_inventory_find(&rebuilt, pages[i].id) == 0)
+        status = allow_for_redo(store, &expected);
+    for (size_t i = 0; status == WP_OK && i < count; i++)
+        if (wp_inventory_find(&expected, pages[i].id) != 0)
             status = audit_page(store, pages[i]);
     free(pages);
-    wp_inventory_free(&rebuilt);
+    wp_inventory_free(&expected);
     return status;
 }

@@ -252,7 +252,7 @@ wp_status wp_step_open_for_writes(wp_store *store);
 /* Whether a page from disk is sound, and has at least this LSN. */
 wp_status wp_check_page(const wp_store *store, wp_page_id id, const uint8_t *page, wp_lsn least);
 
-/* Before redo, reads every page of the inventory that redo will not replace.  For a rehearsal. */
+/* Before redo, reads every page of the inventory that redo will not replace. */
 wp_status wp_audit_pages(wp_store *store);
 
 /* ---- upgrade.c ---- */
