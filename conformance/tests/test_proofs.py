@@ -7,9 +7,8 @@ import shutil
 import pytest
 
 from walproof import digest, paths
-from walproof.models import config
 from walproof.proofs import designs, obligations, sampling, story, types
-from walproof.tools import apalache, tla_modules, tlc
+from walproof.tools import apalache, tla_modules, tlc, tlc_config
 
 DESIGNS = {design.name: design for design in designs.load()}
 MANUAL = (paths.ROOT / "docs" / "proofs.md").read_text()
@@ -141,7 +140,7 @@ def test_a_result_rests_on_the_modules_that_it_uses_and_on_no_others(tmp_path, m
 def test_the_modules_that_a_result_rests_on_are_those_that_tlc_reads():
     ours = [*paths.SPECS.glob("*.tla"), *paths.MODELS.glob("*/*.tla")]
     roots = [file for file in ours if file.stem.endswith(("Samples", "Link"))]
-    parsed = config.read(tlc.jar(), [tlc.Job(root, "") for root in roots])
+    parsed = tlc_config.read(tlc.jar(), [tlc.Job(root, "") for root in roots])
     assert len(roots) == 4
     for root, each in zip(roots, parsed, strict=True):
         reached = {file.stem for file in tla_modules.closure([root.stem], ours)}

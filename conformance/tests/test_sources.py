@@ -8,6 +8,7 @@ from walproof.conform import mutants
 from walproof.models import manifest
 from walproof.traces.storage import STORAGE
 
+COMMAND_LINE = {"cli", "describe"}
 JOBS = {"models", "proofs", "conform", "pg", "bench"}
 
 
@@ -26,7 +27,8 @@ def test_imports_run_one_way():
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("walproof"):
                 imported |= {f"{node.module}.{name.name}".split(".")[1] for name in node.names}
-        forbidden = {"cli.py": set(), "report": {"cli"}}.get(part, {"cli", "report"} | JOBS)
+        above = {"cli.py": set(), "describe.py": {"cli"}, "report": COMMAND_LINE}
+        forbidden = above.get(part, COMMAND_LINE | {"report"} | JOBS)
         assert not imported & forbidden - {part}, file
 
 

@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from walproof import cli, paths
-from walproof.models import job, manifest, vacuity
+from walproof.models import choices, job, manifest
 from walproof.tools import parallel, tla_modules, tlc
 
 MANUAL = (paths.DOCS / "extending.md").read_text()
@@ -121,8 +121,8 @@ def test_each_of_our_models_checks_something_in_either_tier():
     models = manifest.load(paths.MODELS)
     configs = job.configs_of(models, tlc.jar())
     for model in models:
-        vacuity.refuse_unknown_choices(model, configs[model.config])
-        assert vacuity.gap(configs[model.config]) is None, model.entry.name
+        choices.refuse_unknown(model, configs[model.config])
+        assert configs[model.config].gap() is None, model.entry.name
 
 
 def test_each_choice_is_a_string_of_its_module():

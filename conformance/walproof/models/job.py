@@ -11,12 +11,12 @@ import msgspec
 
 from walproof import paths, progress
 from walproof.errors import BadInput, NoVerdict
-from walproof.models import config, manifest, vacuity
-from walproof.models.config import Config
+from walproof.models import choices, manifest
 from walproof.models.manifest import Model, Tier
 from walproof.results import Event, Frame, Result
 from walproof.timeline import layers, narrate
-from walproof.tools import parallel, tlc
+from walproof.tools import parallel, tlc, tlc_config
+from walproof.tools.tlc_config import Config
 from walproof.tools.tlc_output import Run
 
 _SECONDS = {"quick": 600.0, "deep": 6 * 3600.0}
@@ -47,7 +47,7 @@ def run(
             for model in models
         ]
     for model in models:
-        vacuity.refuse_unknown_choices(model, configs[model.config])
+        choices.refuse_unknown(model, configs[model.config])
     results: dict[str, Result] = {}
 
     def check_one(model: Model) -> None:
@@ -68,7 +68,7 @@ def configs_of(models: Sequence[Model], jar: Path) -> dict[Path, Config]:
     """With those of the models that mend them."""
     jobs = {m.mended_config: _job(m, m.mended_config) for m in models if m.mended_config}
     jobs |= {model.config: _job(model, model.config) for model in models}
-    return dict(zip(jobs, config.read(jar, list(jobs.values())), strict=True)) if jobs else {}
+    return dict(zip(jobs, tlc_config.read(jar, list(jobs.values())), strict=True)) if jobs else {}
 
 
 def _job(model: Model, file: Path) -> tlc.Job:
@@ -126,7 +126,7 @@ def _check(
     run = tlc.check(jar, job, seconds, show_progress)
     if run.unreadable and _is_own(model):
         raise BadInput(_where_unreadable(model, run))
-    if run.outcome == "holds" and (gap := vacuity.gap(asked)):
+    if run.outcome == "holds" and (gap := asked.gap()):
         run = Run(cause=f"{model.config.name} {gap}")
     violated = (
         (run.violated or " or ".join(asked.properties)) if run.outcome == "violated" else None

@@ -12,8 +12,8 @@ import msgspec
 
 from walproof import paths
 from walproof.errors import BadInput
-from walproof.models.config import read_text
 from walproof.timeline import narrate
+from walproof.tools.tlc_config import read_text
 
 MANIFEST_VERSION = 1
 

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from walproof import paths
 from walproof.errors import NoVerdict
-from walproof.models import config, vacuity
 from walproof.proofs import designs, story
 from walproof.proofs.designs import Control, Design
 from walproof.proofs.task import Task
 from walproof.results import Result
-from walproof.tools import tlc
+from walproof.tools import tlc, tlc_config
 
 _WALKS, _STEPS = 20, 1000
 _WEAKER = "Weaker than a proof: "
@@ -67,9 +66,9 @@ class Sampler:
         folder = paths.MODELS / design.family.lower()
         module, file = folder / f"{design.family}Link.tla", folder / f"link-{design.name}.cfg"
         jar, job = tlc.jar(self.jar), tlc.Job(module, file, brief=True)
-        [asked] = config.read(jar, [job])
+        [asked] = tlc_config.read(jar, [job])
         run = tlc.check(jar, job, self.seconds)
-        if run.outcome == "holds" and (gap := vacuity.gap(asked)):
+        if run.outcome == "holds" and (gap := asked.gap()):
             raise NoVerdict(f"{file.name} {gap}")
         violated = run.outcome == "violated"
         return Result(

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from walproof.models import config
 from walproof.models.manifest import Model
 from walproof.proposals import Proposal
 from walproof.results import Outcome, Result, as_expected, has_verdict
+from walproof.tools import tlc_config
 
 PROVED, CHECKED, REPRODUCED, NOT_RUN = (
     "proved",
@@ -69,7 +69,7 @@ def of(
     of_design = [
         model
         for model in _named(models, proposal.design, "holds")
-        if re.search(proposal.design_bounds, config.read_text(model.config))
+        if re.search(proposal.design_bounds, tlc_config.read_text(model.config))
     ]
     design = _holds(of_design, proposal.design_needs, ours)
     if proposal.proofs:

@@ -11,6 +11,7 @@ from walproof.errors import BadInput, NoVerdict
 from walproof.tools import children, java, tlc
 
 MAX_BYTES = 1 << 20
+_CONSTANT, _TEMPORAL = 0, 3
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,26 @@ class Config:
         replaced = [f"{n} <- {by}" for n, by in self.replacements.items() if n in self.constants]
         constraints = [f"CONSTRAINT {name}" for name in self.constraints]
         return ", ".join([*map(" = ".join, self.values.items()), *replaced, *constraints])
+
+    def gap(self) -> str | None:
+        """Why a run with no violation shows less than the config seems to say."""
+        if not self.is_readable:
+            return "cannot be read without running it, so what it checks is not known"
+        if self.stops:
+            return f"is read by TLC only up to this: {self.stops}"
+        if not self.levels:
+            return "names no invariant or property to check"
+        for name in self.properties:
+            if self.levels[name] != _TEMPORAL:
+                return (
+                    f"gives {name} as a PROPERTY, but it is not temporal, so TLC checks it in the "
+                    "initial states only; make it an INVARIANT"
+                )
+        if max(self.levels.values()) == _CONSTANT:
+            return f"checks nothing of any state: no variable occurs in {', '.join(self.levels)}"
+        if self.unknown:
+            return f"gives a value to {self.unknown[0]}, which its module does not have"
+        return None
 
 
 def read(jar: Path, jobs: Sequence[tlc.Job]) -> list[Config]:
