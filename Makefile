@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 CORES = $(shell nproc)
 ENGINE_C = $(wildcard impl/src/*.c impl/server/*.c impl/tests/*.c impl/fuzz/*.c conformance/probe/*.c conformance/bench/*.c)
-PRELOAD_C = $(wildcard conformance/recorder/*.c conformance/limiter/*.c conformance/tracer/*.c conformance/tests/*/*.c)
+PRELOAD_C = $(wildcard conformance/recorder/*.c conformance/agent/*.c conformance/limiter/*.c conformance/tracer/*.c conformance/tests/*/*.c)
 HEADERS = $(wildcard impl/*/*.h conformance/*/*.h)
 TIDY = xargs -P $(CORES) -I{} $(BIN)/clang-tidy --quiet --extra-arg=-fno-caret-diagnostics {}
 

@@ -36,6 +36,19 @@ static off_t size_of(int fd)
     return fstat(fd, &status) == 0 ? status.st_size : -1;
 }
 
+/* PostgreSQL extends a file by writing at its end, so only such a call meets a full disk. */
+static bool finds_no_room(struct change *change, off_t offset)
+{
+    if (!change->file)
+        return false;
+    if (offset == AT_FILE_POSITION)
+        offset = lseek(change->fd, 0, SEEK_CUR);
+    if (offset < size_of(change->fd) || !out_of_space(change->fd))
+        return false;
+    journal_unlock(&change->journal);
+    return true;
+}
+
 /* `options` are those of pwritev2. */
 static void record_write(struct change *change, ssize_t written, off_t offset, int options)
 {
@@ -69,12 +82,16 @@ static ssize_t end_write(struct change *change, ssize_t written, off_t offset, i
 EXPORT ssize_t write(int fd, const void *bytes, size_t length)
 {
     struct change change = begin_change(fd);
+    if (finds_no_room(&change, AT_FILE_POSITION))
+        return -1;
     return end_write(&change, REAL(write)(fd, bytes, length), AT_FILE_POSITION, 0);
 }
 
 EXPORT ssize_t pwrite(int fd, const void *bytes, size_t length, off_t offset)
 {
     struct change change = begin_change(fd);
+    if (finds_no_room(&change, offset))
+        return -1;
     return end_write(&change, REAL(pwrite)(fd, bytes, length, offset), offset, 0);
 }
 ALIAS(pwrite64, pwrite);
@@ -88,6 +105,8 @@ EXPORT ssize_t writev(int fd, const struct iovec *parts, int count)
 EXPORT ssize_t pwritev(int fd, const struct iovec *parts, int count, off_t offset)
 {
     struct change change = begin_change(fd);
+    if (finds_no_room(&change, offset))
+        return -1;
     return end_write(&change, REAL(pwritev)(fd, parts, count, offset), offset, 0);
 }
 ALIAS(pwritev64, pwritev);
@@ -165,6 +184,8 @@ static int end_allocation(struct change *change, int result)
 EXPORT int posix_fallocate(int fd, off_t offset, off_t length)
 {
     struct change change = begin_change(fd);
+    if (finds_no_room(&change, offset))
+        return ENOSPC;
     return end_allocation(&change, REAL(posix_fallocate)(fd, offset, length));
 }
 ALIAS(posix_fallocate64, posix_fallocate);

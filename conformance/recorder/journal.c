@@ -97,23 +97,46 @@ static bool lies_under(int fd, const char *start)
     return path[prefix] == '/' && strncmp(path + prefix + 1, start, strlen(start)) == 0;
 }
 
-void wait_while_held(int fd, const char *calls)
+/* The open request of that kind if it concerns this file, and counts the call in it. Or else -1. */
+static int meet_request(int fd, const char *kind, const char *calls)
 {
     char name[PATH_MAX + 32];
     char start[NAME_MAX + 1] = "";
-    int saved = errno;
 
-    snprintf(name, sizeof name, "%s.hold-%s", journal_path, calls);
-    int hold = raw_open(AT_FDCWD, name, O_RDWR | O_APPEND);
+    snprintf(name, sizeof name, "%s.%s%s", journal_path, kind, calls);
+    int request = raw_open(AT_FDCWD, name, O_RDWR | O_APPEND);
+    if (request < 0)
+        return -1;
+    if (read(request, start, sizeof start - 1) > 0 && lies_under(fd, start)) {
+        syscall(SYS_write, request, "+", 1);
+        return request;
+    }
+    close(request);
+    return -1;
+}
+
+void wait_while_held(int fd, const char *calls)
+{
+    int saved = errno;
+    int hold = meet_request(fd, "hold-", calls);
+
     if (hold >= 0) {
-        if (read(hold, start, sizeof start - 1) > 0 && lies_under(fd, start)) {
-            syscall(SYS_write, hold, "+", 1);
-            while (flock(hold, LOCK_SH) != 0 && errno == EINTR)
-                continue;
-        }
+        while (flock(hold, LOCK_SH) != 0 && errno == EINTR)
+            continue;
         close(hold);
     }
     errno = saved;
+}
+
+bool out_of_space(int fd)
+{
+    int saved = errno;
+    int request = meet_request(fd, "full", "");
+
+    if (request >= 0)
+        close(request);
+    errno = request >= 0 ? ENOSPC : saved;
+    return request >= 0;
 }
 
 uint64_t watched_fd(int fd)

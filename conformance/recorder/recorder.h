@@ -8,6 +8,7 @@
  * A file JOURNAL.hold-writes or JOURNAL.hold-syncs begins with a path prefix within the folder, and
  * a NUL. While another process has it locked, such calls on those paths wait, and each appends a
  * byte to it. A write that syncs itself counts as both.
+ * A file JOURNAL.full has the same form. A call that would make such a file grow fails with ENOSPC.
  *
  * Invariants:
  *  1. A change is made and journalled under one lock, so the journal's order is the real one.
@@ -91,6 +92,9 @@ bool claim_sync_failure(uint64_t file);
 
 /* `calls` is "writes" or "syncs". Call it without the journal's lock. */
 void wait_while_held(int fd, const char *calls);
+
+/* True if the disk is to be full for this file. It then sets errno. */
+bool out_of_space(int fd);
 
 #define EXPORT __attribute__((visibility("default")))
 

@@ -4,6 +4,7 @@
 #include <aio.h>
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/io_uring.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -20,7 +21,7 @@ ALIAS(mmap64, mmap);
 EXPORT int symlinkat(const char *target, int at, const char *path)
 {
     if (watched_entry(at, path).folder)
-        journal_unseen("a symbolic link");
+        journal_unseen("a symbolic link, as for a tablespace whose LOCATION is not ''");
     return REAL(symlinkat)(target, at, path);
 }
 
@@ -57,10 +58,42 @@ EXPORT int aio_fsync64(int operation, struct aiocb64 *request)
     return aio_fsync(operation, (struct aiocb *)request);
 }
 
-/* liburing bypasses libc, but a ring shows among the descriptors. Looked for at fork and exit. */
+/* The start of liburing's struct io_uring, which is part of its ABI. */
+struct ring {
+    unsigned *shared[7];
+    struct io_uring_sqe *requests;
+    unsigned head;
+    unsigned tail;
+};
+#define RING_MASK 2
+
+static void notice_requests(const struct ring *ring)
+{
+    for (unsigned at = ring->head; recording() && at != ring->tail; at++) {
+        const struct io_uring_sqe *request = &ring->requests[at & *ring->shared[RING_MASK]];
+        bool reads = request->opcode == IORING_OP_READ || request->opcode == IORING_OP_READV;
+        if (!reads && watched_fd(request->fd))
+            journal_unseen("io_uring for more than reads");
+    }
+}
+
+EXPORT int io_uring_submit(struct ring *ring)
+{
+    notice_requests(ring);
+    return REAL(io_uring_submit)(ring);
+}
+
+EXPORT int io_uring_submit_and_wait(struct ring *ring, unsigned count)
+{
+    notice_requests(ring);
+    return REAL(io_uring_submit_and_wait)(ring, count);
+}
+
+/* Without a shared liburing no request is seen. A ring is looked for at fork and exit. */
 __attribute__((destructor)) static void notice_io_uring(void)
 {
-    DIR *descriptors = recording() ? opendir("/proc/self/fd") : NULL;
+    bool blind = recording() && !dlsym(RTLD_NEXT, "io_uring_submit");
+    DIR *descriptors = blind ? opendir("/proc/self/fd") : NULL;
 
     if (!descriptors)
         return;

@@ -3,11 +3,14 @@ import json
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
 
-from walproof.pg import installation
+from walproof.cluster import installation
+from walproof.cluster.sandbox import Sandbox
+from walproof.pg.harness import Harness
 
 
 @pytest.fixture
@@ -52,3 +55,12 @@ def altered(public):
         return folder
 
     return make
+
+
+@pytest.fixture(scope="module")
+def harness():
+    """For the machine's own server."""
+    with contextlib.ExitStack() as stack:
+        box = Sandbox(threading.Event())
+        stack.callback(box.remove)
+        yield Harness(stack, box, installation.identify(box, installation.locate(None)))

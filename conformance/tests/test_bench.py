@@ -9,13 +9,12 @@ from dataclasses import replace
 import pytest
 
 from walproof import measuring
-from walproof.bench import job, modes, sizing, transactions
+from walproof.bench import job, modes, postgres, sizing, transactions
 from walproof.bench.driver import INCOMPRESSIBLE, Setup
 from walproof.bench.link import Link, Relay
+from walproof.bench.postgres.modes import modes_of
 from walproof.device import LIMITED, Device, Limiter
 from walproof.measuring import Benchmark, Context, Finding
-from walproof.pg import benchmarks
-from walproof.pg.benchmarks.modes import modes_of
 from walproof.report import formats, plots
 from walproof.results import Figure, exit_code
 from walproof.tools.engine_server import LOOPBACK
@@ -134,8 +133,8 @@ def test_a_build_is_run_in_the_modes_that_it_has():
 
 def test_pgbench_runs_under_the_limiter(monkeypatch):
     few = {"full_pages": {}, "pglz": {"wal_compression": "pglz"}}
-    monkeypatch.setattr(benchmarks.modes, "modes_of", lambda _: few)
-    [result] = job.run(benchmarks.BENCHMARKS, ["pg-modes"], repeats=1, scale=SMALL)
+    monkeypatch.setattr(postgres.modes, "modes_of", lambda _: few)
+    [result] = job.run(postgres.BENCHMARKS, ["pg-modes"], repeats=1, scale=SMALL)
     assert result.ratio, result.cause
     for row in result.tables[0].rows:
         logged, written = (row.figures[n].median for n in ("WAL bytes/txn", "WAL: write_bytes"))

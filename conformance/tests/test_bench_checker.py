@@ -4,13 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from walproof import measuring, paths
-from walproof.bench import job, steady_io, traces
-from walproof.crash.image import Image
+from walproof.bench import job, postgres, steady_io, traces
+from walproof.cluster import sandbox
 from walproof.errors import BadInput
 from walproof.models import job as models_job
 from walproof.models import manifest
-from walproof.pg import benchmarks, sandbox
-from walproof.pg.benchmarks import aimed_crashes
 from walproof.traces import file
 from walproof.traces import job as trace_job
 from walproof.traces.checker import Checkers
@@ -20,7 +18,7 @@ CHECKSUMS = IoConstants(checksums=True)
 
 
 def measure(name, scale):
-    every = (*job.BENCHMARKS, *benchmarks.BENCHMARKS)
+    every = (*job.BENCHMARKS, *postgres.BENCHMARKS)
     [result] = job.run(every, [name], repeats=1, scale=scale)
     assert result.ratio, result.cause
     rows = result.tables[0].rows
@@ -97,24 +95,9 @@ def test_each_way_judges_the_same_images():
 
 
 def test_only_the_recorded_server_journals(monkeypatch):
-    monkeypatch.setattr(benchmarks.recorder, "_SETTINGS", {"default settings": {}})
+    monkeypatch.setattr(postgres.recorder, "_SETTINGS", {"default settings": {}})
     _, (plain, recorded) = measure("recorder", 1 / 4)
     assert plain["journal bytes/txn"] == 0 < recorded["journal bytes/txn"]
-
-
-def test_an_aimed_crash_does_damage_and_a_search_that_is_cut_off_says_so(monkeypatch):
-    monkeypatch.setattr(aimed_crashes, "FAULTS", aimed_crashes.FAULTS[1:2])
-    monkeypatch.setattr(aimed_crashes.sampling, "shuffled", lambda *_: iter(()))
-    result, [row] = measure("aimed-crashes", 1 / 2)
-    assert (row["random images"], row["random searches cut off"]) == (30, 1)
-    assert result.ratio == pytest.approx(30 / row["aimed images"], rel=1e-3)
-    assert "lower bound" in result.cause
-
-
-def test_images_are_counted_up_to_the_first_damage():
-    images = [Image(point, [], {}, []) for point in range(5)]
-    assert aimed_crashes.until_damage(images, lambda image: image.point >= 2) == 3
-    assert aimed_crashes.until_damage(images, lambda _: None) is None
 
 
 def test_images_stay_in_tmpdir_if_it_is_set_and_no_folder_is_left(monkeypatch):

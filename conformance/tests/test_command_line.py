@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from walproof import cli
-from walproof.results import Result
+from walproof.results import Output, Result
 
 
 def test_json_has_the_fields_of_the_contract(walproof):
@@ -25,8 +25,9 @@ def test_json_has_the_fields_of_the_contract(walproof):
 
 def test_all_tells_results_of_one_name_apart(monkeypatch, tmp_path):
     same = [Result(name="same", outcome="holds", seconds=1)]
-    for job in ("models.job.run", "traces.job.check_recordings", "conform.job.run", "pg.job.run"):
+    for job in ("models.job.run", "traces.job.check_recordings", "conform.job.run"):
         monkeypatch.setattr(f"walproof.{job}", lambda *_: same)
+    monkeypatch.setattr("walproof.pg.job.run", lambda *_: Output(same))
     done = CliRunner().invoke(cli.app, ["all", "--out", str(tmp_path), "--format", "json"])
     assert done.exit_code == 0
     jobs = [result.get("job") for result in json.loads(done.stdout)["results"]]

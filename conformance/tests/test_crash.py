@@ -1,13 +1,17 @@
 """Crash images follow the fault model: each test lists every outcome of a short history."""
 
 import itertools
+import os
 import tarfile
 from random import Random
 
+import hypothesis
 import pytest
+from hypothesis import strategies as st
 
 from walproof.crash import image, sampling
-from walproof.crash.disk import Disk, everything_survives
+from walproof.crash.content import Content
+from walproof.crash.disk import Disk, everything_survives, nothing_survives
 from walproof.crash.history import (
     ROOT,
     Create,
@@ -19,9 +23,10 @@ from walproof.crash.history import (
     Sync,
     Write,
 )
+from walproof.crash.mirror import Mirror
 
 A, SUB, NEW = 1, 2, 3
-START = Snapshot([".", "a", "sub"], {}, {(ROOT, "a"): A, (ROOT, "sub"): SUB}, {A: b"...."})
+START = Snapshot([".", "a", "sub"], {}, {(ROOT, "a"): A, (ROOT, "sub"): SUB}, {A: Content(b"....")})
 
 
 def write(data, offset=0, file=A):
@@ -50,7 +55,7 @@ def outcomes(*steps, sector=2):
     disk, found = played(steps, sector), set()
     for choices in map(iter, itertools.product([False, True], repeat=6)):
         files = disk.crash(lambda _, count, rest=choices: [next(rest) for _ in range(count)]).files
-        found.add(" ".join(f"{path}={files[path].decode()}" for path in sorted(files)))
+        found.add(" ".join(f"{path}={bytes(files[path]).decode()}" for path in sorted(files)))
     return found
 
 
@@ -68,8 +73,10 @@ def test_a_sector_only_holds_what_the_cache_once_held():
     assert outcomes(write(b"x"), write(b"y", 1)) == {"a=....", "a=x...", "a=xy.."}
 
 
-def test_an_extension_can_leave_a_hole_or_a_short_file():
-    assert outcomes(write(b"xxyy", 4)) == {"a=....", "a=....xx", "a=....\0\0yy", "a=....xxyy"}
+def test_an_extension_can_leave_a_hole_a_short_file_or_zeros():
+    tails = ["", "xx", "\0\0yy", "xxyy", "xx\0\0", "\0\0\0\0"]
+    assert outcomes(write(b"xxyy", 4)) == {f"a=....{tail}" for tail in tails}
+    assert outcomes(write(b"xxyy", 4), sync(A, 1)) == {"a=....xxyy"}
 
 
 def test_a_sync_covers_only_earlier_writes_to_its_own_file():
@@ -105,13 +112,27 @@ def test_a_rename_survives_only_with_those_that_it_builds_on():
 
 def test_syncing_a_new_file_makes_its_name_durable():
     steps = create("b"), write(b"x", file=NEW)
-    assert outcomes(*steps) == {"a=....", "a=.... b=", "a=.... b=x"}
+    assert outcomes(*steps) == {"a=....", "a=.... b=", "a=.... b=\0", "a=.... b=x"}
     assert outcomes(*steps, sync(NEW, 2)) == {"a=.... b=x"}
+
+
+def test_syncing_a_new_file_makes_the_new_folders_above_it_durable_and_no_others():
+    outer, inner, beside = 4, 5, 6
+    steps = [
+        Create(1, outer, "", (SUB, "outer"), is_folder=True),
+        Create(1, inner, "", (outer, "inner"), is_folder=True),
+        Create(1, beside, "", (outer, "beside"), is_folder=True),
+        create("b", inner),
+    ]
+    assert played(steps).crash(nothing_survives).folders == ["sub"]
+    left = played([*steps, sync(NEW, 4)]).crash(nothing_survives)
+    assert left.folders == ["sub", "sub/outer", "sub/outer/inner"]
+    assert left.files.keys() == {"a", "sub/outer/inner/b"}
 
 
 def test_replacing_a_file_without_syncing_the_new_one_can_leave_it_empty():
     steps = create("b"), write(b"x", file=NEW), rename("b", "a", NEW), sync(ROOT, 3)
-    assert outcomes(*steps) == {"a=", "a=x"}
+    assert outcomes(*steps) == {"a=", "a=\0", "a=x"}
 
 
 def test_an_image_lists_its_losses():
@@ -121,11 +142,14 @@ def test_an_image_lists_its_losses():
 
 def test_an_image_is_the_same_when_written_or_packed(tmp_path):
     crashed = played([rename("a", "b", into=SUB)]).crash(everything_survives)
-    crashed.write(tmp_path / "written")
-    assert crashed.differences(image.read(tmp_path / "written")) == []
+    (mirror := Mirror()).update(tmp_path / "written", crashed)
+    assert crashed.differences(tmp_path / "written") == []
+    assert image.read(tmp_path / "written").files == crashed.files
     (tmp_path / "written/sub/b").write_bytes(b"...!")
     (tmp_path / "written/extra").mkdir()
-    assert crashed.differences(image.read(tmp_path / "written")) == ["extra", "sub/b"]
+    assert crashed.differences(tmp_path / "written") == ["extra", "sub/b"]
+    mirror.update(tmp_path / "written", crashed)
+    assert crashed.differences(tmp_path / "written") == []
     crashed.pack(tmp_path / "image.tar.gz", "data")
     with tarfile.open(tmp_path / "image.tar.gz") as tar:
         assert tar.getnames() == ["data", "data/sub", "data/sub/b"]
@@ -143,7 +167,9 @@ def commits_and_one_checkpoint():
 
 def test_sampling_follows_the_seed(commits_and_one_checkpoint):
     def sample(seed):
-        return list(sampling.images(commits_and_one_checkpoint, range(1001), 20, Random(seed), 2))
+        random = Random(seed)
+        points = sampling.crash_points(commits_and_one_checkpoint, range(1001), 20, random)
+        return list(sampling.images(commits_and_one_checkpoint, points, random, 2))
 
     assert len(sample(1)) == 20
     assert sample(1) == sample(1) != sample(2)
@@ -155,11 +181,17 @@ def test_sampling_reaches_rare_syncs_and_the_end(commits_and_one_checkpoint, see
     assert {601, 603, 900} <= set(points) <= set(range(100, 901))
 
 
-def test_a_failed_sync_drops_its_writes_though_a_later_one_succeeds():
+@pytest.mark.parametrize("later", [sync(A, 2), Sync(1, ROOT, "", range(2), everything=True)])
+def test_no_later_sync_covers_the_writes_of_a_failed_one(later):
+    steps = write(b"xxxx"), FailedSync(1, A, "", range(1)), later
+    assert outcomes(*steps) == {"a=....", "a=xx..", "a=..xx", "a=xxxx"}
+    assert [loss.step for loss in played(steps).crash(nothing_survives).losses] == [0]
+
+
+def test_a_failed_sync_gives_up_only_the_writes_that_it_covers():
     failure = FailedSync(1, A, "", range(1))
-    disk = played([write(b"xx"), write(b"yy", 2), failure, sync(A, 3)])
-    left = disk.crash(everything_survives)
-    assert (left.files["a"], [loss.step for loss in left.losses]) == (b"..yy", [0])
+    assert outcomes(write(b"xx"), write(b"yy", 2), failure, sync(A, 3)) == {"a=..yy", "a=xxyy"}
+    assert outcomes(write(b"xx"), failure, write(b"yy"), sync(A, 3)) == {"a=yy.."}
 
 
 def test_a_copy_may_miss_any_write_made_meanwhile_and_none_before():
@@ -167,7 +199,7 @@ def test_a_copy_may_miss_any_write_made_meanwhile_and_none_before():
 
     def copied(may_tear):
         copies = sampling.copies(history, range(1, 4), 16, Random(0), lambda _: may_tear)
-        return {copy.files["a"] for copy in copies}
+        return {bytes(copy.files["a"]) for copy in copies}
 
     assert copied(may_tear=False) == {b"xxyy"}
     assert copied(may_tear=True) == {b"xx..", b"xxyy"}
@@ -179,3 +211,48 @@ def test_an_archive_cannot_name_a_file_outside_its_folder(tmp_path, name):
         tar.addfile(tarfile.TarInfo(name))
     with pytest.raises(ValueError, match="is no file or folder in data"):
         image.unpack(tmp_path / "image.tar.gz", "data", 0)
+
+
+# At and around the edges of the chunks, and anywhere.
+EDGES = [0, 1, 8191, 8192, 8193, 16384]
+SIZES = st.sampled_from(EDGES) | st.integers(0, 30_000)
+
+
+@hypothesis.seed(0)
+@hypothesis.settings(max_examples=150, database=None, deadline=None)
+@hypothesis.given(SIZES, st.lists(st.tuples(st.booleans(), SIZES, SIZES, SIZES), max_size=8))
+def test_content_behaves_as_a_bytearray_and_its_copies_stay_as_they_were(size, changes):
+    random = Random(0)
+    model = bytearray(random.randbytes(size))
+    content, copies = Content(bytes(model)), []
+    for resizes, offset, length, zeros in changes:
+        copies.append((content.copy(), bytes(model)))
+        if resizes:
+            content.resize(offset)
+            model = model[:offset].ljust(offset, b"\0")
+        else:
+            content.write(offset, data := random.randbytes(length), zeros)
+            model = model.ljust(offset, b"\0")
+            model[offset : offset + length + zeros] = data + bytes(zeros)
+        assert (len(content), bytes(content)) == (len(model), model)
+        assert content.read(length, zeros) == model[length : length + zeros]
+    for copy, then in copies:
+        assert b"".join(copy.pieces()) == then
+        assert (copy == content) == (then == model)
+        assert then == model or copy.version is not content.version
+
+
+def test_a_mirror_undoes_whatever_a_program_did_and_keeps_the_rest(tmp_path):
+    files = {name: Content(name.encode()) for name in ("kept", "sub/written", "sub/a", "sub/b")}
+    wanted, folder, mirror = image.Image(0, ["sub", "empty"], files, []), tmp_path / "f", Mirror()
+    mirror.update(folder, wanted)
+    with (folder / "kept").open() as kept:
+        (folder / "sub/written").write_text("sub/WRITTEN")
+        (folder / "sub/a").rename(folder / "sub/b")
+        (folder / "empty").rmdir()
+        (folder / "empty").symlink_to(tmp_path)
+        (folder / "new/deep").mkdir(parents=True)
+        mirror.update(folder, wanted)
+        assert wanted.differences(folder) == []
+        assert os.fstat(kept.fileno()).st_nlink == 1
+    assert not (folder / "empty").is_symlink()

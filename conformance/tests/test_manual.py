@@ -15,9 +15,9 @@ from pathlib import Path
 import pytest
 
 from walproof import paths
-from walproof.pg import installation
+from walproof.cluster import installation
 
-PAGES = [paths.ROOT / "README.md", *sorted(paths.DOCS.glob("*.md"))]
+PAGES = [paths.ROOT / "README.md", *sorted(paths.DOCS.rglob("*.md"))]
 COMMAND = re.compile(
     r"^ *(?:\S*/)?walproof ((?:all|check|prove|conform|trace|pg|bench|replay|report)\b.*)", re.M
 )
@@ -26,6 +26,14 @@ COMMANDS = sorted(
 )
 SHORT = re.compile(r"(check (--models )?[\w-]+|trace .*)( *#.*)?")
 AT_WORK = re.compile(r"\[\d+/\d+\]|^bench |^check: [1-9]")
+READERS_FILES = {
+    "my.sql": "CREATE TABLE t AS SELECT 1 AS n;\nINSERT INTO t VALUES (2);\n",
+    "tables.sql": "CREATE TABLE t AS SELECT 1 AS n;\n",
+    "transfer.sql": "UPDATE t SET n = -n;\n",
+    "balances.sql": "SELECT 1 / (count(*) = 1)::int FROM t;\n",
+    "my.patch": "--- a/src/backend/access/heap/heapam.c\n+++ b/src/backend/access/heap/heapam.c\n"
+    "@@ -10,2 +10,3 @@ heap_insert(void)\n \tint a;\n+\ta = 1;\n \tint b;\n",
+}
 
 
 def arguments_of(line):
@@ -34,8 +42,8 @@ def arguments_of(line):
     build = installation.locate(None)
     if "double_write_buffer=on" in words:
         build = os.environ.get("WALPROOF_DWB_BIN") or pytest.skip("WALPROOF_DWB_BIN is not set")
-    if "--bin" in words:
-        words[words.index("--bin") + 1] = str(build)
+    for flag in {"--bin", "--base"} & {*words}:
+        words[words.index(flag) + 1] = str(build)
     if words[0] == "prove":
         apalache = shutil.which("apalache-mc") or pytest.skip("apalache-mc is not on PATH")
         words = [apalache if word.endswith("/apalache-mc") else word for word in words]
@@ -50,6 +58,8 @@ def test_command(line, tmp_path):
     example = (paths.DOCS / "extending.md").read_text()
     for name, text in re.findall(r"^`(my-models/\S+?)`.*:\n\n```\n((?:.*\n)+?)```", example, re.M):
         (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    for name, text in READERS_FILES.items():
         (tmp_path / name).write_text(text)
     command = [Path(sys.executable).with_name("walproof"), *arguments_of(line)]
     to_the_end = os.environ.get("WALPROOF_DEEP") or SHORT.fullmatch(line)
@@ -85,7 +95,7 @@ def test_links_and_the_table_of_pages():
                 anchor,
             )
     listed = set(re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text(), re.M))
-    assert listed == {page.name for page in PAGES[1:]}
+    assert listed == {str(page.relative_to(paths.DOCS)) for page in PAGES[1:]}
 
 
 def test_the_lines_quoted_from_the_specs_are_there():

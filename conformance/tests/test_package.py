@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import sysconfig
 import zipfile
 from pathlib import Path
 
@@ -33,7 +32,14 @@ def test_the_wheel_works_alone_and_writes_only_where_it_may(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
     shipped = sorted(site.rglob("*"))
-    for folder in ("specs", "models", "traces", "impl/src", "conformance/recorder"):
+    for folder in (
+        "specs",
+        "models",
+        "traces",
+        "impl/src",
+        "conformance/recorder",
+        "conformance/agent",
+    ):
         theirs = {file.name for file in (site / "walproof" / "data" / folder).rglob("*")}
         assert theirs == {file.name for file in (paths.ROOT / folder).rglob("*")}
     home.mkdir()
@@ -42,7 +48,7 @@ def test_the_wheel_works_alone_and_writes_only_where_it_may(tmp_path):
         "HOME": str(home),
         "LC_ALL": "C",
         "XDG_CACHE_HOME": str(paths.cache("jars").parents[1]),
-        "PYTHONPATH": os.pathsep.join([str(site), sysconfig.get_path("purelib")]),
+        "PYTHONPATH": os.pathsep.join([str(site), str(Path(pytest.__file__).parents[1])]),
     }
     # Without `site`, the checkout is not on the path.
     start = [sys.executable, "-S", "-B", "-c", "from walproof.cli import main; main()"]

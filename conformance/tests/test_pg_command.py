@@ -11,10 +11,11 @@ import sys
 import tarfile
 from pathlib import Path
 
+import preloaded
 import pytest
 
-from walproof.pg import catalogue, installation
-from walproof.tools import cc
+from walproof.cluster import installation
+from walproof.pg import catalogue, known
 
 WALPROOF = [sys.executable, "-c", "from walproof.cli import main; main()"]
 EVICTION = ["--scenario", "storage-eviction"]
@@ -44,7 +45,8 @@ def pg(tmp_path, scratch):
     def run(*arguments, command="pg"):
         words = [*WALPROOF, command, "--out", tmp_path / "out", "--format", "json", *arguments]
         done = subprocess.run(words, capture_output=True, text=True, timeout=900)
-        done.results = json.loads(done.stdout)["results"] if done.stdout else []
+        done.output = json.loads(done.stdout or "{}")
+        done.results = done.output.get("results", [])
         return done
 
     return run
@@ -58,10 +60,14 @@ def test_default_settings_hold_whatever_the_environment_names(pg, tmp_path, monk
     monkeypatch.setenv("PGOPTIONS", "-c synchronous_commit=off")
     done = pg()
     assert done.returncode == 0, done.stdout + done.stderr
-    assert [(r["name"], r["outcome"], r.get("crash_images", 0)) for r in done.results] == [
-        (each.name, "holds", each.images + getattr(each, "recoveries", 0))
-        for each in catalogue.select([])
-    ]
+    for result, scenario in zip(done.results, catalogue.select([]), strict=True):
+        assert result["name"] == scenario.name
+        assert result["outcome"] == "holds" or result["known"]
+        assert result.get("crash_images", 0) >= scenario.images
+    named = {finding["id"] for finding in done.output["findings"]}
+    assert "failed-wal-fsync" in named and named <= {fault.id for fault in known.faults()}
+    replayed, missing = (len(done.output["coverage"][part]) for part in ("replayed", "missing"))
+    assert replayed > 7 * missing
     assert all(r.get("io_events") or r["steps"] for r in done.results)
     assert "recorded" in done.stderr
     assert list(other.iterdir()) == []
@@ -102,6 +108,8 @@ def test_without_full_page_writes_a_torn_page_is_found_and_saved(pg):
     refused = pg(saved, command="replay")
     assert (refused.returncode, "image.tar.gz: " in refused.stderr) == (2, True), refused.stderr
     (saved / "image.tar.gz").unlink()
+    (saved / "case.json").unlink()
+    (saved / "run.json").unlink()
     refused = pg(saved, command="replay")
     assert (refused.returncode, "walproof trace check" in refused.stderr) == (2, True)
 
@@ -158,38 +166,12 @@ def test_a_server_that_refuses_to_run_without_checksums_passes(pg, altered):
     refusing = altered(f'[ "$1" = -D ] && {off} && echo "FATAL:  needs data checksums" && exit 1')
     done = pg("--bin", refusing, "--scenario", "storage-no-checksums")
     assert (done.returncode, done.results[0]["outcome"]) == (0, "holds")
-    assert "needs data checksums" in done.results[0]["cause"]
-
-
-SKIPS_SYNCS = """
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <fnmatch.h>
-#include <stdio.h>
-#include <unistd.h>
-static int sync_unless_skipped(const char *call, int fd)
-{
-    char link[32], path[4096] = "";
-    sprintf(link, "/proc/self/fd/%d", fd);
-    if (readlink(link, path, sizeof path - 1) > 0 && fnmatch(SKIPPED, path, 0) == 0)
-        return 0;
-    return ((int (*)(int))dlsym(RTLD_NEXT, call))(fd);
-}
-int fsync(int fd) { return sync_unless_skipped("fsync", fd); }
-int fdatasync(int fd) { return sync_unless_skipped("fdatasync", fd); }
-"""
+    assert "needs data checksums" in done.results[0]["refusal"]
 
 
 @pytest.mark.parametrize("skipped", ["pg_xact/", "pg_wal/0", "base/5/", "global/pg_control"])
 def test_a_server_that_skips_one_kind_of_sync_is_caught(pg, public, altered, skipped):
-    source = public() / "skip.c"
-    source.write_text(SKIPS_SYNCS)
-    library = source.with_suffix(".so")
-    flags = ["-fPIC", f'-DSKIPPED="*/{skipped}*"']
-    built = cc.build(library.name, [source], flags=flags, link=["-shared", "-ldl"])
-    library.write_bytes(built.read_bytes())
-    library.chmod(0o644)
-    folder = altered(f'export LD_PRELOAD="{library} $LD_PRELOAD"')
+    folder = altered(preloaded.line(public(), preloaded.skipping_syncs(skipped)))
     done = pg("--bin", folder, "--scenario", "storage-checkpoints")
     [result] = done.results
     assert (done.returncode, result["outcome"]) == (1, "violated")
@@ -261,7 +243,7 @@ shift 2
 "$@" >&2
 status=$?
 find "$TMPDIR" /dev/shm -mindepth 1
-find "$OUT" -type f ! -name pg.json
+find "$OUT" -type f ! -name '*.json'
 tail -n +2 /proc/sysvipc/shm
 exit $status
 """

@@ -4,6 +4,7 @@ The build's faults can mask each other. So each case opens the saved crash image
 the buffer held for the damaged page. Saved traces of such runs are checked without the build.
 """
 
+import contextlib
 import os
 import re
 import struct
@@ -16,14 +17,16 @@ import pytest
 from msgspec import structs
 
 from walproof import paths
+from walproof.cluster import installation, sandbox
 from walproof.crash.disk import Disk
 from walproof.crash.history import Write
 from walproof.models import manifest
-from walproof.pg import installation, recording, recovery, sandbox, saved
+from walproof.pg import runner, saved, trial
+from walproof.pg.finding import INVALID_PAGE
+from walproof.pg.harness import Harness
 from walproof.pg.io import breaches, layout, sums
 from walproof.pg.io.formats import dwbuf
-from walproof.pg.recovery import INVALID_PAGE
-from walproof.pg.scenarios import Scenario
+from walproof.pg.scenario import Scenario
 from walproof.traces import file
 from walproof.traces.checker import Checkers
 from walproof.traces.io import IoEvent
@@ -64,8 +67,9 @@ class Wreck:
         self.when = result["timeline"][-1]["note"]
         self.damage = {rule["rule"]: rule.get("damage") for rule in result.get("broken_rules", ())}
         self.log = (folder / "server.log").read_text()
-        _, image = saved.load(folder)
-        self.files, self.point = image.files, image.point
+        _, image, _ = saved.load_case(folder)
+        self.files = {path: bytes(content) for path, content in image.files.items()}
+        self.point = image.point
         self.redo = layout.checkpoint_and_redo(self.files[layout.CONTROL_FILE])[1]
         self.trace = file.read(folder / "io.ndjson") if self.damage else None
 
@@ -89,7 +93,7 @@ class Wreck:
 
     def copies(self, path, block):
         """The page's whole slots, in the order in which repair would prefer them."""
-        page = layout.Layout(BLOCK, 0, 0, 0, True).first_page(path)._replace(block=block)
+        page = layout.first_page(path)._replace(block=block)
         start, size = dwbuf.slots(BLOCK)
         found = []
         for content in (self.files[name] for name in sorted(filter(dwbuf.PATH.match, self.files))):
@@ -236,7 +240,9 @@ def test_backup_without_images(wreck):
 def test_failed_fsync(wreck):
     """As in rule-drop-cache-at-start: redo skips a cached page whose write was dropped."""
     found = wreck("storage-failed-fsync")
-    assert found.damage["CheckpointSkipsNoPage"] in ("AckedCommitsSurvive", "RecoveredIsPrefix")
+    # Redo may also stumble over the old page that a later power loss brings back.
+    damage = ("AckedCommitsSurvive", "RecoveredIsPrefix", "RecoverySucceeds")
+    assert found.damage["CheckpointSkipsNoPage"] in damage
 
 
 @needs_build
@@ -248,12 +254,9 @@ def test_repair_works():
             work.evict()
             work.transact(1, clients=1, rows=len(keys), deleting=0, keys=keys)
 
-    def recover(box):
-        installed = installation.identify(box, BIN)
-        on = {"double_write_buffer": "on"}
-        cluster = recording.prepare(box, installed, on)
-        scenario = Scenario("repair", {"shared_buffers": "512kB"}, drive)
-        recorded = recording.record(box, installed, cluster, scenario, on, Random(1))
+    def recover(harness):
+        scenario = Scenario("repair", {"shared_buffers": "512kB"}, drive=drive)
+        [recorded] = runner.record(harness, scenario, Random(1)).recordings
         assert len(recorded.ledger.commits) == 2
         [items] = [path for path, name in recorded.glossary.relations.items() if name == "items"]
 
@@ -264,13 +267,21 @@ def test_repair_works():
         disk = Disk(recorded.history)
         disk.advance(recorded.span[-1])
         image = disk.crash(tear_first_page)
-        assert not has_checksum(image.files[items][:BLOCK], 0)
+        assert not has_checksum(image.files[items].read(0, BLOCK), 0)
         without = replace(recorded, settings={**recorded.settings, "double_write_buffer": "off"})
-        return [recovery.recover(box, installed, each, image) for each in (recorded, without)]
+        return [
+            trial.judge(harness, each.case(image), image, each.reference(image)).findings
+            for each in (recorded, without)
+        ]
 
-    with_buffer, without_buffer = sandbox.within(recover)
-    assert with_buffer is None
-    assert without_buffer.violation.property == PROPERTY["dwb-restart-without-buffer"]
+    def with_harness(box):
+        with contextlib.ExitStack() as stack:
+            installed = installation.identify(box, BIN)
+            return recover(Harness(stack, box, installed, {"double_write_buffer": "on"}))
+
+    with_buffer, without_buffer = sandbox.within(with_harness)
+    assert with_buffer == []
+    assert without_buffer[0].property == PROPERTY["dwb-restart-without-buffer"]
 
 
 @pytest.fixture(scope="module")
@@ -352,4 +363,4 @@ def test_a_standby_without_the_buffer_is_unprotected(walproof):
     wreck = Wreck(result := run("on"))
     assert wreck.property == "NoTornPageServed" and "dwb-standby-unprotected" in PROPERTY
     assert NO_START in wreck.when and "WAL redo" in wreck.cause
-    assert "double_write_buffer" not in saved.load(Path(result["saved"]))[0].case.settings
+    assert "double_write_buffer" not in saved.load_case(Path(result["saved"]))[0].case.settings

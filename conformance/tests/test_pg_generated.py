@@ -1,33 +1,21 @@
 """Generating and shrinking programs, with a made-up fault in place of a server."""
 
 import itertools
-import threading
-from dataclasses import dataclass
-from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from walproof.errors import NoVerdict
-from walproof.pg import generated, generation, saved
-from walproof.pg.generation import Generator
-from walproof.pg.programs import runnable, verb
+from walproof.pg.finding import Examination, Finding
 from walproof.pg.scenarios.storage_generated import EXAMPLES, PROGRAMS
-from walproof.results import Result
+from walproof.pg.search.shrinking import Programs
+from walproof.pg.workloads import generation
+from walproof.pg.workloads.generation import Generator
+from walproof.pg.workloads.programs import runnable, verb
 
 
-@dataclass
-class Examined:
-    violated: str | None = None
-    otherwise: str = "holds"
-
-    def result(self, setup):
-        if not self.violated:
-            return Result(name="made-up", outcome=self.otherwise, seconds=0, crash_images=1)
-        folder = str(saved.new_folder(setup.out, "made-up"))
-        return Result(
-            name="made-up", outcome="violated", seconds=0, property=self.violated, saved=folder
-        )
+def examined(violated=None, cause="made up", doubts=()):
+    findings = [Finding(violated, cause)] if violated else []
+    return Examination(findings=findings, doubts=list(doubts), crash_images=1)
 
 
 def generator(scratch, seed="0"):
@@ -36,9 +24,11 @@ def generator(scratch, seed="0"):
 
 @pytest.fixture
 def explore(tmp_path):
-    box = SimpleNamespace(cancelled=threading.Event())
-    setup = SimpleNamespace(out=tmp_path, box=box, settings={})
-    return lambda run: generated.test_programs(setup, generator(tmp_path / "scratch"), run, "")
+    def examine(run):
+        Programs(generator(tmp_path), run, None, "").examine(found := Examination())
+        return found
+
+    return examine
 
 
 def in_turn(*outcomes):
@@ -66,35 +56,35 @@ def test_a_table_is_loaded_before_it_is_needed():
     )
 
 
-def test_shrinking_keeps_to_the_property_and_saves_once(explore, tmp_path):
+def test_shrinking_keeps_to_the_property_and_reports_only_the_smallest_run(explore):
     def run(program):
         transacts = any(each.name == "transact" for each in program.verbs)
-        return Examined("First" if transacts else "Other")
+        return examined("First" if transacts else "Other", " ".join(map(str, program.verbs)))
 
-    result = explore(run)
-    assert result.property == "First"
-    assert result.cause.splitlines()[2:] == ["  transact(2, clients=1, rows=1)"]
-    assert list((tmp_path / "failures").iterdir()) == [Path(result.saved)]
-    assert result.cause in Path(result.saved, "account.txt").read_text()
+    found, smallest = explore(run), "transact(2, clients=1, rows=1)"
+    assert found.findings == [Finding("First", smallest)]
+    [listing] = found.notes
+    assert listing.splitlines()[2:] == [f"  {smallest}"]
 
 
 def test_a_violation_stands_though_no_later_run_repeats_it(explore):
-    later = [NoVerdict("a hang"), OSError("a full disk"), Examined()]
-    result = explore(in_turn(Examined(), Examined("Once"), *later))
-    assert (result.outcome, result.property) == ("violated", "Once")
-    assert "did not shrink" in result.cause
+    later = [NoVerdict("a hang"), OSError("a full disk"), examined()]
+    found = explore(in_turn(examined(), examined("Once"), *later))
+    assert ([each.property for each in found.new()], found.doubts) == (["Once"], [])
+    assert "did not shrink" in found.notes[0]
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MOST_RUNS", 3), ("MOST_SECONDS", 0)])
 def test_shrinking_is_bounded(explore, monkeypatch, limit, value):
     monkeypatch.setattr(generation, limit, value)
-    result = explore(in_turn(Examined("Once"), Examined()))
-    assert f"in {value} run(s), when a limit was reached" in result.cause
+    found = explore(in_turn(examined("Once"), examined()))
+    assert f"in {value} run(s), when a limit was reached" in found.notes[0]
 
 
 def test_programs_hold_only_if_each_does(explore):
-    assert explore(in_turn(Examined())).crash_images == EXAMPLES
-    doubtful = explore(in_turn(Examined(), Examined(otherwise="inconclusive"), Examined()))
-    assert doubtful.outcome == "inconclusive"
-    with pytest.raises(NoVerdict, match="a hang\nThe program:"):
-        explore(in_turn(Examined(), NoVerdict("a hang"), Examined()))
+    found = explore(in_turn(examined()))
+    assert (found.crash_images, found.findings, found.doubts) == (EXAMPLES, [], [])
+    for second in (examined(doubts=["a hang"]), NoVerdict("a hang")):
+        found = explore(in_turn(examined(), second, examined()))
+        assert found.doubts == ["a hang"]
+        assert found.notes[0].startswith("The program:")

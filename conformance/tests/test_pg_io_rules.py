@@ -5,7 +5,8 @@ import re
 import pytest
 
 from walproof import paths
-from walproof.pg.io import aim, breaches
+from walproof.pg.io import breaches
+from walproof.pg.search import aim
 from walproof.traces import file as trace_file
 from walproof.traces import job, story
 from walproof.traces.checker import Checkers
@@ -144,6 +145,15 @@ def test_hints_can_tear_only_with_checksums(broken):
     assert broken([write(5)]) == "TearIsRepairable"
     assert broken([write(5)], checksums=False) == ""
     assert broken([*LOGGED, write(20)], checksums=False) == "TearIsRepairable"
+
+
+def test_the_visibility_map_needs_repair_only_without_checksums(broken):
+    # Clearing a bit leaves the page's LSN as it is.
+    for torn in ([write(5, fork="vm")], [*LOGGED, write(20, fork="vm")]):
+        assert broken(torn) == ""
+        assert broken(torn, checksums=False) == "TearIsRepairable"
+    assert broken([write(5, fork="vm", sectors=1)], checksums=False) == ""
+    assert broken([*IMAGED, write(20, fork="vm")], checksums=False) == ""
 
 
 def test_every_rule_has_a_case_and_an_aim():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from walproof.pg.ledger import LOADED, Commit, Contents, Ledger, SideTable
+from walproof.pg.workloads.ledger import LOADED, Commit, Contents, Ledger, SideTable
 
 LEDGER = Ledger(
     range(2),

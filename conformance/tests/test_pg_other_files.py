@@ -1,43 +1,38 @@
 """Each of the rarer files that recovery needs is missed when its syncs are taken out."""
 
-import collections
 import fnmatch
-import threading
 from dataclasses import replace
 from random import Random
 
 import pytest
 
+from walproof.crash.disk import Disk, nothing_survives
 from walproof.crash.history import Step, Sync
-from walproof.pg import catalogue, installation, recording, recovery, sandbox, trials
+from walproof.pg import catalogue, known, runner, story, trial
 
 
 @pytest.fixture(scope="module")
-def without_syncs_of():
-    """Recovers the last crash image of `storage-other-files`, had those files not been synced."""
-    box = sandbox.Sandbox(threading.Event())
-    try:
-        installed = installation.identify(box, installation.locate(None))
-        [scenario] = catalogue.select(["storage-other-files"])
-        cluster = recording.prepare(box, installed, {})
-        whole = recording.record(box, installed, cluster, scenario, {}, Random(0))
+def without_syncs_of(harness):
+    """Judges the last crash image of `storage-other-files`, had those files not been synced."""
+    [scenario] = catalogue.select(["storage-other-files"])
+    [whole] = runner.record(harness, scenario, Random(0)).recordings
 
-        def recover(paths):
-            steps = [
-                Step(step.pid, step.file, step.path)
-                if isinstance(step, Sync) and fnmatch.fnmatch(step.path, paths)
-                else step
-                for step in whole.history.steps
-            ]
-            assert steps != whole.history.steps
-            recorded = replace(whole, history=replace(whole.history, steps=steps))
-            [(_, images)] = trials.of(box, installed, recorded, Random(0))
-            [last] = collections.deque(images, 1)
-            return recovery.recover(box, installed, recorded, last)
+    def findings(paths):
+        steps = [
+            Step(step.pid, step.file, step.path)
+            if isinstance(step, Sync) and fnmatch.fnmatch(step.path, paths)
+            else step
+            for step in whole.history.steps
+        ]
+        assert steps != whole.history.steps
+        recorded = replace(whole, history=replace(whole.history, steps=steps))
+        disk = Disk(recorded.history)
+        disk.advance(recorded.span[-1])
+        last = disk.crash(nothing_survives)
+        judged = trial.judge(harness, recorded.case(last), last, recorded.reference(last))
+        return [story.told(recorded, finding) for finding in judged.findings]
 
-        yield recover
-    finally:
-        box.remove()
+    return findings
 
 
 @pytest.mark.parametrize(
@@ -54,9 +49,11 @@ def without_syncs_of():
         ("base/5/*_init", ""),
     ],
 )
-def test_a_sync_that_recovery_needs_is_missed(without_syncs_of, paths, cause):
-    assert cause in without_syncs_of(paths).violation.cause
+def test_a_sync_that_recovery_needs_is_missed(harness, without_syncs_of, paths, cause):
+    first, *_ = without_syncs_of(paths)
+    assert cause in first.cause
+    assert not known.match(first, harness.installed.version)
 
 
 def test_a_sync_that_recovery_does_without_is_not(without_syncs_of):
-    assert without_syncs_of("*_fsm") is None
+    assert without_syncs_of("*_fsm") == []

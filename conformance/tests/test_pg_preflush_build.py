@@ -11,7 +11,7 @@ import pytest
 
 from walproof import paths
 from walproof.models import manifest
-from walproof.pg.streaming import review
+from walproof.pg.checkers import replication_rules
 from walproof.traces import file
 from walproof.traces.checker import Checkers
 
@@ -95,7 +95,7 @@ def shows(path, finding, checkers):
     events = [(step.action, step.state.node) for step in trace.steps]
     return any(
         events[line] == finding.at and finding.after in (None, *events[:line])
-        for breach in review.breaches(trace, checkers)
+        for breach in replication_rules.breaches(trace, checkers)
         if breach.rule == finding.rule
         for line in breach.lines
     )
@@ -114,7 +114,7 @@ def test_the_saved_traces_show_the_models_faults(checkers):
 def test_the_saved_trace_of_the_unpatched_build_holds(checkers):
     trace = file.read(paths.TRACES / "replication-unpatched-failover.ndjson")
     assert trace.steps[-1].action in ("Promote", "Wal")
-    assert review.breaches(trace, checkers) == []
+    assert replication_rules.breaches(trace, checkers) == []
 
 
 @pytest.mark.parametrize("name", FINDINGS)

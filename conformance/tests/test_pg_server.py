@@ -6,65 +6,67 @@ import signal
 import struct
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import psycopg
 import pytest
 
-from walproof.crash.image import Image
+from walproof.cluster import processes, sandbox
+from walproof.cluster.node import Node
+from walproof.crash import image
 from walproof.errors import NoVerdict
-from walproof.pg import (
-    checksums,
-    installation,
-    promises,
-    recording,
-    sandbox,
-    search,
-    tables,
-    wreckage,
-)
-from walproof.pg.io import sums
-from walproof.pg.ledger import SideTable, Violation
-from walproof.pg.recovery import Failure
-from walproof.pg.server import Server
+from walproof.pg import trial
+from walproof.pg.case import Case
+from walproof.pg.checkers import checksums, indexes
+from walproof.pg.checkers.catalog import Database
+from walproof.pg.finding import Examination, Finding
+from walproof.pg.io import layout, sums
+from walproof.pg.scenario import Scenario
+from walproof.pg.search import workers
+from walproof.pg.workloads import other_state, tables
+from walproof.pg.workloads.ledger import SideTable
+
+SETTINGS = {"fsync": "off", "max_prepared_transactions": "2", "allow_in_place_tablespaces": "on"}
 
 
 @pytest.fixture(scope="module")
-def on_server():
+def on_server(harness):
     """Calls a function with a running server that has the tables loaded."""
-
-    def prepare(box):
-        installed = installation.identify(box, installation.locate(None))
-        return installed, recording.prepare(box, installed, {})
-
-    installed, cluster = sandbox.within(prepare)
+    cluster = harness.base(Scenario("any")).image
 
     def run(work):
         def serve(box):
-            with box.folder() as folder:
-                server = Server(box, installed, folder)
-                cluster.write(server.data, box.owner)
-                with server.running({"fsync": "off"}), server.connect() as connection:
-                    work(server, connection)
+            with Node(box, harness.installed, fast=True) as server:
+                server.install(cluster)
+                with server.running(SETTINGS), server.connect() as connection:
+                    return work(server, connection)
 
-        sandbox.within(serve)
+        return sandbox.within(serve)
 
     return run
 
 
+def bad_indexes(server):
+    """Among those of the loaded tables, each with what is wrong."""
+    database = Database(server, "postgres")
+    own = [each for each in database.relations.values() if not each.is_catalog]
+    found = indexes.check(database, own)
+    return {database.relations[oid].name: finding.cause for oid, finding in found.items()}
+
+
 @pytest.mark.parametrize("index", ["commits_pkey", "items_pkey", "items_tag"])
 def test_an_index_that_lacks_a_row_is_found(on_server, index):
-    def work(_, connection):
-        tables.check_indexes(connection)
+    def work(server, connection):
+        assert not bad_indexes(server)
         maintain = f"UPDATE pg_index SET indisready = %s WHERE indexrelid = '{index}'::regclass"
         connection.execute(maintain, [False])
         connection.execute(
             "INSERT INTO commits VALUES (1); INSERT INTO items VALUES (9999, 1, 1, '')"
         )
         connection.execute(maintain, [True])
-        tables.check_indexes(connection)
+        return bad_indexes(server)
 
-    with pytest.raises(tables.Damaged, match=index):
-        on_server(work)
+    assert on_server(work).keys() == {index}
 
 
 def test_a_garbled_row_is_found(on_server):
@@ -91,13 +93,16 @@ def test_a_hang_gives_no_verdict_and_leaves_nothing(on_server, monkeypatch, grac
         lock_file = (server.data / "postmaster.pid").read_text().splitlines()
         pids = [pid for (pid,) in connection.execute("SELECT pid FROM pg_stat_activity")]
         seen.update(pids=[int(lock_file[0]), *pids], shmid=lock_file[6].split()[1], at=server.data)
-        seen["shared"] = [file for pid in seen["pids"] for file in wreckage.shared_files(pid)]
+        seen["shared"] = [file for pid in seen["pids"] for file in processes.shared_files(pid)]
         if not grace:
             # The postmaster never gets the request to quit.
             monkeypatch.setattr("subprocess.Popen.send_signal", lambda *_: None)
         monkeypatch.setattr(sandbox, "GRACE_SECONDS", grace)
         os.kill(seen["pids"][0], signal.SIGSTOP)
-        monkeypatch.setattr(sandbox, "PATIENCE_SECONDS", 0)
+        later = SimpleNamespace(
+            monotonic=lambda: time.monotonic() + sandbox.PATIENCE_SECONDS, sleep=time.sleep
+        )
+        monkeypatch.setattr(sandbox, "time", later)
         with pytest.raises(psycopg.OperationalError):
             connection.execute("SELECT pg_sleep(600)")
 
@@ -114,12 +119,14 @@ def test_a_hang_gives_no_verdict_and_leaves_nothing(on_server, monkeypatch, grac
     assert not seen["at"].parents[1].exists()
 
 
-def test_a_failure_that_does_not_repeat_is_no_verdict():
-    image = Image(0, [], {}, [])
-    answers = iter([Failure(image, Violation("RecoverySucceeds", "a fluke"), False, ""), None])
-    found = search.first_failure(iter([image]), lambda _: next(answers), print)
-    assert (found.failure, found.judged) == (None, 0)
-    assert "a fluke" in found.doubt
+def test_a_failure_that_does_not_repeat_is_no_verdict(monkeypatch):
+    failed = trial.Judgement([Finding("RecoverySucceeds", "a fluke")])
+    assert workers.twice(lambda: failed, Examination()) == failed
+    answers, found = iter([failed, trial.Judgement()]), Examination()
+    monkeypatch.setattr(workers, "confirmed", lambda *_: workers.twice(answers.__next__, found))
+    assert workers.search(None, None, iter([image.Image(0, [], {}, [])]), found, "") is None
+    assert (found.findings, found.crash_images) == ([], 0)
+    assert "a fluke" in found.doubts[0]
 
 
 def test_amcheck_finds_damage_that_no_scan_meets(on_server):
@@ -132,31 +139,74 @@ def test_amcheck_finds_damage_that_no_scan_meets(on_server):
         struct.pack_into("<I", leaf, 8176, 4)
         struct.pack_into("<H", leaf, 8, sums.page_checksum(bytes(leaf), 2))
         (server.data / path).write_bytes(content)
-        tables.check_indexes(connection)
+        return bad_indexes(server)
 
-    with pytest.raises(tables.Damaged, match=r"amcheck finds damage: left link.*items_pkey"):
-        on_server(work)
+    assert "amcheck says: left link" in on_server(work)["items_pkey"]
 
 
 def test_a_prepared_transaction_that_is_gone_is_found(on_server):
     def work(_, connection):
-        # This server allows none, so nothing is promised.
-        promises.prepare_transactions(connection.execute)
+        other_state.prepare_transactions(connection.execute)
         assert not tables.read(connection).broken_promises
-        connection.execute("INSERT INTO promised VALUES ('a prepared transaction')")
+        connection.execute("ROLLBACK PREPARED 'open'")
         assert tables.read(connection).broken_promises == ["a prepared transaction"]
 
     on_server(work)
 
 
 def test_a_draft_of_a_relation_map_does_not_stop_the_checksums(on_server):
-    def work(server, connection):
-        protected = checksums.protected_files(connection)
+    def work(server, _):
         server.shut_down()
         (server.data / "base/5/pg_filenode.map.tmp").touch()
-        assert checksums.first_bad(server, protected, 8192) is None
+        assert checksums.check(server, {5: None}, 8192) == []
 
     on_server(work)
+
+
+@pytest.fixture(scope="module")
+def spread_out(on_server):
+    """A cluster, and the file of a table in each place."""
+
+    def work(server, connection):
+        where = "SELECT pg_relation_filepath('items')"
+        connection.execute("CREATE DATABASE second TEMPLATE postgres STRATEGY file_copy")
+        connection.execute("CREATE TABLESPACE spare LOCATION ''")
+        connection.execute("ALTER TABLE items SET TABLESPACE spare")
+        with server.connect("second") as second:
+            [(in_second,)], [(in_spare,)] = second.execute(where), connection.execute(where)
+        server.shut_down()
+        return image.read(server.data), {"database": in_second, "tablespace": in_spare}
+
+    return on_server(work)
+
+
+@pytest.mark.parametrize("place", ["database", "tablespace"])
+def test_pg_checksums_reaches_a_table_that_no_query_reads(harness, spread_out, place):
+    cluster, paths = spread_out
+    content = bytearray(bytes(cluster.files[paths[place]]))
+    content[2 * 8192 - 1] ^= 1
+    # Only pg_class counts as written.
+    case = Case(SETTINGS, None, True, 8192, None, (), touched={"0/5/1259": 0})
+    damaged = cluster.with_files({paths[place]: bytes(content)})
+    [finding] = trial.judge(harness, case, damaged, None).findings
+    assert finding.property == "NoTornPageServed"
+    assert finding.cause.startswith("pg_checksums finds")
+    assert finding.cause.endswith(f"block 1 of relation {paths[place]}")
+
+
+def test_a_control_file_that_pg_controldata_reads_otherwise_gives_no_verdict(harness):
+    with Node(harness.box, harness.installed, fast=True) as server:
+        server.install(harness.empty_cluster)
+        _, report = server.tool("pg_controldata")
+    control = bytes(harness.empty_cluster.files[layout.CONTROL_FILE])
+    assert layout.read(report, control) == layout.Layout(8192, 131072, 8192, 1 << 20, True)
+    for said, content, cause in [
+        (report, control[:32] + bytes(8) + control[32:], "the checkpoint is not"),
+        (report, control[:16] + bytes(4) + control[20:], "the state is not"),
+        (report.replace("WAL block size", "WAL page size"), control, "WAL block size"),
+    ]:
+        with pytest.raises(NoVerdict, match=f"a layout that walproof does not know: .*{cause}"):
+            layout.read(said, content)
 
 
 def test_a_side_table_that_lacks_a_row_is_found(on_server):
@@ -164,9 +214,9 @@ def test_a_side_table_that_lacks_a_row_is_found(on_server):
 
     def work(_, connection):
         connection.execute(tables.filling(table, exists=False))
-        assert tables.read(connection).side == {table}
+        assert tables.read(connection, [table.name]).side == {table}
         connection.execute("DELETE FROM side_a WHERE key = 7")
-        tables.read(connection)
+        tables.read(connection, [table.name])
 
     with pytest.raises(tables.Damaged, match="side_a has 49 rows"):
         on_server(work)

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from walproof import paths
-from walproof.pg.streaming import review
+from walproof.pg.checkers import replication_rules
 from walproof.traces.checker import Checkers
 from walproof.traces.replication import REPLICATION, ReplicationConstants, ReplicationEvent
 from walproof.traces.values import Step, Trace
@@ -130,7 +130,7 @@ def broken():
                 for a, e in [("Init", {}), *events]
             ]
             trace = Trace(REPLICATION, ReplicationConstants(STANDBY), steps)
-            return {breach.rule for breach in review.breaches(trace, checkers)}
+            return {breach.rule for breach in replication_rules.breaches(trace, checkers)}
 
         yield rules
 
@@ -147,5 +147,5 @@ def test_sound_behaviour_breaks_none(broken):
 def test_every_property_has_a_case_and_a_meaning():
     spec = (paths.SPECS / "StreamingObserved.tla").read_text()
     names = set(re.findall(r"^    ([A-Z]\w+) +\|->", spec, re.M))
-    assert names == review.MEANINGS.keys()
+    assert names == replication_rules.MEANINGS.keys()
     assert names == {rule for rule, _ in BROKEN} | {"AcknowledgedCommitsSurviveFailover"}

@@ -4,8 +4,8 @@ import ctypes
 import struct
 
 from walproof import paths
-from walproof.pg import installation, sandbox
-from walproof.pg.server import Server
+from walproof.cluster import installation, sandbox
+from walproof.cluster.node import Node
 from walproof.tools import cc
 
 PAGE = 8192
@@ -17,8 +17,7 @@ MAIN_FORK_BITS = 0x0F
 def delete_one_row_a_page(box):
     """Each deletion logs an image of its page as the closing checkpoint then writes it."""
     installed = installation.identify(box, installation.locate(None))
-    with box.folder() as folder:
-        server = Server(box, installed, folder)
+    with Node(box, installed) as server:
         server.initdb()
         settings = {"wal_compression": "pglz", "autovacuum": "off", "wal_keep_size": "64MB"}
         with server.running({**settings, "fsync": "off"}), server.connect() as session:

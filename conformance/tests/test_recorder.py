@@ -1,5 +1,8 @@
 """The recorder, under small programs that call libc by name."""
 
+import contextlib
+import ctypes.util
+import errno
 import os
 import subprocess
 import sys
@@ -17,7 +20,7 @@ PRELUDE = """
 import ctypes, os
 from ctypes import byref, c_long as L, c_void_p as P
 from os import O_CREAT, O_RDWR, O_TRUNC, O_WRONLY
-c = ctypes.CDLL(None)
+c = ctypes.CDLL(None, use_errno=True)
 c.fopen.restype = c.fopen64.restype = c.fdopen.restype = P
 HERE = -100
 fd = os.open("old", O_RDWR)
@@ -54,6 +57,10 @@ def crash(recorded, survives):
     played = disk.Disk(recorded)
     played.advance(len(recorded.steps))
     return played.crash(lambda _, sectors: [survives] * sectors)
+
+
+def files(recorded, survives):
+    return {path: bytes(content) for path, content in crash(recorded, survives).files.items()}
 
 
 def both(code):
@@ -103,15 +110,15 @@ CHANGES = {
 )
 def test_a_change_of_content_is_recorded_as_volatile(record, code, content):
     recorded = record(code)
-    assert crash(recorded, survives=True).files == {"old": content}
-    assert crash(recorded, survives=False).files == {"old": OLD}
+    assert files(recorded, survives=True) == {"old": content}
+    assert files(recorded, survives=False) == {"old": OLD}
 
 
 @pytest.mark.parametrize("before", [0, 1, 512, 70_000])
 @pytest.mark.parametrize("zeros", [511, 8192, 100_001])
 def test_trailing_zeros_overwrite_but_take_no_room(record, tmp_path, before, zeros):
     recorded = record(f"os.pwrite(fd, b'x' * {before} + bytes({zeros}), 3)")
-    assert crash(recorded, survives=True).files == {"old": b"012" + b"x" * before + bytes(zeros)}
+    assert files(recorded, survives=True) == {"old": b"012" + b"x" * before + bytes(zeros)}
     assert (tmp_path / "journal").stat().st_size < before + 600
 
 
@@ -159,7 +166,7 @@ def test_a_change_of_names_is_recorded_as_volatile(record, code, names):
     ],
 )
 def test_a_sync_makes_a_write_durable(record, code):
-    assert crash(record(code), survives=False).files == {"old": b"ab23456789"}
+    assert files(record(code), survives=False) == {"old": b"ab23456789"}
 
 
 @pytest.fixture
@@ -179,14 +186,14 @@ def test_a_sync_of_everything_covers_names_and_contents(record, beneath, call):
     # The real calls would flush the whole machine's cache.
     idle = beneath("void sync(void) {} int syncfs(int fd) { return 0; }")
     recorded = record(f"os.write(fd, b'ab'); os.rename('old', 'new'); {call}", idle)
-    assert crash(recorded, survives=False).files == {"new": b"ab23456789"}
+    assert files(recorded, survives=False) == {"new": b"ab23456789"}
 
 
 def test_a_sync_does_not_cover_a_write_made_while_it_runs(record, beneath):
     busy = beneath('int fsync(int fd) { return pwrite(fd, "late", 4, 6) != 4; }')
     recorded = record("os.write(fd, b'ab'); os.fsync(fd)", busy)
-    assert crash(recorded, survives=True).files == {"old": b"ab2345late"}
-    assert crash(recorded, survives=False).files == {"old": b"ab23456789"}
+    assert files(recorded, survives=True) == {"old": b"ab2345late"}
+    assert files(recorded, survives=False) == {"old": b"ab23456789"}
 
 
 def test_a_failed_sync_and_sync_file_range_cover_nothing(record, beneath):
@@ -249,14 +256,44 @@ def test_io_that_the_recorder_cannot_see_gives_no_verdict(record, code, cause):
         record(code)
 
 
-def test_io_uring_gives_no_verdict(record):
+@pytest.fixture
+def ring_setup():
     setup = "c.syscall(425, 4, ctypes.create_string_buffer(120))"
     if subprocess.run(
         [sys.executable, "-c", f"import ctypes; c = ctypes.CDLL(None); exit({setup} < 0)"]
     ).returncode:
         pytest.skip("this kernel refuses io_uring")
+    return setup
+
+
+def test_io_uring_without_a_shared_liburing_gives_no_verdict(record, ring_setup):
     with pytest.raises(NoVerdict, match="io_uring"):
-        record(f"os.write(fd, b'a'); {setup}")
+        record(f"os.write(fd, b'a'); {ring_setup}")
+
+
+READ, WRITE = 22, 23
+# One request for two bytes of `old`, laid out as struct io_uring_sqe.
+THROUGH_LIBURING = """
+import struct
+os.write(fd, b"a")
+ring, buffer = ctypes.create_string_buffer(512), ctypes.create_string_buffer(2)
+assert c.io_uring_queue_init(4, ring, 0) == 0
+c.io_uring_get_sqe.restype = P
+request = struct.pack("=B3xiQQI36x", {opcode}, fd, 0, ctypes.addressof(buffer), 2)
+ctypes.memmove(c.io_uring_get_sqe(ring), request, len(request))
+assert c.io_uring_submit_and_wait(ring, 1) == 1
+assert buffer.raw == os.pread(fd, 2, 0)
+"""
+
+
+@pytest.mark.usefixtures("ring_setup")
+@pytest.mark.parametrize("opcode", [READ, WRITE])
+def test_io_uring_through_a_shared_liburing_may_only_read(record, opcode):
+    if not (library := ctypes.util.find_library("uring")):
+        pytest.skip("liburing is not installed")
+    refused = pytest.raises(NoVerdict, match="io_uring for more than reads")
+    with refused if opcode == WRITE else contextlib.nullcontext():
+        assert len(record(THROUGH_LIBURING.format(opcode=opcode), library).steps) == 1
 
 
 @pytest.mark.parametrize(
@@ -301,4 +338,28 @@ def test_a_held_call_waits_and_other_files_do_not(record, tmp_path, calls, held_
             assert (held(), run.done()) == (1, False)
             assert (tmp_path / "data/new").read_bytes() == b"x"
             assert (tmp_path / "data/old").read_bytes() == meanwhile
-        assert crash(run.result(), survives=True).files["old"] == b"ab23456789"
+        assert files(run.result(), survives=True)["old"] == b"ab23456789"
+
+
+@pytest.mark.parametrize(
+    "growth",
+    [
+        "os.lseek(fd, 0, 2); os.write(fd, b'x')",
+        "os.pwrite(fd, b'x', 10)",
+        "if c.pwritev(fd, parts, 2, L(10)) < 0: raise OSError(ctypes.get_errno(), '')",
+        "os.posix_fallocate(fd, 10, 1)",
+    ],
+)
+def test_on_a_full_disk_only_the_chosen_files_cannot_grow(record, tmp_path, growth):
+    code = f"""
+try:
+    {growth}
+except OSError as error:
+    os.write(os.open("new", O_CREAT | O_RDWR), b"%d" % error.errno)
+os.pwrite(fd, b"ab", 0)
+"""
+    with journal.out_of_space(tmp_path / "journal", "ol") as failures:
+        recorded = record(code)
+        assert failures() == 1
+    assert files(recorded, survives=True) == {"old": b"ab23456789", "new": b"%d" % errno.ENOSPC}
+    assert len(files(record(growth), survives=True)["old"]) > len(OLD)

@@ -10,8 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from walproof import paths, proposals
 from walproof.models import job, manifest
-from walproof.pg.io import aim
-from walproof.pg.streaming import review
+from walproof.pg.checkers import replication_rules
+from walproof.pg.search import aim
 from walproof.report import current, html, lemmas, mail, modules, store, verdicts
 from walproof.results import Event, Figure, Frame, Output, Result, Row, Table
 from walproof.runs import Run
@@ -155,7 +155,10 @@ def test_each_rule_of_the_storage_design_links_to_its_line():
     for model in models:
         rules = job.rules_of(model, configs)
         assert rules and all(known.find(rule, model.module.stem) for rule in rules), model.entry
-    assert all(known.find(rule, None) for rule in (*aim.AIMS, *review.MEANINGS, "NoTornPageServed"))
+    assert all(
+        known.find(rule, None)
+        for rule in (*aim.AIMS, *replication_rules.MEANINGS, "NoTornPageServed")
+    )
 
 
 def test_each_fault_of_a_patch_has_its_function_its_fix_and_its_lines():

@@ -5,8 +5,8 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -134,7 +134,7 @@ def test_a_change_to_walproof_makes_stale_the_jobs_that_rest_on_it(tmp_path):
     for name in ("specs", "models", "traces", "impl", "docs", "conformance"):
         ignored = shutil.ignore_patterns("build", "tests")
         shutil.copytree(paths.ROOT / name, tmp_path / name, ignore=ignored)
-    search = os.pathsep.join([str(tmp_path / "conformance"), sysconfig.get_path("purelib")])
+    search = os.pathsep.join([str(tmp_path / "conformance"), str(Path(pytest.__file__).parents[1])])
 
     def python(*arguments):
         # Without `site`, the checkout is not on the path.
@@ -147,6 +147,7 @@ def test_a_change_to_walproof_makes_stale_the_jobs_that_rest_on_it(tmp_path):
     for changed, jobs in [
         ("impl/src/*.c", ["conform"]),
         ("conformance/recorder/*.c", ["pg"]),
+        ("conformance/agent/*.c", ["pg"]),
         ("conformance/walproof/pg/__init__.py", ["pg"]),
         ("models/disk/manifest.toml", ["check"]),
         ("conformance/walproof/tools/tlc.py", ["check", "conform", "pg"]),

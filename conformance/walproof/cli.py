@@ -5,13 +5,14 @@ import signal
 import sys
 import traceback
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from walproof import describe, digest, paths, progress, proposals
 from walproof.errors import BadInput, NoVerdict
 from walproof.models.manifest import Tier
+from walproof.pg.request import Request
 from walproof.report import formats, printing, store
 from walproof.report.printing import Format
 from walproof.results import Output
@@ -81,9 +82,7 @@ def run_all(out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
         store.Job(
             "conform", lambda: describe.conform(0, examples), lambda: Output(conform_job.run(out))
         ),
-        store.Job(
-            "pg", lambda: describe.pg(None), lambda: Output(pg_job.run(out, None, (), (), 0))
-        ),
+        store.Job("pg", lambda: describe.pg(Request()), lambda: pg_job.run(out, Request())),
     ]
     printing.finish_all(out, store.keep_all(out, jobs), style)
 
@@ -196,22 +195,53 @@ def trace_show(file: Path, out: Out = DEFAULT_OUT, style: Style = Format.text) -
         progress.show_lines(formats.as_timeline(result, timeline, style.value))
 
 
+def _option(flag: str, purpose: str, metavar: str = "FILE") -> Any:
+    return typer.Option(flag, metavar=metavar, help=purpose)
+
+
 @app.command(
-    epilog=_examples("pg --bin ~/pg/bin", "pg -c wal_compression=lz4 --scenario 'storage-*'")
+    epilog=_examples(
+        "pg --bin ~/pg/bin",
+        "pg -c wal_compression=lz4 --scenario 'storage-*'",
+        "pg --bin ~/patched --base ~/unpatched --patch my.patch --sql my.sql",
+    )
 )
 def pg(
     bin_dir: Annotated[
-        Path | None, typer.Option("--bin", metavar="DIR", help="The folder with initdb.")
+        Path | None, _option("--bin", "A bin folder, a prefix or a build tree.", "DIR")
     ] = None,
-    settings: Annotated[
-        list[str] | None, typer.Option("-c", metavar="NAME=VALUE", help="A server setting.")
-    ] = None,
+    settings: Annotated[list[str] | None, _option("-c", "A server setting.", "NAME=VALUE")] = None,
     standby: Annotated[
-        list[str] | None,
-        typer.Option("--standby-c", metavar="NAME=VALUE", help="A setting for standbys alone."),
+        list[str] | None, _option("--standby-c", "A setting for standbys alone.", "NAME=VALUE")
     ] = None,
     scenarios: Annotated[
-        list[str] | None, typer.Option("--scenario", metavar="GLOB", help="The default is all.")
+        list[str] | None,
+        _option("--scenario", "The default is all, unless a workload is given.", "GLOB|FILE.py"),
+    ] = None,
+    sql: Annotated[list[Path] | None, _option("--sql", "A workload: a psql script.")] = None,
+    pgbench: Annotated[
+        list[Path] | None, _option("--pgbench", "A workload: a pgbench script.")
+    ] = None,
+    commands: Annotated[
+        list[str] | None, _option("--run", "A workload: any program, with PGHOST set.", "COMMAND")
+    ] = None,
+    regress: Annotated[
+        list[Path] | None, _option("--regress", "A workload: a pg_regress directory.", "DIR")
+    ] = None,
+    setup: Annotated[
+        list[Path] | None, _option("--setup", "SQL that runs before the recording.")
+    ] = None,
+    verify: Annotated[
+        list[Path] | None, _option("--verify", "SQL that must succeed after each recovery.")
+    ] = None,
+    decoder: Annotated[
+        list[Path] | None, _option("--decoder", "Reads a patch's own files.", "FILE.py")
+    ] = None,
+    base: Annotated[
+        Path | None, _option("--base", "The unpatched build, whose findings are set apart.", "DIR")
+    ] = None,
+    patch: Annotated[
+        Path | None, _option("--patch", "A unified diff, whose functions must all run.")
     ] = None,
     seed: Seed = 0,
     out: Out = DEFAULT_OUT,
@@ -220,10 +250,23 @@ def pg(
     """Crash-test a PostgreSQL build in a throw-away cluster."""
     from walproof.pg import job
 
-    given = bin_dir, settings or (), scenarios or (), seed, standby or ()
-    output = store.keep(
-        out, "pg", lambda: describe.pg(*given), lambda: Output(job.run(out, *given))
+    request = Request(
+        bin_dir,
+        settings or (),
+        standby or (),
+        scenarios or (),
+        seed,
+        sql=sql or (),
+        pgbench=pgbench or (),
+        run=commands or (),
+        regress=regress or (),
+        setup=setup or (),
+        verify=verify or (),
+        decoder=decoder or (),
+        base=base,
+        patch=patch,
     )
+    output = store.keep(out, "pg", lambda: describe.pg(request), lambda: job.run(out, request))
     printing.finish(output, style)
 
 
@@ -236,11 +279,11 @@ def replay(
     out: Out = DEFAULT_OUT,
     style: Style = Format.text,
 ) -> None:
-    """Repeat a saved failure: recover its crash image, or run its streaming scenario."""
+    """Repeat a saved failure: recover its crash image, or else run its scenario again."""
     from walproof.pg import replay
 
     run = describe.replay(folder, bin_dir)
-    output = store.keep(out, run.job, lambda: run, lambda: Output(replay.run(folder, bin_dir, out)))
+    output = store.keep(out, run.job, lambda: run, lambda: replay.run(folder, bin_dir, out))
     printing.finish(output, style)
 
 
@@ -257,11 +300,10 @@ def bench(
     style: Style = Format.text,
 ) -> None:
     """Measure what safety costs, and how fast the checks are. TMPDIR chooses the device."""
-    from walproof.bench import job
-    from walproof.pg import benchmarks
+    from walproof.bench import job, postgres
     from walproof.report import plots
 
-    every = (*job.BENCHMARKS, *benchmarks.BENCHMARKS)
+    every = (*job.BENCHMARKS, *postgres.BENCHMARKS)
     given = names or (), bin_dir, repeats
     run = describe.bench(*given)
     output = store.keep(out, run.job, lambda: run, lambda: Output(job.run(every, *given)))

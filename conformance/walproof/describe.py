@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from walproof.pg.request import Request
 from walproof.runs import Run, Source, options
 
 
@@ -64,27 +65,40 @@ def traces(files: Sequence[Path], tlc_jar: Path | None = None) -> Run:
     )
 
 
-def pg(
-    bin_dir: Path | None,
-    settings: Sequence[str] = (),
-    scenarios: Sequence[str] = (),
-    seed: int = 0,
-    standby_settings: Sequence[str] = (),
-) -> Run:
-    from walproof.pg import installation, sandbox
-    from walproof.pg.settings import parse
+def pg(request: Request) -> Run:
+    from walproof.cluster import installation, sandbox
+    from walproof.cluster.settings import parse
 
-    parsed, for_standby = parse(settings), parse(standby_settings, "--standby-c")
-    folder = installation.locate(bin_dir)
+    parsed, for_standby = parse(request.settings), parse(request.standby_settings, "--standby-c")
+    folder = installation.locate(request.bin_dir)
+    scripts = {
+        name: getattr(request, name) for name in ("sql", "pgbench", "setup", "verify", "decoder")
+    }
+    own = [Path(name) for name in request.scenarios if name.lower().endswith(".py")]
+    builds = [folder, *([installation.locate(request.base, "--base")] if request.base else [])]
+    preloaded = parsed.get("shared_preload_libraries", "").split(",")
+    own += [Path(name.strip(' "')) for name in preloaded if "/" in name]
     return Run(
         job="pg",
         build=str(folder),
-        version=sandbox.within(lambda box: installation.identify(box, folder)).version,
+        version=sandbox.within(lambda box: installation.version_of(box, folder)),
         settings=dict(parsed),
         standby_settings=dict(for_standby),
-        names=tuple(scenarios),
-        seed=seed,
-        sources=_programs(folder),
+        names=tuple(request.scenarios),
+        seed=request.seed,
+        options=options(
+            **scripts,
+            run=request.run,
+            regress=request.regress,
+            base=request.base,
+            patch=request.patch,
+        ),
+        sources=(
+            *_files(*map(installation.server_of, builds), folder / "initdb", request.patch, *own),
+            *(Source.of(at, "*.so") for at in map(installation.modules_of, builds) if at),
+            *_files(*(file for files in scripts.values() for file in files)),
+            *(Source.of(suite, "*.sql", "*_schedule") for suite in request.regress),
+        ),
     )
 
 

@@ -10,6 +10,7 @@ from walproof.runs import Run, Source
 from walproof.tools import tla_modules
 
 _ON_A_BUILD = ("pg", "replay", "bench")
+_IN_THE_SERVER = ("recorder", "agent", "tracer")
 # The folders of the package that only some jobs run. Every job rests on all the others.
 _RUN_ONLY_BY = {
     "bench": ("bench",),
@@ -83,7 +84,7 @@ def _our_sources(run: Run) -> dict[str, list[Source]]:
     harness += [Source.of(paths.TRACES, "*.java"), Source.of(paths.MODELS, "*.java")]
     ours = {"the harness": harness}
     if job in _ON_A_BUILD:
-        harness.append(Source.of(paths.CONFORMANCE / "recorder", *c))
+        harness += [Source.of(paths.CONFORMANCE / name, *c) for name in _IN_THE_SERVER]
     if job == "conform":
         harness += [Source.of(paths.CONFORMANCE / name, *c) for name in ("probe", "mutants")]
     if job == "bench":

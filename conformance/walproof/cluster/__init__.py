@@ -1,1 +1,1 @@
-""""""
+"""A build, and throw-away servers of it. Nothing here knows of workloads or checkers."""

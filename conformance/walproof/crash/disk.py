@@ -1,10 +1,12 @@
 """Plays a history on a disk that follows the fault model of specs/Disk.tla."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from walproof.crash.content import Bytes, Content
 from walproof.crash.history import (
     ROOT,
     Create,
@@ -17,7 +19,7 @@ from walproof.crash.history import (
     Sync,
     Write,
 )
-from walproof.crash.image import Image, Loss, read
+from walproof.crash.image import Image, Loss
 from walproof.errors import NoVerdict
 
 # Given an unsynced step and its number of sectors, says which of them survive a power loss.
@@ -32,11 +34,16 @@ def nothing_survives(_step: Step, sectors: int) -> Sequence[bool]:
     return (False,) * sectors
 
 
-def check_replay(history: History, folder: Path) -> None:
-    """A journal that does not reproduce its folder has missed I/O, and so proves nothing."""
+def as_read(history: History) -> Image:
+    """The folder as reads find it after the last step."""
     disk = Disk(history.without_syncs())
     disk.advance(len(history.steps))
-    if paths := disk.crash(everything_survives).differences(read(folder)):
+    return replace(disk.crash(everything_survives), losses=[])
+
+
+def check_replay(history: History, folder: Path) -> None:
+    """A journal that does not reproduce its folder has missed I/O, and so proves nothing."""
+    if paths := as_read(history).differences(folder):
         more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
         raise NoVerdict(
             "the recorder missed some I/O: replaying its journal does not reproduce "
@@ -50,9 +57,23 @@ class _Change:
 
     step: int
     offset: int
-    data: bytes | memoryview | None
+    data: Bytes | None
+    zeros: int = 0
+    extends: bool = False
     # An O_SYNC write is durable while older changes to its file are not.
     synced: bool = False
+    # After a failed sync the kernel takes it for written, so no later sync covers it.
+    given_up: bool = False
+
+    @property
+    def size(self) -> int:
+        return len(self.data or b"") + self.zeros
+
+    def apply(self, content: Content) -> None:
+        if self.data is None:
+            content.resize(self.offset)
+        else:
+            content.write(self.offset, self.data, self.zeros)
 
 
 @dataclass(slots=True)
@@ -64,28 +85,26 @@ class _Naming:
 
 
 class _File:
-    def __init__(self, content: bytes = b"") -> None:
-        self.cached = bytearray(content)
-        self.durable = bytearray(content)
+    def __init__(self, content: Content) -> None:
+        self.cached, self.durable = content.copy(), content.copy()
         self.unsynced: list[_Change] = []
 
     def sync(self, covers: range) -> None:
         for change in reversed(self.unsynced):
             if change.step < covers.start:
                 break
-            change.synced |= change.step in covers
+            change.synced |= change.step in covers and not change.given_up
         settled = 0
         for change in self.unsynced:
             if not change.synced:
                 break
-            _put(self.durable, change.offset, change.data)
+            change.apply(self.durable)
             settled += 1
         del self.unsynced[:settled]
 
-    def drop(self, covers: range) -> list[Loss]:
-        dropped = {c.step for c in self.unsynced if c.data and not c.synced and c.step in covers}
-        self.unsynced = [change for change in self.unsynced if change.step not in dropped]
-        return [Loss(step, (False,)) for step in dropped]
+    def give_up(self, covers: range) -> None:
+        for change in self.unsynced:
+            change.given_up |= change.data is not None and change.step in covers
 
 
 class Disk:
@@ -96,7 +115,6 @@ class Disk:
         self._files = {file: _File(content) for file, content in history.start.contents.items()}
         self._durable_names: dict[Name, int | None] = dict(history.start.names)
         self._unsynced_names: list[_Naming] = []
-        self._dropped: list[Loss] = []
 
     def advance(self, point: int) -> None:
         """Plays on until `point` steps have been taken."""
@@ -121,7 +139,7 @@ class Disk:
                 children[folder].append((name, file))
 
         image = Image(self._point, [], {}, [Loss(naming.step, (False,)) for naming in lost])
-        contents: dict[int, bytes] = {}
+        contents: dict[int, Content] = {}
         to_visit = [(ROOT, "")]
         while to_visit:
             folder, prefix = to_visit.pop()
@@ -133,11 +151,10 @@ class Disk:
                 else:
                     image.folders.append(prefix + name)
                     to_visit.append((file, f"{prefix}{name}/"))
-        image.losses.extend(self._dropped)
         image.losses.sort(key=lambda loss: loss.step)
         return image
 
-    def files_in(self, folder: int, durable: bool) -> dict[str, bytes | bytearray]:
+    def files_in(self, folder: int, durable: bool) -> dict[str, bytes]:
         """What reads find in one folder or, if `durable`, what no power loss can take from it."""
         names = dict(self._durable_names)
         for naming in () if durable else self._unsynced_names:
@@ -148,22 +165,19 @@ class Disk:
             if parent == folder and file in self._files
         }
         if not durable:
-            return {name: file.cached for name, file in files.items()}
-        return {
-            name: self._content(file, nothing_survives, []) if file.unsynced else file.durable
-            for name, file in files.items()
-        }
+            return {name: bytes(file.cached) for name, file in files.items()}
+        return {name: bytes(self._content(f, nothing_survives, [])) for name, f in files.items()}
 
     def _take(self, number: int, step: Step) -> None:
         match step:
             case Write():
                 self._write(number, step)
             case Resize():
-                _put(self._files[step.file].cached, step.size, None)
+                self._files[step.file].cached.resize(step.size)
                 self._files[step.file].unsynced.append(_Change(number, step.size, None))
             case Create():
                 if not step.is_folder:
-                    self._files[step.file] = _File()
+                    self._files[step.file] = _File(Content())
                 self._unsynced_names.append(_Naming(number, {step.name: step.file}))
             case Move():
                 pairs = [(step.old, None), (step.new, step.file)]
@@ -172,28 +186,41 @@ class Disk:
             case Sync():
                 self._sync(step)
             case FailedSync() if step.file in self._files:
-                self._dropped += self._files[step.file].drop(step.covers)
+                self._files[step.file].give_up(step.covers)
 
     def _write(self, number: int, write: Write) -> None:
         file = self._files[write.file]
-        _put(file.cached, write.offset, write.data)
-        # A sector reaches the disk whole, with whatever else the cache holds in it.
-        start = write.offset - write.offset % self._sector
-        end = write.offset + len(write.data)
-        end += -end % self._sector
-        data = write.data if end - start == len(write.data) else bytes(file.cached[start:end])
-        file.unsynced.append(_Change(number, start, data))
+        end = write.offset + write.size
+        extends = end > len(file.cached)
+        file.cached.write(write.offset, write.head, write.zeros)
+        if write.offset % self._sector or end % self._sector:
+            # A sector reaches the disk whole, with whatever else the cache holds in it.
+            start = write.offset - write.offset % self._sector
+            whole = file.cached.read(start, end + -end % self._sector - start)
+            file.unsynced.append(_Change(number, start, whole, 0, extends))
+        else:
+            file.unsynced.append(_Change(number, write.offset, write.head, write.zeros, extends))
 
     def _sync(self, sync: Sync) -> None:
         for file in self._files if sync.everything else self._files.keys() & {sync.file}:
             self._files[file].sync(sync.covers)
+
+        # Linux makes a new file's name durable with it, and so the new folders that lead to it.
+        parents = {
+            step.file: step.name[0]
+            for naming in self._unsynced_names
+            if isinstance(step := self._steps[naming.step], Create)
+        }
+        new = [sync.file]
+        while new[-1] in parents:
+            new.append(parents[new[-1]])
 
         def covered(naming: _Naming) -> bool:
             step = self._steps[naming.step]
             return naming.step < sync.covers.stop and (
                 sync.everything
                 or any(folder == sync.file for folder, _ in naming.names)
-                or (isinstance(step, Create) and step.file == sync.file)
+                or (isinstance(step, Create) and step.file in new)
             )
 
         durable, self._unsynced_names = self._split_names(covered)
@@ -214,26 +241,31 @@ class Disk:
                 rest.append(naming)
         return taken[::-1], rest[::-1]
 
-    def _content(self, file: _File, survival: Survival, losses: list[Loss]) -> bytes:
-        content = bytearray(file.durable) if file.unsynced else file.durable
+    def _content(self, file: _File, survival: Survival, losses: list[Loss]) -> Content:
+        content = file.durable.copy()
         for change in file.unsynced:
-            starts = range(0, len(change.data) if change.data else 1, self._sector)
-            survived = () if change.synced else survival(self._steps[change.step], len(starts))
+            step = self._steps[change.step]
+            starts = range(0, change.size or 1, self._sector)
+            survived = () if change.synced else survival(step, len(starts))
             if all(survived):
-                _put(content, change.offset, change.data)
+                change.apply(content)
                 continue
             losses.append(Loss(change.step, tuple(survived)))
-            for start, survives in zip(starts, survived, strict=True):
-                if survives and change.data:
-                    _put(content, change.offset + start, change.data[start : start + self._sector])
-        return bytes(content)
+            if change.data is None:
+                continue
+            end = change.offset + change.size
+            # A file's new size can reach the disk without its data, which then reads as zeros.
+            grown = Resize(step.pid, step.file, step.path, end)
+            if change.extends and end > len(content) and survival(grown, 1)[0]:
+                content.resize(end)
+            if any(survived):
+                self._tear(content, change, survived)
+        return content
 
-
-def _put(content: bytearray, offset: int, data: bytes | memoryview | None) -> None:
-    """Writes at `offset` or, with no data, makes it the size. Gaps read as zeros."""
-    if offset > len(content):
-        content.extend(bytes(offset - len(content)))
-    if data is None:
-        del content[offset:]
-    else:
-        content[offset : offset + len(data)] = data
+    def _tear(self, content: Content, change: _Change, survived: Sequence[bool]) -> None:
+        new = bytes(change.data or b"") + bytes(change.zeros)
+        torn = bytearray(content.read(change.offset, len(new)))
+        for start in itertools.compress(range(0, len(new), self._sector), survived):
+            torn.extend(bytes(max(0, start - len(torn))))
+            torn[start : start + self._sector] = new[start : start + self._sector]
+        content.write(change.offset, bytes(torn))

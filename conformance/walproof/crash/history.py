@@ -6,10 +6,12 @@ the recorded folder, are those that the file had at the time, and serve only to 
 
 import bisect
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from walproof.crash import journal
+from walproof.crash.content import Bytes, Content
 from walproof.crash.journal import Kind, Record
 from walproof.errors import NoVerdict
 
@@ -29,7 +31,17 @@ class Step:
 @dataclass(frozen=True, slots=True)
 class Write(Step):
     offset: int
-    data: bytes | memoryview
+    # What is written: these bytes, and then that many zeros.
+    head: Bytes
+    zeros: int = 0
+
+    @property
+    def size(self) -> int:
+        return len(self.head) + self.zeros
+
+    @property
+    def data(self) -> Bytes:
+        return bytes(self.head) + bytes(self.zeros) if self.zeros else self.head
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +73,7 @@ class Sync(Step):
 
 @dataclass(frozen=True, slots=True)
 class FailedSync(Step):
-    """A sync fails, and the kernel drops the file's writes in `covers`. Its cache keeps them."""
+    """A sync fails, and the kernel gives up the file's writes in `covers`. Its cache keeps them."""
 
     covers: range
 
@@ -73,7 +85,10 @@ class Snapshot:
     paths: list[str]
     inodes: dict[int, int]
     names: dict[Name, int]
-    contents: dict[int, bytes]
+    contents: dict[int, Content]
+
+    def file(self, path: str) -> Content:
+        return self.contents[self.paths.index(path)]
 
 
 @dataclass(frozen=True)
@@ -86,6 +101,9 @@ class History:
         """How many steps had begun to be journalled when `journal.now` returned `place`."""
         return bisect.bisect_left(self.places, place)
 
+    def until(self, point: int) -> "History":
+        return History(self.start, self.steps[:point], self.places[:point])
+
     def without_syncs(self) -> "History":
         """The same steps as reads see them: no sync, good or failed, makes a difference."""
         steps = [
@@ -95,7 +113,8 @@ class History:
         return History(self.start, steps, self.places)
 
 
-def snapshot(folder: Path) -> Snapshot:
+def snapshot(folder: Path, known: Mapping[str, Content] | None = None) -> Snapshot:
+    """Files whose content is `known`, by path, are not read."""
     taken = Snapshot(["."], {folder.stat().st_ino: ROOT}, {}, {})
     for path in sorted(folder.rglob("*")):
         if path.is_symlink():
@@ -104,7 +123,8 @@ def snapshot(folder: Path) -> Snapshot:
         taken.paths.append(str(path.relative_to(folder)))
         taken.names[taken.inodes[path.parent.stat().st_ino], path.name] = file
         if path.is_file():
-            taken.contents[file] = path.read_bytes()
+            content = (known or {}).get(taken.paths[-1])
+            taken.contents[file] = Content(path.read_bytes()) if content is None else content
     return taken
 
 
@@ -137,13 +157,16 @@ class _Resolver:
         self._names = dict(start.names)
         # By place in the journal: the file and the steps that a later SYNC_END would cover.
         self._awaiting_sync: dict[int, tuple[int | None, range]] = {}
+        # By process. An O_SYNC write and its SYNC_END are journalled under one lock.
+        self._last_writes: dict[int, tuple[int | None, range]] = {}
 
     def resolve(self, record: Record, number: int) -> Step | None:
         match record.kind:
             case Kind.WRITE:
                 file = self._inodes[record.file]
-                self._awaiting_sync[record.place] = file, range(number, number + 1)
-                return Write(record.pid, file, self._paths[file], record.offset, record.payload)
+                self._last_writes[record.pid] = file, range(number, number + 1)
+                path = self._paths[file]
+                return Write(record.pid, file, path, record.offset, record.payload, record.folder)
             case Kind.RESIZE:
                 file = self._inodes[record.file]
                 return Resize(record.pid, file, self._paths[file], record.offset)
@@ -152,7 +175,8 @@ class _Resolver:
                 self._awaiting_sync[record.place] = synced, range(number)
                 return None
             case Kind.SYNC_END | Kind.SYNC_FAILED:
-                synced, covers = self._awaiting_sync.pop(record.offset)
+                begun = self._awaiting_sync.pop(record.offset, None)
+                synced, covers = begun or self._last_writes[record.pid]
                 file = ROOT if synced is None else synced
                 if record.kind is Kind.SYNC_FAILED:
                     return FailedSync(record.pid, file, self._paths[file], covers)

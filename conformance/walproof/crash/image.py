@@ -1,10 +1,12 @@
 """What a folder holds after a power loss."""
 
 import io
-import os
 import tarfile
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+from walproof.crash.content import Content
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,29 +23,18 @@ class Image:
     point: int
     # Parents come before their children.
     folders: list[str]
-    files: dict[str, bytes]
+    files: dict[str, Content]
     losses: list[Loss]
 
-    def write(self, folder: Path, owner: tuple[int, int] | None = None) -> None:
-        """Creates the folder. `owner` is a user id and a group id."""
-        folders = [folder, *(folder / path for path in self.folders)]
-        for made in folders:
-            made.mkdir(0o700)
-        for path, content in self.files.items():
-            # A bare descriptor, as this runs for each file of each crash image.
-            file = os.open(f"{folder}/{path}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-            try:
-                rest = memoryview(content)
-                while rest:
-                    rest = rest[os.write(file, rest) :]
-                if owner:
-                    os.fchown(file, *owner)
-            finally:
-                os.close(file)
-        if owner:
-            # Folders are given away last, so that their owner cannot redirect the writes above.
-            for made in reversed(folders):
-                os.chown(made, *owner)
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.files.values()))
+
+    def with_files(self, changes: Mapping[str, bytes | None]) -> "Image":
+        """None removes a file."""
+        kept = {path: content for path, content in self.files.items() if path not in changes}
+        added = {path: Content(data) for path, data in changes.items() if data is not None}
+        return replace(self, files=kept | added)
 
     def pack(self, archive: Path, top: str) -> None:
         """Writes a .tar.gz that unpacks into the folder `top`."""
@@ -55,13 +46,21 @@ class Image:
             for path, content in self.files.items():
                 member = tarfile.TarInfo(f"{top}/{path}")
                 member.size, member.mode = len(content), 0o600
-                tar.addfile(member, io.BytesIO(content))
+                tar.addfile(member, io.BytesIO(bytes(content)))
 
-    def differences(self, other: "Image") -> list[str]:
-        """The paths at which the two differ."""
-        paths = self.files.keys() | other.files.keys()
-        files = {path for path in paths if self.files.get(path) != other.files.get(path)}
-        return sorted(files | (set(self.folders) ^ set(other.folders)))
+    def differences(self, folder: Path) -> list[str]:
+        """The paths at which a real folder differs from it."""
+        real = {str(path.relative_to(folder)): path for path in folder.rglob("*")}
+        unlike = real.keys() ^ {*self.files, *self.folders}
+        for name in self.files.keys() & real.keys():
+            if real[name].is_dir() or not _holds(real[name], self.files[name]):
+                unlike.add(name)
+        return sorted(unlike)
+
+
+def _holds(path: Path, content: Content) -> bool:
+    with path.open("rb") as file:
+        return all(file.read(len(piece)) == piece for piece in content.pieces()) and not file.read()
 
 
 def unpack(archive: Path, top: str, point: int) -> Image:
@@ -78,7 +77,7 @@ def unpack(archive: Path, top: str, point: int) -> Image:
             ):
                 raise ValueError(f"{member.name!r} is no file or folder in {top}")
             if file := tar.extractfile(member):
-                image.files[path] = file.read()
+                image.files[path] = Content(file.read())
             elif path:
                 image.folders.append(path)
     return image
@@ -92,5 +91,5 @@ def read(folder: Path) -> Image:
         if path.is_dir():
             image.folders.append(name)
         else:
-            image.files[name] = path.read_bytes()
+            image.files[name] = Content(path.read_bytes())
     return image

@@ -2,10 +2,12 @@
 
 import contextlib
 import fcntl
-import functools
 import mmap
 import os
 import struct
+import threading
+import time
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
@@ -16,6 +18,7 @@ from walproof.errors import NoVerdict
 
 VERSION = 2
 _HEADER = f"walproof journal {VERSION}\n".encode()
+_LARGE = 64 << 20
 _RECORD = struct.Struct("=IIQQQQ")
 
 
@@ -39,6 +42,7 @@ class Record:
     kind: Kind
     pid: int
     file: int
+    # For a write, how many zeros follow the payload.
     folder: int
     offset: int
     payload: memoryview
@@ -60,12 +64,23 @@ def fail_next_sync(journal: Path, file: Path) -> Path:
     return request
 
 
-@contextlib.contextmanager
 def holding(
     journal: Path, calls: Literal["writes", "syncs"], prefix: str
-) -> Iterator[Callable[[], int]]:
+) -> contextlib.AbstractContextManager[Callable[[], int]]:
     """Those calls wait, on files whose paths have the prefix. Yields a count of the calls held."""
-    request = journal.with_name(f"{journal.name}.hold-{calls}")
+    return _requesting(journal, f"hold-{calls}", prefix)
+
+
+def out_of_space(
+    journal: Path, prefix: str
+) -> contextlib.AbstractContextManager[Callable[[], int]]:
+    """Files whose paths have the prefix cannot grow. Yields a count of the calls that failed."""
+    return _requesting(journal, "full", prefix)
+
+
+@contextlib.contextmanager
+def _requesting(journal: Path, name: str, prefix: str) -> Iterator[Callable[[], int]]:
+    request = journal.with_name(f"{journal.name}.{name}")
     draft, content = request.with_suffix(".draft"), prefix.encode() + b"\0"
     with draft.open("wb", buffering=0) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -84,7 +99,10 @@ def read(journal: Path) -> Iterator[Record]:
     with journal.open("rb") as file:
         if file.read(len(_HEADER)) != _HEADER:
             raise NoVerdict(f"{journal} is not an I/O journal of version {VERSION}")
-        content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    if len(mapped) > _LARGE:
+        threading.Thread(target=_keep_unmapping, args=[weakref.ref(mapped)], daemon=True).start()
+    content = memoryview(mapped)
     place = len(_HEADER)
     while place < len(content):
         start = place + _RECORD.size
@@ -95,13 +113,13 @@ def read(journal: Path) -> Iterator[Record]:
             raise NoVerdict(f"the I/O journal is damaged at byte {place}") from error
         if start + length > len(content):
             raise NoVerdict(f"the I/O journal ends inside its record at byte {place}")
-        payload = content[start : start + length]
-        if kind is Kind.WRITE and (zeros := folder):
-            payload = memoryview(bytes(payload) + bytes(zeros) if length else _zeros(zeros))
-        yield Record(place, kind, pid, inode, folder, offset, payload)
+        yield Record(place, kind, pid, inode, folder, offset, content[start : start + length])
         place = start + length
 
 
-@functools.lru_cache(maxsize=8)
-def _zeros(count: int) -> bytes:
-    return bytes(count)
+def _keep_unmapping(reference: "weakref.ref[mmap.mmap]") -> None:
+    """Steps and images point into the journal, whose pages would all come to count as ours."""
+    while (mapped := reference()) is not None:
+        mapped.madvise(mmap.MADV_DONTNEED)
+        del mapped
+        time.sleep(0.25)

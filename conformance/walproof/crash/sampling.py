@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from random import Random
 
 from walproof.crash.disk import Disk, Survival, everything_survives, nothing_survives
@@ -12,23 +12,11 @@ from walproof.crash.image import Image
 
 
 def images(
-    history: History, span: range, count: int, random: Random, sector: int = 512
+    history: History, points: Iterable[int], random: Random, sector: int = 512
 ) -> Iterator[Image]:
-    """`count` crash images at points in `span`, in the order of time."""
+    """A crash image at each point, in the order of time."""
     disk = Disk(history, sector)
-    styles = _styles()
-    for point in crash_points(history, span, count, random):
-        disk.advance(point)
-        yield disk.crash(next(styles)(random))
-
-
-def shuffled(history: History, span: range, count: int, random: Random) -> Iterator[Image]:
-    """As `images`, but in any order, so that the first few are a fair sample too."""
-    points = crash_points(history, span, count, random)
-    draws = list(zip(points, _styles(), strict=False))
-    random.shuffle(draws)
-    for point, style in draws:
-        disk = Disk(history)
+    for point, style in zip(sorted(points), _styles(), strict=False):
         disk.advance(point)
         yield disk.crash(style(random))
 
@@ -55,7 +43,7 @@ def crash_points(history: History, span: range, count: int, random: Random) -> l
 
     Between two syncs, unsynced writes and acknowledgements only pile up, so the last moment can
     show all that an earlier one can. Nearly all syncs are a commit's. So that the rare ones get
-    their turn, half of the points are dealt out by the kinds of file synced just then and before.
+    their turn, half of the points are spread evenly over the kinds of file being synced.
     """
     by_kind = defaultdict(list)
     previous = ""

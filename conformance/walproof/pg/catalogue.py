@@ -1,49 +1,81 @@
 """Finds scenarios. Each is a module, whose constants and public functions are its fields."""
 
+import dataclasses
+import difflib
 import fnmatch
 import importlib
+import inspect
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
+from typing import Any
 
+from walproof.cluster import settings
 from walproof.errors import BadInput
 from walproof.pg import scenarios as storage_scenarios
+from walproof.pg import targets, user_files
+from walproof.pg.scenario import Scenario
 from walproof.pg.streaming import scenarios as streaming_scenarios
-from walproof.pg.streaming.scenario import Scenario as StreamingScenario
 
-AnyScenario = storage_scenarios.Scenario | StreamingScenario
-_Loaded = TypeVar("_Loaded")
+_FIELDS = [
+    f.name for f in dataclasses.fields(Scenario) if f.name not in ("name", "options", "file")
+]
 
 
-def select(globs: Sequence[str]) -> list[AnyScenario]:
-    """The scenarios that match any of the globs or, with no glob, all."""
-    scenarios: list[AnyScenario] = [
-        *_load(storage_scenarios, storage_scenarios.Scenario),
-        *_load(streaming_scenarios, StreamingScenario),
-    ]
-    names = [scenario.name for scenario in scenarios]
+def select(choices: Sequence[str]) -> list[Scenario]:
+    """Each choice is a glob or a Python file. With none, all that walproof ships."""
+    shipped = [*_of_package(storage_scenarios), *_of_package(streaming_scenarios)]
+    names = [scenario.name for scenario in shipped]
     chosen: set[str] = set()
-    for glob in globs or ["*"]:
+    for glob in [choice for choice in choices or ["*"] if not is_file(choice)]:
         if not (matches := fnmatch.filter(names, glob)):
             raise BadInput(f"no scenario matches {glob!r}; there are {', '.join(names)}")
         chosen.update(matches)
-    return [scenario for scenario in scenarios if scenario.name in chosen]
+    own = [_of_file(Path(choice)) for choice in dict.fromkeys(choices) if is_file(choice)]
+    return [*(scenario for scenario in shipped if scenario.name in chosen), *own]
 
 
-def storage(name: str) -> storage_scenarios.Scenario:
-    return {each.name: each for each in _load(storage_scenarios, storage_scenarios.Scenario)}[name]
+def is_file(choice: str) -> bool:
+    return choice.lower().endswith(".py")
 
 
-def _load(package: ModuleType, make: Callable[..., _Loaded]) -> list[_Loaded]:
-    loaded = []
-    for found in pkgutil.iter_modules(package.__path__):
-        module = importlib.import_module(f"{package.__name__}.{found.name}")
-        fields = {
-            name.lower(): value
-            for name, value in vars(module).items()
-            if not name.startswith("_")
-            and (name.isupper() or getattr(value, "__module__", None) == module.__name__)
-        }
-        loaded.append(make(name=found.name.replace("_", "-"), **fields))
-    return loaded
+def _of_package(package: ModuleType) -> list[Scenario]:
+    found = [each.name for each in pkgutil.iter_modules(package.__path__) if each.name[0] != "_"]
+    return [_of(name, importlib.import_module(f"{package.__name__}.{name}")) for name in found]
+
+
+def _of_file(file: Path) -> Scenario:
+    module = user_files.load(file, "--scenario")
+    try:
+        scenario = _of(file.stem, module)
+        if not vars(module).keys() & {"drive", "PROGRAMS"}:
+            raise BadInput("it does not define drive")
+        for given in (scenario.settings, scenario.standby_settings, scenario.recovery_settings):
+            settings.parse([f"{name}={value}" for name, value in (given or {}).items()], "SETTINGS")
+    except (BadInput, AttributeError) as error:
+        raise BadInput(f"--scenario {file}: {error}") from error
+    path = file.absolute()
+    return dataclasses.replace(scenario, file=path, options=("--scenario", str(path)))
+
+
+def _of(name: str, module: ModuleType) -> Scenario:
+    fields: dict[str, Any] = {}
+    for given, value in vars(module).items():
+        if given.lower() in _FIELDS and (given.isupper() or inspect.isfunction(value)):
+            fields[given.lower()] = value
+        elif given.isupper() and (
+            near := difflib.get_close_matches(given.lower(), _FIELDS, 1, 0.9)
+        ):
+            raise BadInput(f"{given} means nothing in a scenario; {near[0].upper()} does")
+    # The name and the type of its argument say which verbs `drive` is written in.
+    takes = str(inspect.signature(fields["drive"])).lower() if "drive" in fields else ""
+    if fields.setdefault("streaming", "pair" in takes or name.startswith("streaming")):
+        fields.setdefault("images", 0)
+    elif fields.get("images", 1) < 1:
+        raise BadInput("IMAGES must be at least 1")
+    unsafe = not fields.get("checksums", True) or not fields.get("standby_inherits", True)
+    fields.setdefault("may_refuse", unsafe or "recovery_settings" in fields)
+    if unknown := set(fields.get("expects", ())) - targets.TARGETS.keys():
+        raise BadInput(f"EXPECTS cannot be {min(unknown)!r}, only {', '.join(targets.TARGETS)}")
+    return Scenario(name.replace("_", "-"), **fields)

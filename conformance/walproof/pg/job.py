@@ -1,79 +1,123 @@
-"""`walproof pg`: one result for each scenario."""
+"""`walproof pg`: one result for each scenario, the distinct findings, and what was exercised."""
 
 import contextlib
 import functools
-import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import msgspec
 
-from walproof import progress
+from walproof import progress, results
+from walproof.cluster import installation, sandbox
+from walproof.cluster.sandbox import Sandbox
+from walproof.cluster.settings import as_arguments, parse
 from walproof.errors import BadInput, NoVerdict
-from walproof.pg import catalogue, installation, recording, sandbox, scenarios, storage
-from walproof.pg.catalogue import AnyScenario
-from walproof.pg.installation import Installation
-from walproof.pg.sandbox import Sandbox
-from walproof.pg.settings import Settings, as_arguments, parse
-from walproof.pg.setup import Setup
-from walproof.pg.streaming import verdict
-from walproof.results import Result
-from walproof.traces.checker import Checkers
+from walproof.pg import catalogue, coverage, known, own_workloads, patch, user_files, verdict
+from walproof.pg.baseline import Baseline
+from walproof.pg.finding import Finding, Known
+from walproof.pg.harness import Harness
+from walproof.pg.io import formats
+from walproof.pg.request import Request
+from walproof.pg.scenario import Scenario
+from walproof.pg.verdict import NotRun, Verdict
+from walproof.results import Output, Result
 
 
-def run(
-    out: Path,
-    bin_dir: Path | None,
-    settings: Sequence[str],
-    scenario_globs: Sequence[str],
-    seed: int,
-    standby_settings: Sequence[str] = (),
-) -> list[Result]:
-    parsed, for_standby = parse(settings), parse(standby_settings, "--standby-c")
-    chosen = catalogue.select(scenario_globs)
-    folder = installation.locate(bin_dir)
-    given = [*as_arguments(parsed), *as_arguments(for_standby, "--standby-c")]
-    command = shlex.join(["walproof", "pg", "--bin", str(folder), *given, "--seed", str(seed)])
+def run(out: Path, request: Request) -> Output:
+    chosen = _chosen(request)
+    changes = patch.read(request.patch) if request.patch else None
 
-    def test_all(box: Sandbox) -> list[Result]:
-        installed = installation.identify(box, folder)
-        progress.say(f"pg: PostgreSQL {installed.version} in {folder}")
-        cluster = recording.prepare(box, installed, parsed)
-        if for_standby:
-            _try_settings(box, installed, {**parsed, **for_standby})
-        with contextlib.ExitStack() as stack:
-            checkers = functools.cache(lambda: stack.enter_context(Checkers()))
-            setup = Setup(
-                out, box, installed, cluster, parsed, seed, command, for_standby, checkers
-            )
-            results = []
+    def test_all(box: Sandbox) -> Output:
+        with _harness(box, request) as harness:
+            baseline = Baseline(harness, request.base) if request.base else None
+            tracer = None
+            if changes:
+                installed = harness.installed
+                tracer = patch.Tracer(changes, installed.bin, installed.libraries(box), box.root)
+                harness.environment = tracer.environment
+            verdicts, replayed = [], set[tuple[int, int]]()
             for number, scenario in enumerate(chosen, 1):
                 if box.cancelled.is_set():
                     break
-                results.append(_test(setup, scenario, f"pg [{number}/{len(chosen)}]"))
-            return results
+                label = f"pg [{number}/{len(chosen)}] {scenario.name}"
+                verdicts.append(_test(harness, baseline, scenario, out, replayed, label))
+            of_patch = [coverage.of_patch(tracer.coverage())] if tracer else []
+            return Output(
+                [*(each.result for each in verdicts), *of_patch],
+                _distinct(finding for each in verdicts for finding in each.findings),
+                coverage.of_wal(harness, replayed),
+            )
 
     return sandbox.within(test_all)
 
 
-def _try_settings(box: Sandbox, installed: Installation, settings: Settings) -> None:
-    """On a server of their own, so that a misspelt name cannot pass for a standby's refusal."""
-    try:
-        recording.prepare(box, installed, settings)
-    except BadInput as error:
-        raise BadInput(f"--standby-c: {str(error).removeprefix('-c: ')}") from error
+def _chosen(request: Request) -> list[Scenario]:
+    own = own_workloads.scenarios(request)
+    chosen = [*(catalogue.select(request.scenarios) if request.scenarios or not own else ()), *own]
+    if request.standby_settings and not any(each.streaming or each.standby for each in chosen):
+        raise BadInput(
+            "--standby-c would be dropped, as none of the chosen scenarios has a standby"
+        )
+    return chosen
 
 
-def _test(setup: Setup, scenario: AnyScenario, count: str) -> Result:
-    started, label = time.monotonic(), f"{count} {scenario.name}"
+@contextlib.contextmanager
+def _harness(box: Sandbox, request: Request) -> Iterator[Harness]:
+    settings, for_standby = parse(request.settings), parse(request.standby_settings, "--standby-c")
+    setup = [user_files.must_exist(file, "--setup") for file in request.setup]
+    verify = tuple(user_files.text(file, "--verify") for file in request.verify)
+    decoders = formats.known(request.decoder)
+    installed = installation.identify(box, installation.locate(request.bin_dir))
+    progress.say(f"pg: PostgreSQL {installed.version} in {installed.source}")
+    command = ["walproof", "pg", "--bin", str(installed.source), *as_arguments(settings)]
+    command += [*as_arguments(for_standby, "--standby-c"), *request.file_options()]
+    command += ["--base", str(request.base.absolute())] if request.base else []
+    with contextlib.ExitStack() as stack:
+        harness = Harness(
+            stack, box, installed, settings, for_standby, request.seed, setup, verify, decoders
+        )
+        harness.command = [*command, "--seed", str(request.seed)]
+        harness.file_options = request.file_options()
+        harness.try_settings()
+        yield harness
+
+
+def _test(
+    harness: Harness,
+    baseline: Baseline | None,
+    scenario: Scenario,
+    out: Path,
+    replayed: set[tuple[int, int]],
+    label: str,
+) -> Verdict:
+    started = time.monotonic()
+    excuse: Callable[[Finding], Known | None]
     try:
-        if isinstance(scenario, scenarios.Scenario):
-            result = storage.test(setup, scenario, label)
+        if baseline:
+            excuse = baseline.excuse(scenario, f"{label}, on the base")
         else:
-            result = verdict.test(setup, scenario, label)
-    except NoVerdict as error:
-        result = Result(name=scenario.name, outcome="inconclusive", seconds=0, cause=str(error))
+            excuse = functools.partial(known.match, version=harness.installed.version)
+        found = verdict.examined(harness, scenario, excuse, label)
+        replayed |= found.replayed
+        result, findings = verdict.merged(harness, scenario, found, out)
+    except (NotRun, NoVerdict) as error:
+        outcome: results.Outcome = "not-run" if isinstance(error, NotRun) else "inconclusive"
+        result, findings = (
+            Result(name=scenario.name, outcome=outcome, seconds=0, cause=str(error)),
+            [],
+        )
     seconds = round(time.monotonic() - started, 2)
-    progress.say(f"{label}: {result.outcome}, {seconds:.1f} s")
-    return msgspec.structs.replace(result, seconds=seconds, repeat=setup.repeat(scenario.name))
+    progress.say(f"{label}: {'a known fault' if result.known else result.outcome}, {seconds:.1f} s")
+    result = msgspec.structs.replace(result, seconds=seconds, repeat=harness.repeat(scenario))
+    return Verdict(result, findings)
+
+
+def _distinct(findings: Iterable[results.Finding]) -> list[results.Finding]:
+    """One for each cause, with all the scenarios that show it. Known ones come last."""
+    by_id: dict[str, results.Finding] = {}
+    for finding in findings:
+        first = by_id.setdefault(finding.id, finding)
+        scenarios = tuple(dict.fromkeys([*first.scenarios, *finding.scenarios]))
+        by_id[finding.id] = msgspec.structs.replace(first, scenarios=scenarios)
+    return sorted(by_id.values(), key=lambda finding: bool(finding.known))

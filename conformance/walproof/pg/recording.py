@@ -1,178 +1,144 @@
-"""Prepares a cluster, and runs a scenario on it under the recorder."""
+"""One node's recorded I/O, with all that was promised during it."""
 
-import contextlib
-import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from random import Random
+import bisect
+import functools
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-import psycopg
-
-from walproof.crash import image
-from walproof.crash.history import History
+from walproof.cluster.settings import Settings
+from walproof.crash.content import Content
+from walproof.crash.history import History, Write
 from walproof.crash.image import Image
-from walproof.errors import BadInput, NoVerdict
-from walproof.pg import space, tables
-from walproof.pg.installation import Installation
-from walproof.pg.ledger import Ledger
-from walproof.pg.sandbox import Sandbox
-from walproof.pg.scenarios import Scenario
-from walproof.pg.server import LOCK_FILE, Server, StartFailed
-from walproof.pg.settings import Settings
-from walproof.pg.subject import Subject
-from walproof.pg.workload import Workload
+from walproof.pg.base_cluster import BaseCluster
+from walproof.pg.case import Case, Told, key
+from walproof.pg.io.layout import CONTROL_FILE, Layout, checkpoint_and_redo
+from walproof.pg.io.log import Log
+from walproof.pg.scenario import Scenario
+from walproof.pg.workloads.ledger import Ledger
 
-# On a full disk the recorder ends any process on the spot. These see to it that the postmaster
-# makes no shared memory after its start, and its children none at all, that would then stay behind.
-TIDY = {"restart_after_crash": "off", "min_dynamic_shared_memory": "8MB"}
-
-
-class Refused(Exception):
-    """The server will not run without data checksums. The message is its own."""
+_FIRST_TIMELINE = "pg_wal/00000001"
+_AUTO_CONF = "postgresql.auto.conf"
+# A standby's image replays all of pg_wal, insists on reaching a consistent state, and promotes.
+_PROMOTING = {"standby.signal": None, "recovery.signal": b""}
 
 
 @dataclass(frozen=True)
 class Glossary:
-    """PostgreSQL's words for the journal's pids, paths and offsets."""
+    """PostgreSQL's words for the journal's pids and paths."""
 
-    processes: Mapping[int, str]
-    relations: Mapping[str, str]
-    block_size: int
+    processes: Mapping[int, str] = field(default_factory=dict)
+    relations: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Recording:
+    scenario: Scenario
+    node: str
+    base: BaseCluster
     settings: Settings
     history: History
-    # The points at which power may fail: from the clients' start to their end.
+    # The points at which power may fail.
     span: range
-    ledger: Ledger
-    glossary: Glossary
-    scenario: Scenario
+    # The WAL of this recording or, for a recovery, of the one that crashed.
+    log: Log
+    glossary: Glossary = Glossary()
+    ledger: Ledger | None = None
+    # In the order of their points.
+    told: Sequence[Told] = ()
+    verify: tuple[str, ...] = ()
+    samples: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # Whether the WAL holds every change, which under wal_level = minimal it does not.
+    replayable: bool = True
     # If a backup was made during `span`, its label.
     backup: str | None = None
-    # Whether this is the recovery from an earlier power loss.
-    recovers: bool = False
+    # Before this point the workload had itself turned a safeguard off.
+    safe_from: int = 0
+    # If this is the recovery from a power loss: the recording that crashed, and its image.
+    crashed: "tuple[Recording, Image] | None" = None
 
+    @property
+    def layout(self) -> Layout:
+        return self.base.layout
 
-def prepare(sandbox: Sandbox, installation: Installation, settings: Settings) -> Image:
-    """A cluster with the tables loaded, shut down cleanly. Every scenario starts from it."""
-    space.require(sandbox.root)
-    with sandbox.folder() as folder:
-        server = Server(sandbox, installation, folder)
-        server.initdb()
-        with (
-            _blaming(server),
-            server.running({"fsync": "off", **settings}),
-            server.connect() as connection,
-        ):
-            # The server takes any name with a dot for an extension's, and says nothing.
-            known = {name for (name,) in connection.execute("SELECT lower(name) FROM pg_settings")}
-            if unknown := [name for name in settings if "." in name and name not in known]:
-                raise BadInput(f'-c: unrecognized configuration parameter "{unknown[0]}"')
-            tables.create(connection)
-            # They would be two thirds of every crash image.
-            for template in ("template0", "template1"):
-                connection.execute(f"ALTER DATABASE {template} IS_TEMPLATE false")
-                connection.execute(f"DROP DATABASE {template}")
-            server.shut_down()
-        return image.read(server.data)
+    @functools.cached_property
+    def touched(self) -> dict[str, int]:
+        paths = {step.path for step in self.history.steps}
+        written = {key(page): 0 for page in filter(None, map(self.layout.first_page, paths))}
+        earlier = self.crashed[0].touched if self.crashed else {}
+        named = {
+            "/".join(map(str, at)): self.log.managers.get(at, 0) for at in self.log.first_mention
+        }
+        return written | earlier | named
 
+    def as_recovered(self, image: Image) -> Image:
+        """With the files that tell the server how to recover it."""
+        if self.backup:
+            return image.with_files({"backup_label": self.backup.encode()})
+        return image if self.node == "primary" else image.with_files(_PROMOTING)
 
-def record(
-    sandbox: Sandbox,
-    installation: Installation,
-    cluster: Image,
-    scenario: Scenario,
-    settings: Settings,
-    random: Random,
-) -> Recording:
-    settings = {**scenario.settings, **settings}
-    with sandbox.folder() as folder:
-        server = Server(sandbox, installation, folder)
-        cluster.write(server.data, sandbox.owner)
-        if not scenario.checksums:
-            status, said = server.pg_checksums("--disable", "--no-sync")
-            if status:
-                raise NoVerdict(f"pg_checksums could not turn checksums off:\n{said}")
-        with _blaming(server), Subject(sandbox, server, {**TIDY, **settings}) as subject:
-            try:
-                subject.restart()
-            except StartFailed as error:
-                if not scenario.checksums and re.search("FATAL: .*checksum", str(error), re.S):
-                    raise Refused(str(error)) from error
-                raise
-            if scenario.prelude:
-                with server.connect() as connection:
-                    scenario.prelude(connection.execute)
-            work = Workload(subject, random)
-            began = subject.now()
-            scenario.drive(work)
-            ended = subject.now()
-            glossary = _glossary(server)
-            recorded = subject.finish()
-    point = recorded.steps_before
-    commits = [
-        replace(commit, sent=point(commit.sent), acknowledged=point(commit.acknowledged))
-        for commit in work.commits
-    ]
-    # A shrunk program may do its harm without a commit.
-    if not commits and scenario.programs is None:
-        raise NoVerdict("the scenario committed nothing")
-    label = None
-    if work.backup:
-        began, ended, label = work.backup.began, work.backup.ended, work.backup.label
-    span = range(point(began), point(ended) + 1)
-    ledger = Ledger(tables.LOADED_KEYS, commits)
-    return Recording(settings, recorded, span, ledger, glossary, scenario, label)
-
-
-def record_recovery(
-    sandbox: Sandbox, installation: Installation, before: Recording, crashed: Image
-) -> Recording:
-    """The recovery of a crash image that is known to recover, and the clean shutdown after it."""
-    with sandbox.folder() as folder:
-        server = Server(sandbox, installation, folder)
-        crashed.write(server.data, sandbox.owner)
-        (server.data / LOCK_FILE).unlink(missing_ok=True)
-        with (
-            _blaming(server, NoVerdict),
-            Subject(sandbox, server, {**TIDY, **before.settings}) as subject,
-        ):
-            subject.restart()
-            recorded = subject.finish()
-    return replace(
-        before,
-        history=recorded,
-        span=range(len(recorded.steps) + 1),
-        ledger=before.ledger.after_power_loss(crashed.point),
-        glossary=replace(before.glossary, processes={}),
-        recovers=True,
-    )
-
-
-def _glossary(server: Server) -> Glossary:
-    with server.connect() as connection:
-        processes = connection.execute("SELECT pid, backend_type FROM pg_stat_activity")
-        relations = connection.execute(
-            "SELECT pg_relation_filepath(oid), oid::regclass::text FROM pg_class"
+    def case(self, image: Image) -> Case:
+        harmed = sorted({self.history.steps[loss.step].path for loss in image.losses})
+        told = self.told[: bisect.bisect_right(self.told, (image.point, sys.maxsize, 0))]
+        return Case(
+            self.settings,
+            self.scenario.recovery_settings,
+            self.layout.checksums,
+            self.layout.block_size,
+            self.ledger,
+            tuple(harmed),
+            max(told, key=lambda each: each.lsn, default=None),
+            self.touched,
+            self.samples,
+            self.verify,
+            compared=self.replayable,
+            # Redo's own requests to sync a file can fail, which fsync = off would hide.
+            syncs=image.point % 2 == 0,
         )
-        [(block_size,)] = connection.execute("SHOW block_size")
-        return Glossary(dict(processes.fetchall()), dict(relations.fetchall()), int(block_size))
 
+    def reference(self, image: Image | None) -> Image | None:
+        """The base cluster, set to replay the image's WAL from the very start, or else all WAL."""
+        if not self.replayable:
+            return None
+        files = self.base.image.files | (self._wal_of(image) if image else self.wal)
+        if image and _AUTO_CONF in image.files:
+            files[_AUTO_CONF] = image.files[_AUTO_CONF]
+        return replace(self.base.image, files=files).with_files({"recovery.signal": b""})
 
-@contextlib.contextmanager
-def _blaming(server: Server, if_it_will_not_start: type[Exception] = BadInput) -> Iterator[None]:
-    """For a server that meets no power loss, so that no failure of it is a verdict."""
-    try:
-        yield
-    except StartFailed as error:
-        failure = f"the server will not start:\n{error}"
-        space.blame_if_short(server.data.parents[1], failure)
-        blame = NoVerdict if server.lacked_resources() else if_it_will_not_start
-        raise blame(failure) from error
-    except psycopg.Error as error:
-        said = server.complaint() if error.sqlstate is None else error
-        failure = f"the server failed before any power loss:\n{said}"
-        space.blame_if_short(server.data.parents[1], failure)
-        raise NoVerdict(failure) from error
+    @functools.cached_property
+    def wal(self) -> dict[str, Content]:
+        """Every segment as it was last written, though it was recycled later."""
+        if self.crashed:
+            start = self.crashed[0]._wal_of(self.crashed[1])
+        else:
+            start = self._segments(self.base.image)
+        segments = {path: content.copy() for path, content in start.items()}
+        for step in self.history.steps:
+            if isinstance(step, Write) and self._is_segment(step.path):
+                segment = segments.setdefault(step.path, Content())
+                segment.resize(self.layout.segment_size)
+                segment.write(step.offset, step.head, step.zeros)
+        return segments
+
+    def _wal_of(self, image: Image) -> dict[str, Content]:
+        """What was written before the image's redo point, and what the image has from there on."""
+        control = bytes(image.files.get(CONTROL_FILE, Content())).ljust(512, b"\0")
+        _, redo = checkpoint_and_redo(control)
+        segments = {p: c for p, c in self._segments(image).items() if self._start_of(p) > redo}
+        for path, written in self.wal.items():
+            if (before := redo - self._start_of(path)) >= self.layout.segment_size:
+                segments[path] = written
+            elif before >= 0:
+                segments[path] = image.files.get(path, Content()).copy()
+                segments[path].resize(self.layout.segment_size)
+                segments[path].write(0, written.read(0, before))
+        return segments
+
+    def _segments(self, image: Image) -> dict[str, Content]:
+        return {path: content for path, content in image.files.items() if self._is_segment(path)}
+
+    def _is_segment(self, path: str) -> bool:
+        return path.startswith(_FIRST_TIMELINE) and self.layout.segment_start(path) is not None
+
+    def _start_of(self, path: str) -> int:
+        return self.layout.segment_start(path) or 0

@@ -1,29 +1,33 @@
-"""A saved failure: an account fit for a mailing list, the server's log, and all that repeats it."""
+"""A saved failure: an account fit for a mail, the servers' logs, and all that repeats it."""
 
-import contextlib
 import itertools
 import shlex
 import shutil
 import tarfile
 import textwrap
 import zlib
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated, TypeVar
 
 import msgspec
 
+from walproof.cluster import settings
+from walproof.cluster.node import LOCK_FILE
+from walproof.cluster.settings import Settings, as_arguments
 from walproof.crash import image
 from walproof.crash.image import Image
 from walproof.errors import BadInput, NoVerdict
-from walproof.pg import recovery, settings
-from walproof.pg.installation import Installation
-from walproof.pg.recording import Recording
-from walproof.pg.recovery import Case, Failure
-from walproof.pg.server import LOCK_FILE
+from walproof.pg.case import Case
+from walproof.pg.finding import Crash, Examination, Finding
+from walproof.pg.harness import Harness
+from walproof.pg.scenario import Scenario
 from walproof.results import Result
+from walproof.traces import file
 
 VERSION = 1
-_FIRST_LINE = f"walproof failure, format {VERSION}"
+CASE_FILE, RUN_FILE = "case.json", "run.json"
+IMAGE_FILE, _REFERENCE_FILE = "image.tar.gz", "reference.tar.gz"
 _TOP = "data"
 
 
@@ -31,13 +35,26 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-class Saved(_Versioned):
-    """case.json"""
-
+class SavedCase(_Versioned):
     scenario: str
     bin: str
     point: int
     case: Case
+    # For the list of known faults.
+    facts: frozenset[str] = frozenset()
+
+
+class SavedRun(_Versioned):
+    scenario: str
+    bin: str
+    settings: Settings
+    standby_settings: Settings
+    seed: Annotated[int, msgspec.Meta(ge=0)]
+    # Further options, for a scenario that needs files of the user's.
+    options: Sequence[str] = ()
+
+
+_Saved = TypeVar("_Saved", bound=_Versioned)
 
 
 def new_folder(out: Path, name: str) -> Path:
@@ -54,87 +71,119 @@ def new_folder(out: Path, name: str) -> Path:
     return folder
 
 
-@contextlib.contextmanager
-def whole_or_not_at_all(folder: Path) -> Iterator[None]:
-    """Half a failure cannot be replayed, and would keep a full disk full."""
+def save(
+    folder: Path,
+    harness: Harness,
+    scenario: Scenario,
+    result: Result,
+    findings: Sequence[Finding],
+    found: Examination,
+) -> None:
+    crashed = next((finding for finding in findings if finding.crash), None)
+    rules = [finding.cause for finding in findings if finding.cause.startswith("I/O rule")]
+    traces = found.traces if scenario.streaming or rules else {}
+    texts = {"account.txt": _account(harness, result, crashed, list(traces)), **found.logs}
+    texts |= {"io-rules.txt": "\n".join(rules) + "\n"} if rules else {}
+    build = str(harness.installed.source)
+    given = harness.settings, harness.standby_settings, harness.seed
+    options = [*harness.file_options, *scenario.options]
     try:
-        yield
+        for name, text in texts.items():
+            (folder / name).write_text(text, "utf-8", "backslashreplace")
+        for name, trace in traces.items():
+            file.write(folder / name, trace)
+        if crashed and crashed.crash:
+            _save_crash(folder, crashed.crash, crashed.facts, scenario.name, build)
+        run = SavedRun(VERSION, scenario.name, build, *given, options)
+        (folder / RUN_FILE).write_bytes(msgspec.json.encode(run))
     except OSError as error:
+        # Half a failure cannot be replayed, and would keep a full disk full.
         shutil.rmtree(folder, ignore_errors=True)
         cause = error.strerror or error
         raise NoVerdict(f"a failure was found, but cannot be saved in {folder}: {cause}") from error
 
 
-def save(
-    folder: Path, result: Result, installation: Installation, recording: Recording, failure: Failure
+def _save_crash(
+    folder: Path, crash: Crash, facts: frozenset[str], scenario: str, build: str
 ) -> None:
-    events = [
-        f"{event.step:6}  {event.actor} {event.does}" + (f" ({event.note})" if event.note else "")
-        for event in result.timeline
-    ]
+    (folder / "server.log").write_text(crash.log, "utf-8")
+    crash.image.pack(folder / IMAGE_FILE, _TOP)
+    if crash.reference:
+        crash.reference.pack(folder / _REFERENCE_FILE, _TOP)
+    record = SavedCase(VERSION, scenario, build, crash.image.point, crash.case, facts)
+    (folder / CASE_FILE).write_bytes(msgspec.json.encode(record, enc_hook=list))
+
+
+def _account(harness: Harness, result: Result, crashed: Finding | None, traces: list[str]) -> str:
+    given = crashed.crash.case.settings if crashed and crashed.crash else harness.settings
+    standby = shlex.join(as_arguments(harness.standby_settings))
     lines = [
-        _FIRST_LINE,
+        f"walproof failure, format {VERSION}",
         "",
         f"{result.property} is violated in the scenario {result.name}.",
         "",
-        f"Server:    PostgreSQL {installation.version}",
-        f"Settings:  {shlex.join(settings.as_arguments(recording.settings))}",
+        f"Server:    PostgreSQL {harness.installed.version}",
+        f"Settings:  {shlex.join(as_arguments(given)) or 'the defaults'}",
+        *([f"Standby:   {standby}"] if standby else []),
         "",
-        _how(recording),
-        "These steps bear on the outcome:",
+        crashed.how
+        if crashed
+        else "Each server's I/O was recorded. A write is durable once synced.",
+        *(["These steps bear on the outcome:", ""] if result.timeline else []),
+        *(
+            f"{event.step:6}  {event.actor} {event.does}"
+            + (f" ({event.note})" if event.note else "")
+            for event in result.timeline
+        ),
         "",
-        *events,
+        textwrap.indent(result.cause or "", "    "),
         "",
-        textwrap.indent(failure.violation.cause, "    "),
-        "",
-        "image.tar.gz is the data folder as the power loss left it; remove its",
-        f"{LOCK_FILE} before starting a server on it. server.log is the log of its recovery.",
-        "",
-        "Recover this image again with: walproof replay FOLDER",
-        f"Search again with: {result.repeat}",
     ]
-    case = recovery.case_of(recording, failure.image)
-    record = Saved(VERSION, result.name, str(installation.bin), failure.image.point, case)
-    with whole_or_not_at_all(folder):
-        (folder / "account.txt").write_text("\n".join(lines) + "\n", "utf-8")
-        (folder / "server.log").write_text(failure.log, "utf-8")
-        failure.image.pack(folder / "image.tar.gz", _TOP)
-        (folder / "case.json").write_bytes(msgspec.json.encode(record, enc_hook=list))
+    if crashed:
+        lines += [
+            f"{IMAGE_FILE} is the data directory that was checked; remove its",
+            f"{LOCK_FILE} before starting a server on it. server.log is the log of its recovery.",
+            "",
+        ]
+    lines += [f"Check the trace again with: walproof trace check FOLDER/{name}" for name in traces]
+    again = "Recover this image again" if crashed else "Run the scenario again"
+    lines += [f"{again} with: walproof replay FOLDER", f"Search again with: {result.repeat}"]
+    return "\n".join(lines) + "\n"
 
 
-def add_to_account(folder: Path, text: str) -> None:
-    """Begins an account if there is none, as for a broken rule that did no damage."""
-    file = folder / "account.txt"
-    with whole_or_not_at_all(folder):
-        earlier = file.read_text("utf-8") if file.exists() else f"{_FIRST_LINE}\n"
-        file.write_text(f"{earlier}\n{text}\n", "utf-8")
-
-
-def load(folder: Path) -> tuple[Saved, Image]:
-    file = folder / "case.json"
+def load_case(folder: Path) -> tuple[SavedCase, Image, Image | None]:
+    """With its image, and the reference that it was compared with."""
+    record = _load(folder / CASE_FILE, SavedCase)
     try:
-        text = file.read_text("utf-8-sig")
-        if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
-            raise ValueError(f"the format version is {version}, and this walproof reads {VERSION}")
-        record = msgspec.json.decode(text, type=Saved)
         for given in (record.case.settings, record.case.other_settings or {}):
             settings.parse([f"{name}={value}" for name, value in given.items()])
-        file = folder / "image.tar.gz"
-        return record, image.unpack(file, _TOP, record.point)
+    except BadInput as error:
+        raise BadInput(f"{folder / CASE_FILE}: {error}") from error
+    reference = folder / _REFERENCE_FILE
+    crashed = _unpack(folder / IMAGE_FILE, record.point)
+    return record, crashed, _unpack(reference, 0) if record.case.compared else None
+
+
+def load_run(folder: Path) -> SavedRun:
+    return _load(folder / RUN_FILE, SavedRun)
+
+
+def _load(path: Path, kind: type[_Saved]) -> _Saved:
+    try:
+        text = path.read_text("utf-8-sig")
+        if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
+            raise ValueError(f"the format version is {version}, and this walproof reads {VERSION}")
+        return msgspec.json.decode(text, type=kind)
     except OSError as error:
-        raise BadInput(f"{file}: {error.strerror or error}") from error
-    except (ValueError, EOFError, BadInput, msgspec.DecodeError, tarfile.TarError, zlib.error) as e:
-        raise BadInput(f"{file}: {e}") from e
+        raise BadInput(f"{path}: {error.strerror or error}") from error
+    except (ValueError, msgspec.DecodeError) as error:
+        raise BadInput(f"{path}: {error}") from error
 
 
-def _how(recording: Recording) -> str:
-    if recording.backup:
-        return "The server's I/O was recorded, and an online backup simulated, with torn reads."
-    how = (
-        "The server's I/O was recorded, and a power loss simulated that harms only unsynced writes."
-    )
-    if recording.recovers:
-        how += "\nIt struck during the recovery from an earlier one, or the shutdown after that."
-    if other := recording.scenario.recovery_settings:
-        how += f"\nRecovery was first tried with only: {shlex.join(settings.as_arguments(other))}"
-    return how
+def _unpack(archive: Path, point: int) -> Image:
+    try:
+        return image.unpack(archive, _TOP, point)
+    except OSError as error:
+        raise BadInput(f"{archive}: {error.strerror or error}") from error
+    except (ValueError, EOFError, tarfile.TarError, zlib.error) as error:
+        raise BadInput(f"{archive}: {error}") from error

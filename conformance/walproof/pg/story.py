@@ -1,25 +1,83 @@
 """Tells how a failure came about, in a few lines picked from the recording."""
 
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from walproof.cluster.settings import as_arguments
 from walproof.crash.history import Create, FailedSync, Move, Resize, Step, Sync, Write
-from walproof.crash.image import Loss
-from walproof.pg.ledger import Commit
+from walproof.crash.image import Image, Loss
+from walproof.pg.finding import INVALID_PAGE, Finding
+from walproof.pg.io.log import redo_points
 from walproof.pg.recording import Recording
-from walproof.pg.recovery import INVALID_PAGE, Failure
+from walproof.pg.workloads.ledger import Commit
 from walproof.results import Event
 
 _CONTROL_FILE = "global/pg_control"
+_STATE_FILE = "pg_twophase/"
 _MOST_LOSSES = 3
 # Recovery does without these files, so their losses explain nothing.
 _DISPENSABLE = re.compile(r"postmaster\.|pg_stat|pg_subtrans|.*pg_internal\.init")
 
 
-def timeline(recording: Recording, failure: Failure) -> tuple[Event, ...]:
+def told(recording: Recording, finding: Finding) -> Finding:
+    """With its timeline, and the facts that the list of known faults asks for."""
+    assert finding.crash
+    origin, image = finding.crash.case.origin, finding.crash.image
+    if origin != "crash":
+        promoted = " A standby followed it, and was promoted." * (origin == "promoted")
+        how = f"No power was lost. The server was shut down cleanly after the workload.{promoted}"
+        return replace(finding, how=how, facts=frozenset({origin}))
+    timeline = _timeline(recording, finding, image, finding.crash.when)
+    facts = frozenset({recording.node, *_facts(recording, image)})
+    return replace(finding, timeline=timeline, how=_how(recording), facts=facts)
+
+
+def _facts(recording: Recording, image: Image) -> Iterator[str]:
+    steps, point = recording.history.steps, image.point
+    lost = {loss.step for loss in image.losses}
+    moved = [at for at, _ in redo_points(recording.history.until(point)) if at not in lost]
+    given_up = {
+        (step.file, at)
+        for step in steps[:point]
+        if isinstance(step, FailedSync)
+        for at in lost
+        if at in step.covers
+    }
+    for loss in image.losses:
+        step = steps[loss.step]
+        age = "old " if loss.step < max(moved, default=0) else ""
+        fate = "torn" if any(loss.survived) else "lost"
+        fate = "given up" if (step.file, loss.step) in given_up else fate
+        what = {Write: "write", Resize: "size"}.get(type(step), "name")
+        what = "removal" if isinstance(step, Move) and not step.new else what
+        yield f"{age}{fate} {what} {step.path}"
+    # The image may have a file that its control file's checkpoint had not made yet.
+    recent = (step for step in steps[max(moved, default=0) : point] if isinstance(step, Create))
+    yield from (f"new {s.path}" for s in recent if s.path in image.files and _STATE_FILE in s.path)
+
+
+def _how(recording: Recording) -> str:
+    if recording.backup:
+        return "The server's I/O was recorded, and an online backup simulated, with torn reads."
+    how = (
+        f"The {recording.node}'s I/O was recorded, "
+        "and a power loss simulated that harms only unsynced writes."
+    )
+    if recording.crashed:
+        how += "\nIt struck during the recovery from an earlier one, or the shutdown after that."
+    if other := recording.scenario.recovery_settings:
+        how += f"\nRecovery was first tried with only: {shlex.join(as_arguments(other))}"
+    return how
+
+
+def _timeline(
+    recording: Recording, finding: Finding, image: Image, when: str | None
+) -> tuple[Event, ...]:
     """Steps are numbered as in the journal. The losses shown are likely causes, not proven ones."""
-    steps, point = recording.history.steps, failure.image.point
-    suspects = _suspects(recording, failure)
+    steps, point = recording.history.steps, image.point
+    suspects = _suspects(recording, finding, image)
     notes = {loss.step: f"not synced; {_fate(loss)}" for loss in suspects}
     paths = {steps[loss.step].path for loss in suspects}
     last_syncs = {
@@ -36,34 +94,34 @@ def timeline(recording: Recording, failure: Failure) -> tuple[Event, ...]:
         Event(number + 1, _actor(recording, steps[number]), _deed(recording, steps[number]), note)
         for number, note in notes.items()
     ]
-    if (commit := failure.violation.commit) and commit.acknowledged <= point:
+    if (commit := finding.commit) and commit.acknowledged <= point:
         told = f"is told that transaction {commit.stamp} has committed"
         events.append(Event(commit.acknowledged, f"client {commit.client + 1}", told))
     events.sort(key=lambda event: event.step)
 
-    losses = failure.image.losses
+    losses = image.losses
     torn = sum(any(loss.survived) for loss in losses)
     counts = f"{len(losses) - torn} lost, {torn} torn"
     if recording.backup:
         events.append(Event(point + 1, "backup", "ends, and is restored", f"writes: {counts}"))
-    elif recording.recovers:
+    elif recording.crashed:
         events.append(Event(point + 1, "power", "fails again, in recovery", f"unsynced: {counts}"))
     else:
         events.append(Event(point + 1, "power", "fails", f"unsynced: {counts}"))
-    if not failure.recovered:
+    if not when:
         return (*events, Event(point + 2, "startup", "gives up", "the server will not start"))
     return (
         *events,
         Event(point + 2, "startup", "finishes", "the server accepts connections"),
-        Event(point + 3, "client", "reads the tables", failure.found_when),
+        Event(point + 3, "client", "reads the tables", when),
     )
 
 
-def _suspects(recording: Recording, failure: Failure) -> list[Loss]:
-    steps, losses = recording.history.steps, failure.image.losses
-    cause, commit = failure.violation.cause, failure.violation.commit
+def _suspects(recording: Recording, finding: Finding, image: Image) -> list[Loss]:
+    steps, losses = recording.history.steps, image.losses
+    cause, commit = finding.cause, finding.commit
     if page := INVALID_PAGE.search(cause):
-        offset = int(page[1]) * recording.glossary.block_size
+        offset = int(page[1]) * recording.layout.block_size
         of_page = [loss for loss in losses if _overwrites(steps[loss.step], page[2], offset)]
         if of_page:
             return of_page[-_MOST_LOSSES:]
@@ -72,7 +130,7 @@ def _suspects(recording: Recording, failure: Failure) -> list[Loss]:
     # The server relies on what it wrote before its last checkpoint, and on the oldest of it most.
     control_writes = [
         number
-        for number, step in enumerate(steps[: failure.image.point])
+        for number, step in enumerate(steps[: image.point])
         if isinstance(step, Write) and step.path == _CONTROL_FILE
     ]
     needed = [loss for loss in losses if not _DISPENSABLE.match(steps[loss.step].path)]
@@ -99,7 +157,7 @@ def _overwrites(step: Step, path: str, offset: int) -> bool:
     return (
         isinstance(step, Write)
         and step.path == path
-        and step.offset <= offset < step.offset + len(step.data)
+        and step.offset <= offset < step.offset + step.size
     )
 
 
@@ -117,12 +175,12 @@ def _deed(recording: Recording, step: Step) -> str:
     file = f"{relation} ({step.path})" if relation else step.path
     match step:
         case Write() if relation:
-            first = step.offset // recording.glossary.block_size
-            last = (step.offset + len(step.data) - 1) // recording.glossary.block_size
+            first = step.offset // recording.layout.block_size
+            last = (step.offset + step.size - 1) // recording.layout.block_size
             blocks = f"block {first}" if first == last else f"blocks {first} to {last}"
             return f"writes {blocks} of {file}"
         case Write():
-            return f"writes {len(step.data)} bytes at {step.offset} in {file}"
+            return f"writes {step.size} bytes at {step.offset} in {file}"
         case Resize():
             return f"sets the size of {file} to {step.size}"
         case Create():

@@ -11,6 +11,7 @@ import msgspec
 from walproof import text
 from walproof.results import (
     RESULTS_VERSION,
+    Coverage,
     Event,
     Output,
     Result,
@@ -42,14 +43,29 @@ def as_tap(results: Sequence[Result]) -> str:
     return "\n".join(lines)
 
 
-def as_text(results: Sequence[Result], full: bool = True) -> str:
+def as_text(results: Sequence[Result], full: bool = True, coverage: Coverage | None = None) -> str:
     """Unless `full`, an expected result takes one line."""
     lines = []
     for run, of_run in groupby(results, lambda result: result.run):
         stories = [_story(result, full) for result in of_run]
         spaced = [f"{story}\n" if "\n" in story else story for story in stories]
         lines += [heading(run), *spaced] if run else spaced
-    return "\n".join([*lines, summary(results)])
+    return "\n".join([*lines, *coverage_lines(coverage), summary(results)])
+
+
+def coverage_lines(coverage: Coverage | None) -> list[str]:
+    if not coverage:
+        return []
+    total, lines = len(coverage.replayed) + len(coverage.missing), []
+    for verb, kinds in (("were", coverage.replayed), ("were not", coverage.missing)):
+        lines.append(f"{len(kinds)} of {total} kinds of WAL record {verb} replayed after a crash.")
+        by_manager = groupby(kinds, lambda kind: kind.partition("/")[0])
+        listed = "; ".join(
+            f"{manager}: {' '.join(kind.partition('/')[2] for kind in own)}"
+            for manager, own in by_manager
+        )
+        lines += textwrap.wrap(listed, 100, initial_indent="  ", subsequent_indent="  ")
+    return lines
 
 
 def heading(run: Run) -> str:

@@ -24,9 +24,10 @@ def finish(output: Output, style: Format, full: bool = True, **more_json: object
     if style is Format.json:
         progress.show(formats.as_json(output, **more_json))
     elif style is Format.tap:
-        progress.show(formats.as_tap(output.results))
+        comments = [f"# {line}" for line in formats.coverage_lines(output.coverage)]
+        progress.show("\n".join([formats.as_tap(output.results), *comments]))
     else:
-        progress.show(formats.as_text(output.results, full))
+        progress.show(formats.as_text(output.results, full, output.coverage))
     raise typer.Exit(exit_code(output.results))
 
 

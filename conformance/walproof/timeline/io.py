@@ -4,8 +4,9 @@ from walproof.timeline.narrate import Line, State
 
 
 def page_name(page: str) -> str:
-    database, relation, fork, block = page.split("-")
-    folder = "global" if database == "0" else f"base/{database}"
+    database, relation, fork, block, *space = page.split("-")
+    top = f"pg_tblspc/{space[0]}/PG_*" if space else "base"
+    folder = "global" if database == "0" else f"{top}/{database}"
     return f"block {block} of {folder}/{relation}{'' if fork == 'main' else f'_{fork}'}"
 
 

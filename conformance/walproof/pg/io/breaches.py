@@ -1,9 +1,9 @@
 """Asks TLC which rules a trace breaks, and where."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 from walproof.errors import NoVerdict
+from walproof.pg.io import projection
 from walproof.traces.checker import Checkers
 from walproof.traces.values import Trace
 
@@ -19,18 +19,15 @@ class Breach(NamedTuple):
 def find(trace: Trace, checkers: Checkers) -> list[Breach]:
     checker = checkers.get(trace.kind, trace.constants)
     breaches = []
-    for line, (_, verdict) in enumerate(checker.judge_all(trace.steps)):
-        if verdict.mismatch:
-            raise NoVerdict(f"TLC cannot follow line {line} of the I/O trace: {verdict.mismatch}")
-        for text in sorted(verdict.violated):
-            rule, _, page = text.partition(" ")
-            breaches.append(Breach(rule, page, line))
-    return breaches
-
-
-def by_rule(trace: Trace, checkers: Checkers) -> list[list[Breach]]:
-    """In the order in which the rules were first broken."""
-    groups = defaultdict(list)
-    for breach in find(trace, checkers):
-        groups[breach.rule].append(breach)
-    return list(groups.values())
+    for pages, lines in projection.parts(trace.steps):
+        judged = checker.judge_all(step for _, step in lines)
+        for (line, _), (_, verdict) in zip(lines, judged, strict=True):
+            if verdict.mismatch:
+                raise NoVerdict(
+                    f"TLC cannot follow line {line} of the I/O trace: {verdict.mismatch}"
+                )
+            for text in verdict.violated:
+                rule, _, page = text.partition(" ")
+                if page in pages:
+                    breaches.append(Breach(rule, page, line))
+    return sorted(breaches, key=lambda breach: (breach.line, breach))

@@ -1,22 +1,26 @@
 """Decodes a history into the events of specs/StorageIo.tla. It states facts and knows no rule."""
 
+import bisect
 import re
+import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, cast
 
+from walproof.crash.content import Content
 from walproof.crash.history import Create, FailedSync, History, Move, Resize, Step, Sync, Write
 from walproof.errors import NoVerdict
 from walproof.pg.io import formats, layout, sums
-from walproof.pg.io.layout import CONTROL_FILE, FORKS, Page
+from walproof.pg.io.layout import CONTROL_FILE, FORKS, Layout, Page, lsn_text
 from walproof.pg.io.log import Log
 from walproof.traces import values
 from walproof.traces.io import ALL_FILES, IO, Fork, IoConstants, IoEvent, PageImage
 
 SECTOR = 512
 # TLC's largest number. As a copy's `change`, it says that the page never changes again.
-_NEVER = 2**31 - 1
+_NEVER, _NO_CHANGE = 2**31 - 1, 2**64
+_LSN_FIELDS = ("lsn", "old_lsn", "change", "redo")
 
 _Line = values.Step[IoEvent]
 
@@ -26,6 +30,8 @@ class Decoded:
     trace: values.Trace
     block_size: int
     has_images: bool
+    # The WAL is longer than TLC can count, so the trace has its records' ranks in place of LSNs.
+    ranked: bool
     # Written files that are not PostgreSQL's own, and that no format knows.
     unknown_files: set[str] = field(default_factory=set)
     copy_files: set[int] = field(default_factory=set)
@@ -39,56 +45,76 @@ class _Overwrite(NamedTuple):
     old: bytes
 
 
-def decode(history: History) -> Decoded:
-    decoder = _Decoder(history)
+def decode(
+    history: History, sizes: Layout, log: Log, decoders: Sequence[formats.Format]
+) -> Decoded:
+    decoder = _Decoder(history, sizes, log, decoders)
     for number, step in enumerate(history.steps):
         decoder.decoded.trace.steps.extend(decoder.lines(number, step))
-    decoder.check_wal_was_followed()
+    decoder.check_all_was_followed()
     return decoder.decoded
 
 
-def _line(action: str, number: int, step: Step, **fields: Any) -> _Line:
-    name = re.sub(r"[^A-Za-z0-9_]", "-", step.path)[-64:]
-    event = IoEvent(**{"at": number, "file": step.file, "name": name, **fields})
-    return values.Step(action=action, state=event)
-
-
 class _Decoder:
-    def __init__(self, history: History) -> None:
+    def __init__(
+        self, history: History, sizes: Layout, log: Log, decoders: Sequence[formats.Format]
+    ) -> None:
         self._start = start = history.start
-        by_path = {start.paths[file]: content for file, content in start.contents.items()}
-        segment = next(content for path, content in by_path.items() if path.startswith("pg_wal/0"))
-        self._layout = layout.read(by_path[CONTROL_FILE], len(segment))
-        self._checkpoint, redo = layout.checkpoint_and_redo(by_path[CONTROL_FILE])
-        self._log = Log(history, self._layout, self._checkpoint)
-        if self._log.end + 2 * len(segment) >= _NEVER:
-            raise NoVerdict("the WAL is past 2 GB, which is more than TLC can count")
-        self._wal_end = self._log.start
-        self._formats = formats.known()
+        self._layout, self._log, self._formats = sizes, log, decoders
+        self._checkpoint, redo = layout.checkpoint_and_redo(bytes(start.file(CONTROL_FILE)))
+        self._ranked = log.end + 2 * sizes.segment_size >= _NEVER
         paths = {*start.paths, *(step.path for step in history.steps)}
-        forks = filter(None, map(self._layout.first_page, paths))
-        self._unlogged = {page[:2] for page in forks if FORKS[page.fork] == "init"}
-        old = filter(None, map(self._layout.first_page, start.paths))
-        self._old_relations = {page[:2] for page in old}
-        self._removed = {s.path for s in history.steps if isinstance(s, Move) and not s.new}
-        self._contents: dict[int, bytearray] = {}
-        # By file of pages, oldest first: what a failed sync would undo.
+        forks = list(filter(None, map(sizes.first_page, paths)))
+        self._relations = {page.locator for page in forks}
+        self._unlogged = {page.locator for page in forks if FORKS[page.fork] == "init"}
+        self._old_relations = {p.locator for p in filter(None, map(sizes.first_page, start.paths))}
+        removed = (s.path for s in history.steps if isinstance(s, Move) and not s.new)
+        self._dropped = {
+            page.locator[:2] for path in removed if (page := sizes.first_page(f"{path}/0"))
+        }
+        self._contents: dict[int, Content] = {}
+        # By file of pages whose sync will fail, oldest first: what that would undo.
         self._unsynced: defaultdict[int, list[_Overwrite]] = defaultdict(list)
+        self._failing = {step.file for step in history.steps if isinstance(step, FailedSync)}
         # The files and folders whose syncs matter, and those among them that hold pages.
         self._followed: set[int] = set()
         self._page_files: set[int] = set()
         self._folders = dict(enumerate(start.paths))
-        init = values.Step(action="Init", state=IoEvent(lsn=self._log.start, redo=redo))
-        trace = values.Trace(IO, IoConstants(self._layout.checksums), [init])
-        self.decoded = Decoded(trace, self._layout.block_size, self._log.has_images)
+        first = IoEvent(lsn=self._number(log.start), redo=self._number(redo))
+        trace = values.Trace(
+            IO, IoConstants(sizes.checksums), [values.Step(action="Init", state=first)]
+        )
+        self.decoded = Decoded(trace, sizes.block_size, log.has_images, self._ranked)
 
-    def check_wal_was_followed(self) -> None:
-        """A recording ends with a checkpoint. If that was not reached, events are missing."""
+    def check_all_was_followed(self) -> None:
+        # A recording ends with a checkpoint. If that was not reached, events are missing.
         if self._log.end <= self._checkpoint:
             raise NoVerdict(
-                f"the I/O check cannot read the WAL past 0/{self._log.end:X}, "
-                f"but the last checkpoint is at 0/{self._checkpoint:X}"
+                f"the I/O check cannot read the WAL past {lsn_text(self._log.end)}, "
+                f"but the last checkpoint is at {lsn_text(self._checkpoint)}"
             )
+        if unseen := self._log.first_mention.keys() - self._relations:
+            _, database, relation = min(unseen)
+            raise NoVerdict(
+                f"the WAL changes relation {relation} of database {database}, "
+                "whose file is at no path that the I/O check knows"
+            )
+
+    def _number(self, lsn: int) -> int:
+        """What stands for the LSN in the trace. It keeps its place among the records' ends."""
+        if not self._ranked or not lsn:
+            return min(lsn, _NEVER)
+        ends = self._log.ends
+        rank = bisect.bisect_left(ends, lsn) + bisect.bisect_right(ends, lsn) + 1
+        # The first checkpoint's record ends where the recording begins.
+        rank += (lsn >= self._log.start) + (lsn > self._log.start)
+        return _NEVER if lsn == _NO_CHANGE else rank
+
+    def _line(self, action: str, number: int, step: Step, **fields: Any) -> _Line:
+        name = sys.intern(re.sub(r"[^A-Za-z0-9_]", "-", step.path)[-64:])
+        fields |= {key: self._number(fields[key]) for key in _LSN_FIELDS if key in fields}
+        event = IoEvent(**{"at": number, "file": step.file, "name": name, **fields})
+        return values.Step(action=action, state=event)
 
     def lines(self, number: int, step: Step) -> Iterator[_Line]:
         if isinstance(step, Sync):
@@ -109,9 +135,9 @@ class _Decoder:
     def _format(self, path: str) -> formats.Format | None:
         return next((known for known in self._formats if known.PATH.fullmatch(path)), None)
 
-    def _content(self, file: int) -> bytearray:
+    def _content(self, file: int) -> Content:
         if file not in self._contents:
-            self._contents[file] = bytearray(self._start.contents.get(file, b""))
+            self._contents[file] = self._start.contents.get(file, Content()).copy()
             self._followed.add(file)
         return self._contents[file]
 
@@ -121,7 +147,7 @@ class _Decoder:
             durable = {write.block: write.step for write in writes if write.step in sync.covers}
             writes[:] = [write for write in writes if write.step > durable.get(write.block, -1)]
         if sync.everything or sync.file in self._followed:
-            yield _line(
+            yield self._line(
                 "Sync",
                 number,
                 sync,
@@ -137,7 +163,7 @@ class _Decoder:
         rewritten = {write.block for write in writes if write.step not in failed.covers}
         for _, block, old in reversed(writes):
             if block not in rewritten:
-                self._content(failed.file)[block * size : (block + 1) * size] = old
+                self._content(failed.file).write(block * size, old)
         writes[:] = [write for write in writes if write.block in rewritten]
 
     def _naming(self, number: int, step: Create | Move) -> Iterator[_Line]:
@@ -146,52 +172,43 @@ class _Decoder:
             first = self._layout.segment_start(f"pg_wal/{old[1]}")
             # A segment that was made ready ahead of time may go again unused.
             if first is not None and first < self._log.end:
-                yield _line("RemoveWal", number, step, lsn=first + self._layout.segment_size)
+                yield self._line("RemoveWal", number, step, lsn=first + self._layout.segment_size)
         if new and (self._layout.segment_start(step.path) is not None or self._format(step.path)):
             self._followed |= {step.file, new[0]}
-            yield _line("Name", number, step, folder=new[0], created=isinstance(step, Create))
+            yield self._line("Name", number, step, folder=new[0], created=isinstance(step, Create))
 
     def _other_write(self, number: int, write: Write) -> Iterator[_Line]:
-        if number in self._log.written:
+        if written := self._log.written.get(number):
             self._followed.add(write.file)
-            records = self._log.written[number]
-            images = frozenset(
-                PageImage(block.page.word(), record.end)
-                for record in records
-                for block in record.blocks
-                if (block.image or block.init) and self._is_reached(block.page, record.end)
-            )
+            images = frozenset(PageImage(p.word(), self._number(end)) for p, end in written.images)
             # With no record to end in it, a write still holds up those after it.
-            self._wal_end = records[-1].end if records else self._wal_end
-            yield _line("WriteWal", number, write, lsn=self._wal_end, images=images)
+            yield self._line("WriteWal", number, write, lsn=written.end, images=images)
         elif write.path == CONTROL_FILE:
-            _put(control := self._content(write.file), write)
+            control = self._content(write.file)
+            control.write(write.offset, write.head, write.zeros)
             self._checkpoint, redo = layout.checkpoint_and_redo(bytes(control))
-            yield _line("WriteControl", number, write, lsn=self._checkpoint, redo=redo)
+            yield self._line("WriteControl", number, write, lsn=self._checkpoint, redo=redo)
         elif not self._layout.is_stock(write.path):
             self.decoded.unknown_files.add(write.path)
-
-    def _is_reached(self, page: Page, lsn: int) -> bool:
-        """Redo stops at a page that fails its checksum, and so never gets to a later image."""
-        return not (self._layout.checksums and self._log.is_read_first(page, lsn))
 
     def _relation(self, number: int, step: Step, first: Page) -> Iterator[_Line]:
         size = self._layout.block_size
         if isinstance(step, Write):
             self._page_files.add(step.file)
             for index, old, new in _overwritten(self._content(step.file), step, 0, size):
-                self._unsynced[step.file].append(_Overwrite(number, index, old))
+                if step.file in self._failing:
+                    self._unsynced[step.file].append(_Overwrite(number, index, old))
                 if old != new:
                     page = first._replace(block=first.block + index)
                     self.decoded.homes[page.word()] = step.file, index * size
-                    yield _line(
+                    yield self._line(
                         "WritePage", number, step, block=index, **self._page(page, old, new)
                     )
         elif (kept := _new_size(step)) is not None and kept < len(self._content(step.file)):
-            del self._content(step.file)[kept:]
+            self._content(step.file).resize(kept)
             writes = self._unsynced[step.file]
             writes[:] = [write for write in writes if write.block < kept // size]
-            yield _line("Cut", number, step, block=kept // size)
+            yield self._line("Cut", number, step, block=kept // size)
 
     def _page(self, page: Page, old: bytes, new: bytes) -> dict[str, Any]:
         facts = self._identity(page, new)
@@ -206,9 +223,9 @@ class _Decoder:
 
     def _identity(self, page: Page, content: bytes) -> dict[str, Any]:
         fork = cast(Fork, FORKS[page.fork])
-        if fork != "init" and page[:2] in self._unlogged:
+        if fork != "init" and page.locator in self._unlogged:
             fork = "unlogged"
-        if f"base/{page.database}" in self._removed:
+        if page.locator[:2] in self._dropped:
             fork = "dropped"
         return {"page": page.word(), "fork": fork, "lsn": self._lsn(page, content)}
 
@@ -217,9 +234,9 @@ class _Decoder:
 
         A new relation that is not logged yet may hold copied pages, or GiST's stand-in LSNs.
         """
-        lsn = min(self._layout.page_lsn(content), _NEVER)
-        is_new = page[:2] not in self._old_relations
-        return 0 if is_new and lsn < self._log.first_mention.get(page[:2], _NEVER) else lsn
+        lsn, first = self._layout.page_lsn(content), self._log.first_mention.get(page.locator)
+        is_new = page.locator not in self._old_relations
+        return 0 if is_new and (first is None or lsn < first) else lsn
 
     def _slots(self, number: int, step: Step, known: formats.Format) -> Iterator[_Line]:
         self.decoded.copy_files.add(step.file)
@@ -227,7 +244,7 @@ class _Decoder:
         if (kept := _new_size(step)) is not None:
             lost = bytes(max(0, len(content) - kept))
             step = Write(step.pid, step.file, step.path, kept, lost)
-        if not isinstance(step, Write) or not step.data:
+        if not isinstance(step, Write) or not step.size:
             return
         for slot, before, after in _overwritten(
             content, step, *known.slots(self._layout.block_size)
@@ -236,13 +253,13 @@ class _Decoder:
             if old or new:
                 facts = self._copy(new) if new else {}
                 old_page = old.page.word() if old else ""
-                yield _line("WriteCopy", number, step, slot=slot, old_page=old_page, **facts)
+                yield self._line("WriteCopy", number, step, slot=slot, old_page=old_page, **facts)
 
     def _copy(self, copy: formats.Copy) -> dict[str, Any]:
         facts = self._identity(copy.page, copy.content)
         stored = int.from_bytes(copy.content[8:10], "little")
         return facts | {
-            "change": self._log.change_after(copy.page, facts["lsn"]) or _NEVER,
+            "change": self._log.change_after(copy.page, facts["lsn"]) or _NO_CHANGE,
             "valid": copy.intact
             and (
                 not self._layout.checksums
@@ -257,21 +274,16 @@ def _new_size(step: Step) -> int | None:
     return 0 if isinstance(step, Move) and not step.new else None
 
 
-def _put(content: bytearray, write: Write) -> None:
-    content.extend(bytes(max(0, write.offset - len(content))))
-    content[write.offset : write.offset + len(write.data)] = write.data
-
-
 def _overwritten(
-    content: bytearray, write: Write, start: int, size: int
+    content: Content, write: Write, start: int, size: int
 ) -> list[tuple[int, bytes, bytes]]:
     """Makes the write. Gives each unit that it touches: its number, old bytes and new bytes."""
 
     def unit(index: int) -> bytes:
-        return bytes(content[start + index * size : start + (index + 1) * size]).ljust(size, b"\0")
+        return content.read(start + index * size, size).ljust(size, b"\0")
 
-    end = write.offset + len(write.data)
+    end = write.offset + write.size
     touched = range(max(0, (write.offset - start) // size), (end - 1 - start) // size + 1)
     before = [unit(index) for index in touched]
-    _put(content, write)
+    content.write(write.offset, write.head, write.zeros)
     return [(index, old, unit(index)) for index, old in zip(touched, before, strict=True)]

@@ -1,62 +1,90 @@
 """All the WAL of a recording, read ahead: a page may reach its file before its records do."""
 
 import bisect
+from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableSequence
+from typing import NamedTuple
 
 from walproof.crash.history import History, Write
 from walproof.pg.io import wal
-from walproof.pg.io.layout import CONTROL_FILE, Layout, Page, checkpoint_and_redo
+from walproof.pg.io.layout import CONTROL_FILE, Layout, Locator, Page, checkpoint_and_redo
+
+
+class WalWrite(NamedTuple):
+    # Whole records reach this far once it is made.
+    end: int
+    # The images and init records that it makes whole, each with its record's end.
+    images: tuple[tuple[Page, int], ...]
+
+
+def _lsns() -> MutableSequence[int]:
+    return array("Q")
 
 
 class Log:
-    def __init__(self, history: History, layout: Layout, checkpoint: int) -> None:
+    def __init__(self, history: History, layout: Layout) -> None:
+        start = history.start
         segments = {
-            first: history.start.contents[file]
-            for file, path in enumerate(history.start.paths)
+            first: bytes(start.contents[file])
+            for file, path in enumerate(start.paths)
             if (first := layout.segment_start(path)) is not None
         }
+        checkpoint, _ = checkpoint_and_redo(bytes(start.file(CONTROL_FILE)))
         reader = wal.Reader(layout, segments, checkpoint)
         self.start = reader.end
-        # By step: the records that it makes whole.
-        self.written: dict[int, list[wal.Record]] = {}
+        # By step.
+        self.written: dict[int, WalWrite] = {}
+        # Where each record ends.
+        self.ends = _lsns()
+        # By kind of record: where each starts.
+        self.starts: defaultdict[tuple[int, int], MutableSequence[int]] = defaultdict(_lsns)
+        # By where it starts: the transaction and the end of each record that ends or prepares one.
+        self.transactions: dict[int, tuple[int, int]] = {}
         self.new_pages: set[tuple[Page, int]] = set()
         # Whether any image is there to protect a page, rather than to create it.
         self.has_images = False
-        # By database and relation: the first record that names one of its pages.
-        self.first_mention: dict[tuple[int, int], int] = {}
-        self._changes: defaultdict[Page, list[int]] = defaultdict(list)
-        self._births: defaultdict[Page, list[int]] = defaultdict(list)
-        self._redo_points = sorted(_redo_points(history))
-        # By page and latest redo point: whether redo's first record for it reads it from disk.
-        self._read_first: dict[tuple[Page, int], bool] = {}
+        # By relation: the first record that names one of its pages, and who last changed one.
+        self.first_mention: dict[Locator, int] = {}
+        self.managers: dict[Locator, int] = {}
+        self._changes: defaultdict[Page, MutableSequence[int]] = defaultdict(_lsns)
+        self._births: defaultdict[Page, MutableSequence[int]] = defaultdict(_lsns)
+        self._redo_points = sorted(redo for _, redo in redo_points(history))
+        # By page: how many redo points lie before its last record, and whether the first record
+        # since then has redo read the page from disk.
+        self._first_use: dict[Page, tuple[int, bool]] = {}
+        self._layout = layout
         for number, step in enumerate(history.steps):
             if isinstance(step, Write) and (first := layout.segment_start(step.path)) is not None:
-                self.written[number] = reader.write(first, step.offset, step.data)
-                for record in self.written[number]:
-                    self._note(record)
+                records = reader.write(first, step.offset, step.data)
+                images = tuple(image for record in records for image in self._note(record))
+                self.written[number] = WalWrite(reader.end, images)
         self.end = reader.end
 
-    def _note(self, record: wal.Record) -> None:
-        for page, image, init in record.blocks:
-            self.first_mention.setdefault(page[:2], record.end)
+    def _note(self, record: wal.Record) -> Iterator[tuple[Page, int]]:
+        self.ends.append(record.end)
+        self.starts[record.kind].append(record.start)
+        if record.kind[0] == wal.XACT:
+            self.transactions[record.start] = record.xid, record.end
+        since = bisect.bisect_left(self._redo_points, record.end)
+        for page, image, init, changed in record.blocks:
+            self.first_mention.setdefault(page.locator, record.end)
             self.has_images |= image and not record.new_pages
-            if image or init or record.sets_lsns:
-                since = bisect.bisect_left(self._redo_points, record.end)
-                self._read_first.setdefault((page, since), not (image or init))
+            if (image or init or changed) and self._first_use.get(page, (-1,))[0] != since:
+                self._first_use[page] = since, not (image or init)
             if record.new_pages:
                 self.new_pages.add((page, record.end))
-            if record.sets_lsns:
+            if changed:
+                self.managers[page.locator] = record.kind[0]
                 self._changes[page].append(record.end)
-                if init:
-                    self._births[page].append(record.end)
-
-    def is_read_first(self, page: Page, lsn: int) -> bool:
-        """Whether redo reads the page from disk before it gets to the image that ends at `lsn`."""
-        return self._read_first[page, bisect.bisect_left(self._redo_points, lsn)]
+            if changed and init:
+                self._births[page].append(record.end)
+            # Redo stops at a page that fails its checksum, and so never gets to a later image.
+            if (image or init) and not (self._layout.checksums and self._first_use[page][1]):
+                yield page, record.end
 
     def change_after(self, page: Page, lsn: int) -> int | None:
-        changes = self._changes[page]
+        changes = self._changes.get(page, ())
         index = bisect.bisect_right(changes, lsn)
         return changes[index] if index < len(changes) else None
 
@@ -65,14 +93,25 @@ class Log:
         if old_lsn:
             return min(lsn, self.change_after(page, old_lsn) or lsn)
         # Records from before the page was last made anew may be those of a truncated one.
-        births = self._births[page]
+        births = self._births.get(page, ())
         index = bisect.bisect_right(births, lsn)
         return births[index - 1] if index else lsn
 
+    def kinds_between(self, lsns: range) -> set[tuple[int, int]]:
+        """Of the records that start in that range."""
+        return {
+            kind
+            for kind, starts in self.starts.items()
+            if bisect.bisect_left(starts, lsns.start) < bisect.bisect_left(starts, lsns.stop)
+        }
 
-def _redo_points(history: History) -> Iterator[int]:
-    control = bytearray(history.start.contents[history.start.paths.index(CONTROL_FILE)])
-    for step in history.steps:
+
+def redo_points(history: History) -> Iterator[tuple[int, int]]:
+    """Each step that moves the control file's redo point, and where to."""
+    control = history.start.file(CONTROL_FILE).copy()
+    last = checkpoint_and_redo(bytes(control))[1]
+    for number, step in enumerate(history.steps):
         if isinstance(step, Write) and step.path == CONTROL_FILE:
-            control[step.offset : step.offset + len(step.data)] = step.data
-            yield checkpoint_and_redo(bytes(control))[1]
+            control.write(step.offset, step.head, step.zeros)
+            if (redo := checkpoint_and_redo(control.read(0, 512))[1]) != last:
+                yield number, (last := redo)

@@ -1,39 +1,14 @@
-"""PostgreSQL's two checksums. Both work on big integers, as a loop over bytes is too slow."""
+"""PostgreSQL's two checksums."""
 
-import functools
-
-_CASTAGNOLI = 0x1_1EDC_6F41
-_MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
+import google_crc32c
 
 
 def crc32c(data: bytes) -> int:
-    """The remainder of a polynomial, found by folding its upper part onto its lower."""
-    bits = 8 * len(data)
-    rest = (int.from_bytes(data.translate(_MIRRORED)) << 32) ^ (0xFFFF_FFFF << bits)
-    while (length := rest.bit_length()) > 64:
-        cut = 1 << (length - 1).bit_length() - 1
-        upper, rest = rest >> cut, rest & (1 << cut) - 1
-        for shift in _power_of_x(cut):
-            rest ^= upper << shift
-    return int.from_bytes(_reduced(rest).to_bytes(4).translate(_MIRRORED), "little") ^ 0xFFFF_FFFF
-
-
-def _reduced(polynomial: int) -> int:
-    while (excess := polynomial.bit_length() - 33) >= 0:
-        polynomial ^= _CASTAGNOLI << excess
-    return polynomial
-
-
-@functools.cache
-def _power_of_x(exponent: int) -> tuple[int, ...]:
-    """The terms of x to a power of two, reduced. Squaring doubles each term's exponent."""
-    if exponent == 1:
-        return (1,)
-    square = _reduced(sum(1 << 2 * term for term in _power_of_x(exponent // 2)))
-    return tuple(term for term in range(32) if square >> term & 1)
+    return int(google_crc32c.value(data))
 
 
 # The page checksum is 32 sums side by side (storage/checksum_impl.h), and these are their seeds.
+# It is worked on big integers, as a loop over bytes is too slow.
 _SEEDS = bytes.fromhex(
     "5B1F36E9 B8525960 02AB50AA 1DE66D2A 79FF467A 9BB9F8A3 217E7CD2 83E13D2C"
     "F8D4474F E39EB970 42C6AE16 993216FA 7B093B5D 98DAFF3C F718902A 0B1C9CDB"

@@ -7,16 +7,21 @@ from typing import NamedTuple
 
 from walproof.errors import NoVerdict
 from walproof.pg.io import sums
-from walproof.pg.io.layout import FORKS, Layout, Page
+from walproof.pg.io.layout import FORKS, Layout, Page, lsn_text, tablespace
 
 _RECORD = struct.Struct("<IIQBB2xI")
 _PAGE_HEADER = struct.Struct("<2xH4xQ")
 _SHORT_HEADER, _LONG_HEADER = 24, 40
-_CONTINUES, _OVERWRITES = 0x1, 0x8
+_CONTINUES = 0x1
+# XLOG_PAGE_MAGIC, from version 15 to 20devel.
+KNOWN_MAGICS = range(0xD110, 0xD122)
 
-_XLOG, _XACT, _HEAP2, _HEAP, _BTREE = 0, 1, 9, 10, 11
-_SWITCH, _FPI, _VISIBLE = 0x40, 0xB0, 0x40
-_COMMITS = ((_XACT, 0x00), (_XACT, 0x80))
+XLOG, XACT, HEAP, BTREE, HASH, GIST, SEQUENCE, SPGIST, GENERIC = 0, 1, 10, 11, 12, 14, 15, 16, 20
+_SWITCH, _FPI = 0x40, 0xB0
+_COMMITS = ((XACT, 0x00), (XACT, 0x80))
+# COMMIT PREPARED and ROLLBACK PREPARED, with and without XLOG_XACT_HAS_INFO.
+ENDS_PREPARED = (0x30, 0x40, 0xB0, 0xC0)
+_VISIBILITY_MAP = FORKS.index("vm")
 
 _LAST_BLOCK_ID, _DATA_SHORT, _DATA_LONG = 32, 255, 254
 # The replication origin, and the top-level transaction.
@@ -30,16 +35,23 @@ class Block(NamedTuple):
     # Redo restores an image. One that is there only for wal_consistency_checking does not count.
     image: bool
     init: bool
+    # The record sets the page's LSN. Some only name a page, to have it locked in redo.
+    changed: bool
 
 
 @dataclass(frozen=True, slots=True)
 class Record:
+    start: int
     end: int
+    xid: int
+    # Its resource manager, and the part of its info that is the manager's.
+    kind: tuple[int, int]
     blocks: list[Block]
-    # From log_newpage, which logs a whole page whatever the settings.
-    new_pages: bool
-    # It is known to set the LSN of each of its pages. Other kinds may only name a page.
-    sets_lsns: bool
+
+    @property
+    def new_pages(self) -> bool:
+        """From log_newpage, which logs a whole page whatever the settings."""
+        return self.kind == (XLOG, _FPI)
 
 
 class RawRecord(NamedTuple):
@@ -57,9 +69,13 @@ class RawRecord(NamedTuple):
         return manager, info & 0xF0
 
     @property
+    def xid(self) -> int:
+        return int(_RECORD.unpack_from(self.data)[1])
+
+    @property
     def commits(self) -> int | None:
         """The transaction, if this is its commit record."""
-        return _RECORD.unpack_from(self.data)[1] if self.kind in _COMMITS else None
+        return self.xid if self.kind in _COMMITS else None
 
     def is_intact(self) -> bool:
         crc: int = _RECORD.unpack_from(self.data)[-1]
@@ -67,7 +83,7 @@ class RawRecord(NamedTuple):
 
     def next(self, layout: Layout) -> int:
         """Where the following record is to be looked for."""
-        skipped = -self.end % layout.segment_size if self.kind == (_XLOG, _SWITCH) else 0
+        skipped = -self.end % layout.segment_size if self.kind == (XLOG, _SWITCH) else 0
         return self.end + skipped
 
 
@@ -79,33 +95,32 @@ class Reader:
         self._previous: int | None = None
         self._next = start
         self.end = start
-        for _ in self._records(max(segments) + layout.segment_size, trusted=0):
+        for _ in self._records(max(segments, default=0) + layout.segment_size):
             pass
 
     def write(self, segment: int, offset: int, data: bytes | memoryview) -> list[Record]:
         """The records that this write makes whole."""
+        if segment + self._layout.segment_size <= self._next:
+            return []
         if segment not in self._segments:
             self._segments[segment] = bytearray(self._layout.segment_size)
         self._segments[segment][offset : offset + len(data)] = data
-        limit = segment + offset + len(data)
-        # XLogWrite writes whole pages, and on the last one a record may be half inserted.
-        return list(self._records(limit, trusted=limit - self._layout.wal_block_size))
+        for done in [s for s in self._segments if s + self._layout.segment_size <= self._next]:
+            del self._segments[done]
+        return list(self._records(segment + offset + len(data)))
 
-    def _records(self, limit: int, trusted: int) -> Iterator[Record]:
+    def _records(self, limit: int) -> Iterator[Record]:
         while found := gather(self._layout, self._segments, self._next, limit):
             start, end, data = found
-            if self._previous not in (None, found.previous):
-                return
-            if end > trusted and not found.is_intact():
+            # XLogWrite writes whole pages, and on the last one a record may be half inserted.
+            if self._previous not in (None, found.previous) or not found.is_intact():
                 return
             self._previous, self.end, self._next = start, end, found.next(self._layout)
             kind = found.kind
-            manager = kind[0]
-            sets_lsns = manager in (_HEAP, _BTREE) or (manager == _HEAP2 and kind[1] != _VISIBLE)
             try:
-                yield Record(self.end, _blocks(data), kind == (_XLOG, _FPI), sets_lsns)
+                yield Record(start, end, found.xid, kind, _blocks(data, kind[0]))
             except (struct.error, LookupError) as error:
-                raise NoVerdict(f"the WAL record at 0/{start:X} cannot be decoded") from error
+                raise NoVerdict(f"the WAL record at {lsn_text(start)} cannot be decoded") from error
 
 
 def gather(
@@ -121,10 +136,11 @@ def gather(
             return None
         if at % size == 0:
             flags, address = _PAGE_HEADER.unpack_from(segment, offset)
-            if address != at or (data and not flags & (_CONTINUES | _OVERWRITES)):
+            if address != at:
                 return None
-            # A crash cut the last record short, and the WAL goes on from here without it.
-            if flags & _OVERWRITES:
+            # A crash cut the last record short, and the WAL goes on from here without it. The
+            # flag that says so differs between versions, but this one is never set with it.
+            if not flags & _CONTINUES:
                 data.clear()
             at += _SHORT_HEADER if offset else _LONG_HEADER
             continue
@@ -140,11 +156,11 @@ def gather(
     return None
 
 
-def _blocks(record: bytes) -> list[Block]:
+def _blocks(record: bytes, manager: int) -> list[Block]:
     """The headers come first, and end where only their payloads are left."""
-    blocks = []
+    found: list[tuple[Page, bool, bool, bool]] = []
     at, payload = _RECORD.size, 0
-    database = relation = 0
+    space = database = relation = 0
     while at + payload < len(record):
         tag = record[at]
         if tag in (_DATA_SHORT, _DATA_LONG):
@@ -156,19 +172,32 @@ def _blocks(record: bytes) -> list[Block]:
             at += 1 + _OTHER_HEADERS[tag]
             continue
         flags, length = struct.unpack_from("<BH", record, at + 1)
-        at, payload, image = at + 4, payload + length, 0
+        at, payload, image, has_data = at + 4, payload + length, 0, length > 0
         if flags & _HAS_IMAGE:
             length, image = struct.unpack_from("<H2xB", record, at)
             at += 7 if image & _HAS_HOLE and image & _COMPRESSED else 5
             payload += length
         if not flags & _SAME_RELATION:
-            database, relation = struct.unpack_from("<4xII", record, at)
+            space, database, relation = struct.unpack_from("<III", record, at)
             at += 12
-        page = Page(database, relation, flags & 0x0F, *struct.unpack_from("<I", record, at))
+        [block] = struct.unpack_from("<I", record, at)
+        page = Page(database, relation, flags & 0x0F, block, tablespace(space))
         at += 4
         if page.fork >= len(FORKS):
             raise LookupError(page)
-        blocks.append(Block(page, bool(image & _APPLY), bool(flags & _WILL_INIT)))
+        found.append((page, bool(image & _APPLY), bool(flags & _WILL_INIT), has_data))
     if at + payload != len(record):
         raise LookupError("the headers do not add up to the record's length")
-    return blocks
+    # Whatever its resource manager, a record changes a page for which it has something to apply.
+    all_change = manager in (HEAP, BTREE) or len(found) == 1
+    return [
+        Block(
+            page,
+            image,
+            init,
+            manager != XLOG
+            and page.fork != _VISIBILITY_MAP
+            and (all_change or image or init or has_data),
+        )
+        for page, image, init, has_data in found
+    ]

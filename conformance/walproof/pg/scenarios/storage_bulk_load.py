@@ -3,6 +3,7 @@
 from walproof.pg.workload import Workload
 
 SETTINGS = {"shared_buffers": "1MB"}
+EXPECTS = ("checkpoint",)
 
 
 def drive(work: Workload) -> None:

@@ -4,6 +4,7 @@ from walproof.pg.workload import Workload
 
 SETTINGS = {"shared_buffers": "512kB", "wal_compression": "pglz"}
 RECOVERY_SETTINGS = {"shared_buffers": "256kB"}
+EXPECTS = ("eviction",)
 
 
 def drive(work: Workload) -> None:

@@ -4,6 +4,7 @@ from walproof.pg.workload import Workload
 
 SETTINGS = {"shared_buffers": "8MB", "min_wal_size": "2MB", "max_wal_size": "4MB"}
 IMAGES = 48
+EXPECTS = ("checkpoint", "recycling")
 
 
 def drive(work: Workload) -> None:

@@ -5,6 +5,7 @@ from walproof.pg.workload import Workload
 # The table fits the pool, but not VACUUM's ring of buffers.
 SETTINGS = {"shared_buffers": "4MB"}
 IMAGES = 5
+EXPECTS = ("eviction",)
 
 
 def drive(work: Workload) -> None:

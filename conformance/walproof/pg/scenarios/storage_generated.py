@@ -4,11 +4,13 @@ import itertools
 
 from hypothesis import strategies as st
 
-from walproof.pg.programs import runnable, verb
+from walproof.pg.scenarios import _broad
+from walproof.pg.workloads.programs import runnable, verb
 
-SETTINGS = {"min_wal_size": "2MB", "max_wal_size": "4MB"}
+SETTINGS = {**_broad.SETTINGS, "min_wal_size": "2MB", "max_wal_size": "4MB"}
+STANDBY = True
 EXAMPLES = 5
-IMAGES = 30
+IMAGES = 20
 
 
 def _any(*choices: object) -> st.SearchStrategy[object]:
@@ -44,11 +46,27 @@ _side_table = st.one_of(
     _call("shrink", _table, _any(1, 100)),
     _call("drop", _table),
 )
+_script = _call(
+    "script",
+    _any(
+        "btree",
+        "gin",
+        "gist",
+        "brin_hash",
+        "heap",
+        "transactions",
+        "unlogged",
+        "logical",
+        "databases",
+    ),
+)
 # A verb that is named twice is chosen twice as often.
 _verb = st.sampled_from(
     [
         *[_checkpoint, _transact, _call("run", _upkeep), _side_table] * 2,
         _transact,
+        _script,
+        _call("reload", _any("wal_compression"), _any("pglz", "off")),
         _call("crash_and_restart"),
     ]
 ).flatmap(lambda chosen: chosen)

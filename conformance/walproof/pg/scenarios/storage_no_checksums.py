@@ -4,6 +4,7 @@ from walproof.pg.workload import Workload
 
 SETTINGS = {"shared_buffers": "512kB"}
 CHECKSUMS = False
+EXPECTS = ("eviction",)
 
 
 def drive(work: Workload) -> None:

@@ -3,6 +3,7 @@
 from walproof.pg.workload import Workload
 
 SETTINGS = {"shared_buffers": "512kB"}
+EXPECTS = ("eviction",)
 
 
 def drive(work: Workload) -> None:

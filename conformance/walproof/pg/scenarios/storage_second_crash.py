@@ -6,6 +6,7 @@ from walproof.pg.workload import Workload
 
 SETTINGS = {"shared_buffers": "256kB"}
 RECOVERIES = 2
+EXPECTS = ("eviction",)
 
 
 def prelude(run: Callable[[str], object]) -> None:

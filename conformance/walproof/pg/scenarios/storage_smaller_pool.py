@@ -7,6 +7,7 @@ from walproof.pg.workload import Workload
 
 SETTINGS: dict[str, str] = {}
 IMAGES = 5
+EXPECTS = ("eviction",)
 
 
 def drive(work: Workload) -> None:

@@ -3,6 +3,7 @@
 from walproof.pg.workload import Workload
 
 SETTINGS = {"shared_buffers": "1MB"}
+EXPECTS = ("eviction",)
 
 
 def drive(work: Workload) -> None:

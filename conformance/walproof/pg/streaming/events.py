@@ -7,10 +7,9 @@ from typing import Any
 from walproof.crash.history import History
 from walproof.errors import NoVerdict
 from walproof.pg.io import layout
-from walproof.pg.server import SEGMENT_SIZE
+from walproof.pg.observer import DOWNSTREAM_FIRST, Observation
 from walproof.pg.streaming.chains import Chain, Tree, View
-from walproof.pg.streaming.observer import DOWNSTREAM_FIRST, Observation
-from walproof.pg.streaming.playback import Playback
+from walproof.pg.streaming.node_wal import NodeWal
 from walproof.pg.streaming.recovery_point import PageWrite
 from walproof.traces.replication import REPLICATION, ReplicationConstants, ReplicationEvent, Runs
 from walproof.traces.values import Step, Trace
@@ -31,13 +30,13 @@ class _Wal:
 def decode(
     seen: Sequence[Observation],
     lives: Mapping[str, Sequence[History]],
+    sizes: layout.Layout,
     constants: ReplicationConstants,
 ) -> Trace:
-    start = lives["primary"][0].start
-    control = start.contents[start.paths.index(layout.CONTROL_FILE)]
-    tree = Tree(layout.read(control, SEGMENT_SIZE), layout.checkpoint_and_redo(control)[1])
-    playbacks = {node: Playback(tree, of, node in _STANDBYS) for node, of in lives.items()}
-    states = _wal_at_each(seen, playbacks)
+    control = bytes(lives["primary"][0].start.file(layout.CONTROL_FILE))
+    tree = Tree(sizes, layout.checkpoint_and_redo(control)[1])
+    wals = {node: NodeWal(tree, of, node in _STANDBYS) for node, of in lives.items()}
+    states = _wal_at_each(seen, wals)
     if not tree.commits and any(each.action == "Acknowledge" for each in seen):
         raise NoVerdict("the WAL cannot be decoded: no commit record was found in it")
     drafter = _Drafter(tree)
@@ -47,15 +46,13 @@ def decode(
     return Trace(REPLICATION, constants, [first, *_in_pieces(tree, drafter.drafts)])
 
 
-def _wal_at_each(
-    seen: Sequence[Observation], playbacks: Mapping[str, Playback]
-) -> list[dict[str, _Wal]]:
+def _wal_at_each(seen: Sequence[Observation], wals: Mapping[str, NodeWal]) -> list[dict[str, _Wal]]:
     states = []
     for observation in seen:
         state = {}
         for node, place in observation.places.items():
-            page = playbacks[node].advance(place)
-            state[node] = _Wal(playbacks[node].written.chain, playbacks[node].synced.chain, page)
+            page = wals[node].advance(place)
+            state[node] = _Wal(wals[node].written.chain, wals[node].synced.chain, page)
         states.append(state)
     return states
 

@@ -6,16 +6,20 @@ from concurrent.futures import Executor
 from random import Random
 from typing import Any, Literal
 
+import psycopg
+
+from walproof.cluster.node import SEGMENT_SIZE, Node, conninfo
+from walproof.crash import journal
 from walproof.crash.disk import nothing_survives
 from walproof.errors import NoVerdict
-from walproof.pg import server
-from walproof.pg.server import SEGMENT_SIZE
+from walproof.pg.finding import Finding, shows_damage
+from walproof.pg.io.layout import parse_lsn
 from walproof.pg.streaming import clients, plain_client
 from walproof.pg.streaming.clients import Clients
-from walproof.pg.streaming.damage import Damage, Inspector
-from walproof.pg.streaming.nodes import Postgres
-from walproof.pg.streaming.observer import Observer
-from walproof.pg.streaming.topology import BRIEF_REST, LONG_REST, Topology
+from walproof.pg.streaming.inspector import Inspector
+from walproof.pg.streaming.watcher import BRIEF_REST, LONG_REST, Watcher
+from walproof.pg.topology import Topology
+from walproof.pg.workloads.bookkeeper import Bookkeeper
 from walproof.traces.replication import Awaited, Level
 
 _NUDGES = 20
@@ -32,29 +36,62 @@ class Stalled(NoVerdict):
 class Pair:
     """A running primary, and whatever the scenario starts beside it. Nodes go by name."""
 
-    def __init__(self, nodes: Topology, observer: Observer, pool: Executor, random: Random) -> None:
-        self.clients = Clients(observer, pool, random, nodes.look)
-        self.inspector = Inspector(self.clients)
+    def __init__(
+        self,
+        nodes: Topology,
+        books: Bookkeeper,
+        pool: Executor,
+        random: Random,
+        found: list[Finding],
+    ) -> None:
+        self._nodes, self._observer, self._books = nodes, nodes.observer, books
+        self._watcher = Watcher(nodes)
+        self._clients = Clients(self._observer, books, pool, random, self._watcher.look)
+        self._inspector = Inspector(books, found)
         # What was not put to the test, though the scenario went on.
-        self.doubts: list[str] = []
-        self._nodes, self._observer = nodes, observer
+        self._doubts: list[str] = []
         self._disconnected: set[str] = set()
         # The primary or, after a failover, the promoted standby.
         self._writer = nodes.servers["primary"]
+
+    def begin(self) -> None:
+        """For the runner, before the scenario's own verbs."""
+        self._start_server("primary")
+        if int(str(self._writer.ask("SHOW max_wal_senders"))) < 2:
+            raise NoVerdict("max_wal_senders is too low to stream; give --scenario 'storage-*'")
+        if slot := self._nodes.scenario.slot:
+            self._writer.ask("SELECT 1 FROM pg_create_physical_replication_slot(%s, true)", slot)
+
+    def end(self) -> list[str]:
+        """For the runner. Gives what the scenario did not put to the test."""
+        self._watcher.look()
+        idle = [name for name, proxy in self._nodes.proxies.items() if not any(proxy.furthest[1:])]
+        return [*self._doubts, *(f"the {name} never streamed" for name in idle)]
 
     def start(self, name: str) -> None:
         """Starts `standby`, `cascade` or `receivewal`, or a server that is down."""
         if name == "receivewal":
             self._nodes.add_receivewal()
         else:
-            (self._nodes.servers.get(name) or self._nodes.add_server(name)).start()
-        for follower, tap in self._nodes.taps.items():
+            self._start_server(name)
+        for follower, proxy in self._nodes.proxies.items():
             if follower not in self._disconnected:
-                tap.mend()
+                proxy.mend()
         self._settle()
 
+    def _start_server(self, name: str) -> None:
+        node = self._nodes.start(name)
+        session = node.keep_connection()
+        session.execute("SET synchronous_commit = local")
+        node.session = session
+
     def run(self, statement: str, on: str = "primary") -> None:
-        self._nodes.servers[on].run(statement)
+        try:
+            self._nodes.servers[on].run(statement)
+        except psycopg.Error as error:
+            if shows_damage(error):
+                raise
+            raise NoVerdict(f"the scenario's statement failed: {statement}\n{error}") from error
 
     # ---- Work ----
 
@@ -66,11 +103,11 @@ class Pair:
         self, transactions: int = 1, level: Level = "local", rows: int = 4, filler: int = 0
     ) -> None:
         """Goes as far as the servers let it."""
-        self.clients.begin(self._writer, transactions, level, rows, filler)
-        self._wait(lambda: self.clients.are_done() or self._spinning(), BRIEF_REST)
+        self._clients.begin(self._writer, transactions, level, rows, filler)
+        self._wait(lambda: self._clients.are_done() or self._spinning(), BRIEF_REST)
 
     def finish_commits(self, alone: bool = False) -> None:
-        if not self._await(self.clients.are_done, "commit", alone):
+        if not self._await(self._clients.are_done, "commit", alone):
             raise Stalled("a commit does not return")
 
     def catch_up(self, alone: bool = False) -> bool:
@@ -79,9 +116,9 @@ class Pair:
         names = frozenset(node.name for node in self._standbys())
 
         def done() -> bool:
-            return all(self._nodes.applied.get(name, 0) >= flushed for name in names)
+            return all(self._watcher.applied.get(name, 0) >= flushed for name in names)
 
-        self._nodes.look()
+        self._watcher.look()
         return self._await(done, "replay", alone, flushed, nodes=names)
 
     def next_segment(self) -> None:
@@ -95,12 +132,12 @@ class Pair:
     ) -> Iterator[Callable[[], object]]:
         """That server's WAL writes, WAL syncs or replay wait. Yields a test of whether any does."""
         node = self._nodes.servers[name]
-        with node.holding(calls) as reached:
+        with _holding(node, calls) as reached:
             self._observer.note("Hold", name, calls=calls)
             yield reached
             if not self._wait(reached, LONG_REST):
-                self.doubts.append(f"the {name} never came to the {calls} that were to be held up")
-        if node.server.pid:
+                self._doubts.append(f"the {name} never came to the {calls} that were to be held up")
+        if node.pid:
             self._observer.note("Release", name, calls=calls)
 
     @contextlib.contextmanager
@@ -123,21 +160,21 @@ class Pair:
 
     def wake_senders(self) -> None:
         """Each sender gets a reply, and so a chance to send what it would."""
-        for tap in self._nodes.taps.values():
-            tap.wake_sender()
+        for proxy in self._nodes.proxies.values():
+            proxy.wake_sender()
         self._settle()
 
     # ---- Mishaps ----
 
     def disconnect(self, name: str = "standby") -> None:
         self._disconnected.add(name)
-        self._nodes.taps[name].cut()
+        self._nodes.proxies[name].cut()
         self._settle()
 
     def reconnect(self, name: str = "standby") -> None:
         self._disconnected.remove(name)
-        self._nodes.taps[name].mend()
-        self._wait(lambda: self._nodes.taps[name].streaming, LONG_REST)
+        self._nodes.proxies[name].mend()
+        self._wait(lambda: self._nodes.proxies[name].streaming, LONG_REST)
         self._settle()
 
     def crash(self, name: str) -> None:
@@ -146,7 +183,8 @@ class Pair:
 
     def lose_power(self, name: str) -> None:
         """All that the server has not synced is lost."""
-        self._go_down(name, "PowerLoss").lose_unsynced(nothing_survives)
+        self._go_down(name, "PowerLoss")
+        self._nodes.lose_unsynced(name, nothing_survives)
 
     def shut_down_primary(self) -> None:
         """A fast shutdown, in which the primary and then the standby are slow to sync."""
@@ -158,16 +196,15 @@ class Pair:
         self._observer.note("BeginShutdown", "primary")
 
         def finishes(rest: int) -> bool:
-            if finished := self._wait(lambda: not primary.server.pid, rest):
-                primary.server.shut_down()
+            if finished := self._wait(lambda: not primary.pid, rest):
+                primary.shut_down()
                 self._go_down("primary", "FinishShutdown", nodes=connected)
             return finished
 
         with self.holding("standby", "syncs"):
             with self.holding("primary", "syncs") as reached:
                 with self._observer.lock:
-                    primary.session = None
-                primary.server.begin_shutdown()
+                    primary.begin_shutdown()
                 self._wait(reached, LONG_REST)
                 self.wake_senders()
             if finishes(BRIEF_REST):
@@ -182,14 +219,14 @@ class Pair:
         standby = self._nodes.servers["standby"]
         followers = frozenset(self._nodes.servers.keys() & {"cascade"})
         self._observer.note("BeginPromotion", "standby", nodes=followers)
-        standby.recovering = False
+        standby.recovering, standby.promoted = False, True
         standby.run("SELECT pg_promote(wait => false)")
         if not self._wait(lambda: not standby.ask("SELECT pg_is_in_recovery()"), LONG_REST):
             self._observer.note("Rest", "standby", awaited="promotion")
             raise Stalled("the standby is not promoted")
-        self._observer.note("Promote", "standby", standby.switch_point())
+        self._observer.note("Promote", "standby", _switch_point(standby))
         self._writer = standby
-        self.inspector.after_failover(standby)
+        self._inspector.after_failover(standby)
 
     # ---- Checks beside the trace's ----
 
@@ -197,8 +234,8 @@ class Pair:
         """The writer must have the clients' commits, and each standby the same rows as it."""
         self._nudge()
         if not (caught_up := self.catch_up()):
-            self.doubts.append("a standby did not catch up, so its rows were not compared")
-        self.inspector.compare(self._writer, self._standbys() if caught_up else [])
+            self._doubts.append("a standby did not catch up, so its rows were not compared")
+        self._inspector.compare(self._writer, self._standbys() if caught_up else [])
 
     def await_handed_on(self) -> None:
         """Waits for pg_receivewal to have all flushed WAL, and the archive each full segment."""
@@ -206,13 +243,13 @@ class Pair:
         last_full = self._writer.ask(
             "SELECT pg_walfile_name(%s::pg_lsn - %s)", f"0/{flushed:X}", SEGMENT_SIZE
         )
-        receivewal = self._nodes.taps.get("receivewal")
+        receivewal = self._nodes.proxies.get("receivewal")
 
         def done() -> bool:
             return (
                 receivewal.furthest[2] >= flushed
                 if receivewal
-                else last_full in self._nodes.archived
+                else last_full in self._watcher.archived
             )
 
         if not self._wait_with_nudges(done):
@@ -222,43 +259,42 @@ class Pair:
 
     def recycle(self) -> None:
         """A checkpoint, which must remove some WAL."""
-        oldest = self._nodes.oldest_segment(self._writer)
+        oldest = self._watcher.oldest_segment(self._writer)
         self.run("CHECKPOINT")
-        self._nodes.look()
-        if self._nodes.oldest_segment(self._writer) == oldest:
+        self._watcher.look()
+        if self._watcher.oldest_segment(self._writer) == oldest:
             raise NoVerdict("the primary removed no WAL, so the slot was not put to the test")
 
     def read_as_plain_client(self) -> None:
         """Streams the current segment, knowing only the documented protocol."""
         flushed = self._writer.lsn("pg_current_wal_flush_lsn()")
         name = self._writer.ask("SELECT pg_walfile_name(%s::pg_lsn)", f"0/{flushed:X}")
-        with plain_client.streaming(server.conninfo(self._writer.folder), flushed - 1) as client:
+        with plain_client.streaming(conninfo(self._writer.folder), flushed - 1) as client:
             if not self._wait(lambda: client.has(flushed), LONG_REST):
                 raise Stalled("a replication client does not get the WAL")
-            client.compare(self._writer.server.data / "pg_wal" / str(name), flushed)
+            client.compare(self._writer.data / "pg_wal" / str(name), flushed)
         if client.fault:
             cause = f"a client that knows the documented protocol fails: {client.fault}"
-            self.inspector.found.append(Damage("StreamFollowsProtocol", cause))
+            self._inspector.found.append(Finding("StreamFollowsProtocol", cause))
 
     # ---- Waiting ----
 
-    def _standbys(self) -> list[Postgres]:
+    def _standbys(self) -> list[Node]:
         """Those that can be expected to keep up."""
         up = [node for node in self._nodes.servers.values() if node.session and node.recovering]
         return [node for node in up if node.name not in self._disconnected]
 
-    def _go_down(self, name: str, action: str, **details: Any) -> Postgres:
+    def _go_down(self, name: str, action: str, **details: Any) -> None:
         node = self._nodes.servers[name]
-        for tap in self._nodes.lines_of(name):
-            tap.cut()
+        for proxy in self._nodes.lines_of(name):
+            proxy.cut()
         with self._observer.lock:
             node.session = None
         node.halt()
         if node is self._writer:
-            self.clients.lose_server()
+            self._clients.lose_server()
         self._observer.note(action, name, **details)
         self._settle()
-        return node
 
     def _await(
         self, done: Callable[[], object], awaited: Awaited, alone: bool, *lsns: int, **details: Any
@@ -282,10 +318,28 @@ class Pair:
 
     def _settle(self) -> None:
         self._wait(self._spinning, BRIEF_REST)
-        self._nodes.look()
+        self._watcher.look()
 
     def _spinning(self) -> bool:
-        return any(tap.spinning for tap in self._nodes.taps.values())
+        return any(proxy.spinning for proxy in self._nodes.proxies.values())
 
     def _wait(self, done: Callable[[], object], rest: int) -> bool:
-        return self._nodes.wait(done, rest, lambda: self.clients.returned)
+        return self._watcher.wait(done, rest, lambda: self._books.returned)
+
+
+@contextlib.contextmanager
+def _holding(
+    node: Node, calls: Literal["writes", "syncs", "replay"]
+) -> Iterator[Callable[[], object]]:
+    if calls != "replay":
+        with journal.holding(node.lives[-1].journal, calls, "pg_wal/0") as held:
+            yield held
+        return
+    node.run("SELECT pg_wal_replay_pause()")
+    yield lambda: node.ask("SELECT pg_get_wal_replay_pause_state() = 'paused'")
+    node.run("SELECT pg_wal_replay_resume()")
+
+
+def _switch_point(node: Node) -> int:
+    [history] = (node.data / "pg_wal").glob("*.history")
+    return parse_lsn(history.read_text("utf-8").split()[1])

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from psycopg import pq
 
+from walproof.cluster.node import SEGMENT_SIZE
 from walproof.errors import NoVerdict
-from walproof.pg.server import SEGMENT_SIZE
 
 # XLogData: its type, the start of its WAL, the server's end of WAL, and the server's clock.
 _HEADER = struct.Struct("!cQQq")

@@ -23,7 +23,7 @@ class PageWrite(NamedTuple):
 class RecoveryPoint:
     def __init__(self, layout: Layout, first_life: History) -> None:
         start = first_life.start
-        found = start.contents[start.paths.index(CONTROL_FILE)].find(_LANDMARK)
+        found = bytes(start.file(CONTROL_FILE)).find(_LANDMARK)
         if found < 0:
             raise NoVerdict(f"the minimum recovery point cannot be found in {CONTROL_FILE}")
         self._layout, self._offset = layout, found + _LSN.size
@@ -33,8 +33,8 @@ class RecoveryPoint:
         if not isinstance(step, Write) or not self._layout.first_page(step.path):
             return 0
         size = self._layout.block_size
-        starts = range(-step.offset % size, len(step.data) - _LSN.size + 1, size)
-        headers = (bytes(step.data[at : at + _LSN.size]) for at in starts)
+        starts = range(-step.offset % size, len(step.head) - _LSN.size + 1, size)
+        headers = (bytes(step.head[at : at + _LSN.size]) for at in starts)
         return max(map(self._layout.page_lsn, headers), default=0)
 
     def durable(self, history: History, disk: Disk) -> int:

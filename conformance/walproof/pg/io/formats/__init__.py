@@ -3,8 +3,11 @@
 import importlib
 import pkgutil
 import re
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple, Protocol, cast
 
+from walproof.pg import user_files
 from walproof.pg.io.layout import Page
 
 
@@ -26,6 +29,9 @@ class Format(Protocol):
         """What a slot holds; None if it is empty."""
 
 
-def known() -> list[Format]:
+def known(own: Sequence[Path] = ()) -> list[Format]:
+    """The user's own files come first."""
+    modules = [user_files.load(file, "--decoder", "PATH", "slots", "read") for file in own]
     names = [module.name for module in pkgutil.iter_modules(__path__)]
-    return [cast(Format, importlib.import_module(f"{__name__}.{name}")) for name in names]
+    modules += [importlib.import_module(f"{__name__}.{name}") for name in names]
+    return cast(list[Format], modules)

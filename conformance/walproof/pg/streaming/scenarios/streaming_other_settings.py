@@ -5,6 +5,7 @@ from walproof.pg.streaming.pair import Pair
 STANDBY_SETTINGS = {"shared_buffers": "512kB"}
 STANDBY_INHERITS = False
 IMAGES = 6
+EXPECTS = ("eviction",)
 
 
 def drive(pair: Pair) -> None:

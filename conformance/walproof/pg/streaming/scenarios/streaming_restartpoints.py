@@ -4,6 +4,7 @@ from walproof.pg.streaming.pair import Pair
 
 STANDBY_SETTINGS = {"shared_buffers": "512kB"}
 IMAGES = 8
+EXPECTS = ("checkpoint", "eviction")
 
 
 def drive(pair: Pair) -> None:

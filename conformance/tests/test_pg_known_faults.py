@@ -1,0 +1,94 @@
+"""A known fault excuses what it causes, and nothing that only looks like it."""
+
+from typing import NamedTuple
+
+import pytest
+
+from walproof.pg import known
+from walproof.pg.finding import Finding
+
+
+class Seen(NamedTuple):
+    version: str
+    cause: str
+    facts: tuple[str, ...] = ()
+
+    def excuse(self):
+        found = known.match(Finding("Any", self.cause, facts=frozenset(self.facts)), self.version)
+        return found and found.id
+
+
+INIT, STATE, WAL = "base/5/16400_init", "pg_twophase/000002E5", "pg_wal/000000010000000000000003"
+
+# By fault: a finding that it explains, and changes after each of which it does not.
+CASES = {
+    "init-fork-exists": (
+        Seen(
+            "15.14",
+            'FATAL:  could not create file "base/5/16400": File exists',
+            (f"lost name {INIT}",),
+        ),
+        {"version": "21devel"},
+        {"facts": (f"old lost name {INIT}",)},
+        {"facts": (f"lost name {INIT}", "old lost name base/5/16300_init")},
+        {"facts": ("lost name base/5/16400",)},
+        {"cause": 'FATAL:  could not create file "base/5/16400": Permission denied'},
+    ),
+    "prepared-transaction-lost": (
+        Seen("17.2", "lost: a prepared transaction", (f"new {STATE}",)),
+        {"version": "16.9"},
+        {"version": "19devel"},
+        {"facts": ()},
+        {"facts": (f"new {STATE}", "old lost name pg_twophase/000002E4")},
+        {"cause": "lost: a prepared transaction, a replication slot"},
+    ),
+    "failed-wal-fsync": (
+        Seen("18.0", "1 wrong row(s): row 7 is missing", (f"given up write {WAL}",)),
+        {"version": "21devel"},
+        {"facts": (f"lost write {WAL}",)},
+        {"facts": (f"old given up write {WAL}",)},
+        {"facts": ("given up write base/5/16400",)},
+        {"cause": "1 of 9 acknowledged commits missing; the first is transaction 3"},
+        {"cause": "a client was told that transaction 741 had committed, but the WAL ends"},
+    ),
+    "prepared-state-file-torn": (
+        Seen(
+            "16.15", f'FATAL:  incorrect size of file "{STATE}": 0 bytes', (f"lost write {STATE}",)
+        ),
+        {"version": "16.16"},
+        {"version": "20.0"},
+        {"facts": (f"old lost write {STATE}",)},
+        {"facts": (f"lost write {STATE}", "old torn write pg_twophase/000002E4")},
+        {"cause": 'FATAL:  incorrect size of file "pg_replslot/promised/state": 0 bytes'},
+    ),
+    "unlogged-sequence-reset": (
+        Seen("18.4", "a write to the unlogged sequence s fails: bad magic number in sequence"),
+        {"version": "18.5"},
+        {"version": "19.0"},
+        {"version": "20devel"},
+        {"cause": "a write to the sequence s fails: bad magic number in sequence"},
+        {"cause": "a write to the unlogged sequence s fails: could not read block 0"},
+    ),
+    "unlogged-bloom-index": (
+        Seen("16.1", "using the unlogged bloom index i fails: could not read block 0"),
+        {"version": "15.14"},
+        {"cause": "using the bloom index i fails: could not read block 0"},
+        {"cause": "using the unlogged gin index i fails: could not read block 0"},
+        {"cause": "using the unlogged bloom index i fails: invalid page in block 3 of relation"},
+    ),
+    "visibility-map-torn": (
+        Seen("19devel", "I/O rule TearIsRepairable: a write", ("visibility map", "no checksums")),
+        {"version": "19.0"},
+        {"version": "17.11"},
+        {"facts": ("visibility map", "checksums")},
+        {"facts": ("no checksums",)},
+        {"cause": "I/O rule WalBeforePage: a page is written before its WAL is durable"},
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", [fault.id for fault in known.faults()])
+def test_a_fault_does_not_excuse_a_near_miss(fault):
+    seen, *changes = CASES[fault]
+    assert seen.excuse() == fault
+    assert [change for change in changes if seen._replace(**change).excuse()] == []

@@ -1,0 +1,81 @@
+"""A server's processes, and clearing up after one that could not do so itself."""
+
+import contextlib
+import ctypes
+import re
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+import psutil
+
+_IPC_RMID = 0
+_ROLE = re.compile(r"postgres: .*?(checkpointer|background writer|walwriter|startup|walreceiver)")
+_SECONDS_FOR_A_TITLE = 2
+_BUSY = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
+
+
+def all_asleep(ancestors: Collection[int], but: Collection[int] = ()) -> bool:
+    """Whether these processes and their descendants all wait for something other than I/O."""
+    family = set(ancestors)
+    # All are ours, so one look at the machine's processes will do. Parents come first.
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error), process.oneshot():
+            if process.pid in family or process.ppid() in family:
+                family.add(process.pid)
+                if process.pid not in but and process.status() in _BUSY:
+                    return False
+    return True
+
+
+def roles(postmaster: int) -> dict[int, str]:
+    """What its children's titles call them, once the checkpointer has set its own."""
+    found: dict[int, str] = {}
+    deadline = time.monotonic() + _SECONDS_FOR_A_TITLE
+    while "checkpointer" not in found.values() and time.monotonic() < deadline:
+        for process in _family(postmaster):
+            with contextlib.suppress(psutil.Error):
+                if role := _ROLE.match(" ".join(process.cmdline())):
+                    found[process.pid] = role[1]
+        time.sleep(0.002)
+    return found
+
+
+def kill_family(pid: int) -> None:
+    """Kills a process and its descendants. A postmaster's children each leave its process group."""
+    with contextlib.suppress(psutil.Error):
+        psutil.Process(pid).suspend()
+    for process in reversed(_family(pid)):
+        # Backends make segments that the postmaster never maps.
+        for file in shared_files(process.pid):
+            file.unlink(missing_ok=True)
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+
+
+def _family(pid: int) -> list[psutil.Process]:
+    try:
+        head = psutil.Process(pid)
+        return [head, *head.children(recursive=True)]
+    except psutil.Error:
+        return []
+
+
+def shared_files(pid: int) -> list[Path]:
+    """The POSIX shared memory that a server process has mapped."""
+    # psutil reads smaps, which takes too long for every start of a server.
+    try:
+        maps = Path(f"/proc/{pid}/maps").read_text("utf-8", "replace")
+    except OSError:
+        return []
+    return [Path(name) for name in re.findall(r"/dev/shm/PostgreSQL\.[0-9]+$", maps, re.MULTILINE)]
+
+
+def remove_system_v_memory(creator: int, shmid: int) -> None:
+    """Removes the segment, unless its id has passed to another process's."""
+    with contextlib.suppress(OSError):
+        header, *rows = map(str.split, Path("/proc/sysvipc/shm").read_text("ascii").splitlines())
+        for row in rows:
+            segment = dict(zip(header, row, strict=False))
+            if (int(segment["cpid"]), int(segment["shmid"])) == (creator, shmid):
+                ctypes.CDLL(None).shmctl(shmid, _IPC_RMID, None)

@@ -1,0 +1,30 @@
+"""A folder whose I/O is journalled."""
+
+from pathlib import Path
+
+from walproof.cluster.sandbox import Sandbox
+from walproof.crash import disk, history, journal, recorder
+from walproof.crash.history import History
+from walproof.crash.image import Image
+
+
+class RecordedFolder:
+    """Programs that run with `environment` journal what they do to the folder."""
+
+    def __init__(self, sandbox: Sandbox, folder: Path, image: Image | None = None) -> None:
+        self._folder = folder
+        self._start = history.snapshot(folder, image.files if image else None)
+        self.journal = folder.with_name("journal")
+        journal.create(self.journal)
+        sandbox.give(self.journal)
+        library = sandbox.library(recorder.build)
+        self.environment = recorder.environment(library, folder, self.journal)
+
+    def now(self) -> int:
+        return journal.now(self.journal)
+
+    def history(self) -> History:
+        """For when the programs have ended. Checks that the recording explains the folder."""
+        recorded = history.load(self._start, self.journal)
+        disk.check_replay(recorded, self._folder)
+        return recorded

@@ -1,0 +1,73 @@
+"""`--base`: runs each scenario on the unpatched build, to set apart the findings that it shares."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from walproof import progress
+from walproof.cluster import installation
+from walproof.cluster.node import Node, StartFailed
+from walproof.cluster.settings import Settings
+from walproof.errors import BadInput
+from walproof.pg import known, verdict
+from walproof.pg.finding import Finding, Known
+from walproof.pg.harness import Harness
+from walproof.pg.scenario import Scenario
+
+
+class Baseline:
+    def __init__(self, patched: Harness, folder: Path) -> None:
+        installed = installation.identify(patched.box, installation.locate(folder, "--base"))
+        self._harness = harness = Harness(
+            patched.stack,
+            patched.box,
+            installed,
+            seed=patched.seed,
+            setup=patched.setup,
+            verify=patched.verify,
+            decoders=patched.decoders,
+        )
+        harness.checkers = patched.checkers
+        harness.settings = self._accepted(patched.settings)
+        harness.standby_settings = self._accepted(patched.standby_settings)
+
+    def _accepted(self, settings: Settings) -> Settings:
+        """Without the patch's own settings, and its own values of PostgreSQL's."""
+        kept = {}
+        with Node(self._harness.box, self._harness.installed) as node:
+            node.install(self._harness.empty_cluster)
+            for name, value in settings.items():
+                try:
+                    node.start({"fsync": "off", name: value})
+                except StartFailed as error:
+                    if any(
+                        own in str(error) for own in ("unrecognized", "invalid value", "not access")
+                    ):
+                        progress.say(
+                            f"pg: the base does not know {name}={value}, and runs without it"
+                        )
+                        continue
+                kept[name] = value
+        return kept
+
+    def excuse(self, scenario: Scenario, label: str) -> Callable[[Finding], Known | None]:
+        """Every finding of the base's counts as known, so its search goes on past each."""
+        version = self._harness.installed.version
+
+        def as_the_bases(finding: Finding) -> Known:
+            return known.match(finding, version) or Known(finding.id(), "the base has it too")
+
+        try:
+            found = verdict.examined(self._harness, scenario, as_the_bases, label)
+            shared, doubts = {finding.id() for finding in found.findings}, found.doubts
+        except (verdict.NotRun, BadInput) as error:
+            # As when the workload needs the patch. Nothing is then set apart for its sake.
+            shared, doubts = set(), [str(error)]
+        for doubt in doubts[:1]:
+            progress.say(f"{label}: no verdict, as {doubt.splitlines()[0]}")
+
+        def excuse(finding: Finding) -> Known | None:
+            # The base has its version's known faults, whether or not its own run met them.
+            listed = known.match(finding, version)
+            return listed or (as_the_bases(finding) if finding.id() in shared else None)
+
+        return excuse

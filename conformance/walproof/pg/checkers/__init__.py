@@ -1,0 +1,1 @@
+"""Each checker reads a run or a recovered server, and returns findings."""

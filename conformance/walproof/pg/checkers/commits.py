@@ -1,0 +1,32 @@
+"""What clients were told must outlast a power loss. Tests AckedCommitsSurvive."""
+
+from walproof.cluster.node import Connection
+from walproof.pg.case import Case
+from walproof.pg.finding import Finding
+from walproof.pg.io.layout import lsn_text
+from walproof.pg.workloads import other_state, tables
+
+
+def in_wal(case: Case, wal_end: int) -> list[Finding]:
+    """For any workload: recovery has replayed the last commit that a client was told of."""
+    if not case.told or case.told.lsn < wal_end:
+        return []
+    what = (
+        f"transaction {case.told.xid} had committed"
+        if case.told.xid
+        else "a prepared one had ended"
+    )
+    cause = f"a client was told that {what}, but the WAL ends at {lsn_text(wal_end)} without it"
+    return [Finding("AckedCommitsSurvive", cause)]
+
+
+def in_tables(connection: Connection, case: Case, point: int) -> list[Finding]:
+    """For the bookkept clients: their tables hold what their commits explain."""
+    if not case.ledger:
+        lost = other_state.broken(connection)
+        return [Finding("AckedCommitsSurvive", f"lost: {', '.join(lost)}")] if lost else []
+    try:
+        contents = tables.read(connection, case.ledger.side_tables())
+    except tables.Damaged as damage:
+        return [Finding("RecoveredIsPrefix", str(damage))]
+    return [wrong] if (wrong := case.ledger.judge(point, contents)) else []

@@ -1,0 +1,144 @@
+"""Each index must agree with its table, whatever its access method. Tests RecoveredIsPrefix."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Iterator
+
+import psycopg
+
+from walproof.pg.checkers.catalog import Database, Relation
+from walproof.pg.finding import Finding, is_no_evidence, shows_damage
+
+_SAMPLED_ROWS = 8
+_MOST_OPERATORS = 3
+_SCANS = ("seqscan", "indexscan", "indexonlyscan", "bitmapscan")
+# Its first column and predicate, and the operators by which that column can be searched.
+_DEFINITION = """
+    SELECT pg_get_indexdef(indexrelid, 1, false), coalesce(pg_get_expr(indpred, indrelid), 'true'),
+           ARRAY(SELECT format('OPERATOR(%%s.%%s)', oprnamespace::regnamespace, oprname)
+                 FROM pg_opclass c JOIN pg_amop ON amopfamily = opcfamily
+                 JOIN pg_operator o ON o.oid = amopopr
+                 WHERE c.oid = indclass[0] AND amoppurpose = 's'
+                   AND amoplefttype = opcintype AND amoprighttype = opcintype
+                 ORDER BY oprname <> '=', amopstrategy)
+    FROM pg_index WHERE indexrelid = %s AND indisvalid
+"""
+
+# What is wrong with an index, if anything.
+_Test = Callable[[], str | None]
+
+
+def check(database: Database, relations: Iterable[Relation]) -> dict[int, Finding]:
+    """By the oid of each bad one."""
+    bad: dict[int, Finding] = {}
+    amcheck = _amcheck(database)
+    for index in (each for each in relations if each.kind == "i"):
+        table = database.relations[index.table]
+        definition = database.connection.execute(_DEFINITION, [index.oid]).fetchone()
+        if not definition:
+            continue
+        tests: list[_Test] = []
+        if amcheck and index.access_method == "btree":
+            tests.append(functools.partial(_by_amcheck, database, amcheck, index))
+        # amcheck has then found every row. Only a scan shows what the visibility map makes of them.
+        if not tests or not (table.is_catalog or table.kind == "t"):
+            column, predicate, operators = definition
+            operators = [] if tests else operators[:_MOST_OPERATORS]
+            given = database, index, table, column, predicate, operators
+            tests.append(functools.partial(_by_scans, *given))
+        found: list[Finding] = []
+        with database.trying(f"using {database.named(index)}", found):
+            for test in tests:
+                if (wrong := test()) and not _is_inherent(database, index, test):
+                    cause = f"{database.named(index)} disagrees with its table: {wrong}"
+                    found.append(Finding("RecoveredIsPrefix", cause))
+                    break
+        if found:
+            bad[index.oid] = found[0]
+    return bad
+
+
+def _amcheck(database: Database) -> str | None:
+    """Its schema, if the build has it."""
+    where = "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'amcheck'"
+    if not database.connection.execute(where).rowcount:
+        with database.trying("", []):
+            database.connection.execute("CREATE EXTENSION amcheck SCHEMA pg_catalog")
+    return next((schema for (schema,) in database.connection.execute(where)), None)
+
+
+def _is_inherent(database: Database, index: Relation, test: _Test) -> bool:
+    """Whether a fresh index is no better, as with an operator class that is not exact."""
+    with contextlib.suppress(psycopg.IntegrityError), _undone(database):
+        database.connection.execute(f"REINDEX INDEX {index.name}")
+        return bool(test())
+    return False
+
+
+def _by_amcheck(database: Database, schema: str, index: Relation) -> str | None:
+    try:
+        with _undone(database):
+            query = f"SELECT {schema}.bt_index_parent_check(%s::oid::regclass, true)"
+            database.connection.execute(query, [index.oid])
+    except (psycopg.errors.IndexCorrupted, psycopg.errors.DataCorrupted) as error:
+        if "invalid page" in str(error):
+            raise
+        return f"amcheck says: {error}"
+    return None
+
+
+def _by_scans(
+    database: Database,
+    index: Relation,
+    table: Relation,
+    column: str,
+    predicate: str,
+    operators: list[str],
+) -> str | None:
+    connection, rows = database.connection, f"ONLY {table.name} WHERE ({predicate})"
+    with _undone(database):
+        # So that the planner has no other to choose.
+        if sum(each.table == table.oid for each in database.relations.values()) > 1:
+            others = f"indrelid = {table.oid} AND indexrelid <> {index.oid}"
+            connection.execute(f"UPDATE pg_index SET indisvalid = false WHERE {others}")
+        _allow_only(database, "seqscan")
+        spread = f"SELECT ctid FROM {rows} AND {column} IS NOT NULL ORDER BY hashtid(ctid)"
+        [(chosen,)] = connection.execute(f"SELECT ARRAY({spread} LIMIT {_SAMPLED_ROWS})::text")
+        wanted = f"(SELECT {column} AS value FROM ONLY {table.name} WHERE ctid = ANY ('{chosen}'))"
+        addresses = "count(*), coalesce(sum(hashtid(ctid)), 0)"
+        queries = {"reading all of it": f"SELECT count(*), 0 FROM {rows} AND {column} IS NOT NULL"}
+        for operator in operators:
+            queries[f"a search by {operator.rpartition('.')[2][:-1]}"] = (
+                f"SELECT coalesce(sum(n), 0), sum(hash) FROM {wanted} walproof_wanted, LATERAL "
+                f"(SELECT {addresses} FROM {rows} AND {column} {operator} walproof_wanted.value) "
+                "walproof_found (n, hash)"
+            )
+        for how, query in queries.items():
+            expected = _answer(database, query, "seqscan")
+            got = expected and _answer(database, query, *_SCANS[1:])
+            if expected and got and got != expected:
+                return f"{how} finds {got[0]} rows, which are not the table's {expected[0]}"
+    return None
+
+
+def _answer(database: Database, query: str, *scans: str) -> tuple[int, int] | None:
+    """None if the operator does not take those arguments."""
+    _allow_only(database, *scans)
+    try:
+        with database.connection.transaction():
+            [(count, hashed)] = database.connection.execute(query)
+    except psycopg.Error as error:
+        if shows_damage(error) or is_no_evidence(error):
+            raise
+        return None
+    return count, hashed
+
+
+def _allow_only(database: Database, *scans: str) -> None:
+    database.connection.execute(";".join(f"SET LOCAL enable_{s} = {s in scans}" for s in _SCANS))
+
+
+@contextlib.contextmanager
+def _undone(database: Database) -> Iterator[None]:
+    with database.connection.transaction(force_rollback=True):
+        yield

@@ -1,0 +1,85 @@
+"""Has TLC hold a recording's I/O to specs/StorageIo.tla, and aims crashes at each broken rule."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import msgspec
+
+from walproof.errors import NoVerdict
+from walproof.pg.finding import Examination, Finding
+from walproof.pg.harness import Harness
+from walproof.pg.io import breaches, events, waldump
+from walproof.pg.io.breaches import Breach
+from walproof.pg.recording import Recording
+from walproof.pg.search import aim, workers
+from walproof.results import BrokenRule, Event
+from walproof.traces import story
+from walproof.traces.values import Trace
+
+TRACE_FILE = "io.ndjson"
+
+
+def check(harness: Harness, recording: Recording, found: Examination, label: str) -> None:
+    try:
+        waldump.confirm_format(harness, recording)
+        decoded = events.decode(
+            recording.history, recording.layout, recording.log, harness.decoders
+        )
+        broken = breaches.find(decoded.trace, harness.checkers)
+    except NoVerdict as error:
+        found.doubt(f"the I/O rules were not checked on the {recording.node}: {error}")
+        return
+    trace = decoded.trace
+    # A patch may protect its pages in a way that the rules cannot see.
+    opaque = decoded.unknown_files and not decoded.has_images
+    if opaque:
+        found.notes.append(
+            "crash images alone decide: the WAL has no page images, "
+            f"and no decoder knows {min(decoded.unknown_files)}; see --decoder"
+        )
+    groups: defaultdict[tuple[str, bool], list[Breach]] = defaultdict(list)
+    for breach in broken:
+        if trace.steps[breach.line].state.at >= recording.safe_from:
+            groups[breach.rule, "-vm-" in breach.page].append(breach)
+    # The aimed images are of a power loss, even where the sampled ones are backups.
+    plain, counted = replace(recording, backup=None), not opaque
+    for (rule, of_map), group in groups.items():
+        event = _told(trace, group[0], recording.node)
+        facts = {"visibility map"} if of_map else set()
+        facts |= {"checksums" if recording.layout.checksums else "no checksums"}
+        heading = f"I/O rule {rule}: {aim.AIMS[rule].meaning}"
+        finding = Finding(rule, heading, rule=BrokenRule(rule, len(group)), facts=frozenset(facts))
+        damage, before = None, found.crash_images
+        if not found.excuse(finding):
+            images = aim.images(recording.history, recording.span, decoded, group)
+            damage = workers.search(harness, plain, images, found, label)
+        if damage or not opaque:
+            counted = True
+            found.traces.setdefault(TRACE_FILE, trace)
+            found.add(
+                _accounted(finding, event, damage, found.crash_images - before, decoded.ranked)
+            )
+    found.io_events += (len(trace.steps) - 1) * counted
+
+
+def _told(trace: Trace, breach: Breach, node: str) -> Event:
+    step = trace.steps[breach.line]
+    [event] = story.timeline(replace(trace, steps=[trace.steps[0], step]))
+    actor = event.actor if node == "primary" else node
+    return msgspec.structs.replace(event, step=step.state.at + 1, actor=actor)
+
+
+def _accounted(
+    finding: Finding, first: Event, damage: Finding | None, tried: int, ranked: bool
+) -> Finding:
+    assert finding.rule
+    times = "once," if finding.rule.times == 1 else f"{finding.rule.times:,} times, first"
+    lines = [finding.cause, f"  broken {times} at step {first.step}: {first.actor} {first.does}"]
+    if damage:
+        lines.append(f"  confirmed damage, {damage.property}: {damage.summary()}")
+    else:
+        lines.append(f"  a broken rule only; aimed crashes that did no damage: {tried}")
+    if ranked:
+        lines.append("  the WAL is past 2 GB, so the trace numbers its records in place of LSNs")
+    rule = msgspec.structs.replace(finding.rule, damage=damage and damage.property)
+    return replace(finding, cause="\n".join(lines), rule=rule, timeline=(first,))

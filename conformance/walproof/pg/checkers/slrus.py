@@ -1,0 +1,37 @@
+"""Compares the state of transactions in two data directories: commits, multixacts, timestamps."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+# Of the four two-bit states in a byte of pg_xact, those that are TRANSACTION_STATUS_COMMITTED.
+# The others all mean that a transaction has not committed.
+_COMMITTED = bytes(
+    sum(1 << 2 * n for n in range(4) if byte >> 2 * n & 3 == 1) for byte in range(256)
+)
+_PAGES_IN_A_SEGMENT = 32
+
+
+def differences(ours: Path, replayed: Path, block_size: int, timestamps: bool) -> Iterator[str]:
+    """`replayed` is where a clean replay of the same WAL has led."""
+    for file, mine, wanted in _segments(ours, replayed, "pg_xact"):
+        if unlike := _number(mine.translate(_COMMITTED)) ^ _number(wanted.translate(_COMMITTED)):
+            bit = (unlike & -unlike).bit_length() - 1
+            xid = int(file.name, 16) * _PAGES_IN_A_SEGMENT * block_size * 4 + bit // 2
+            here = _number(mine.translate(_COMMITTED)) >> bit & 1
+            yield f"pg_xact says that transaction {xid} has {'' if here else 'not '}committed"
+    # These pages have no LSN, so they may be ahead of the WAL. They must not be behind it.
+    folders = ["pg_multixact/offsets", "pg_multixact/members", *["pg_commit_ts"] * timestamps]
+    for folder in folders:
+        for file, mine, wanted in _segments(ours, replayed, folder):
+            if _number(wanted) & ~_number(mine):
+                yield f"{folder}/{file.name} lacks entries"
+
+
+def _segments(ours: Path, replayed: Path, folder: str) -> Iterator[tuple[Path, bytes, bytes]]:
+    for file in sorted((replayed / folder).iterdir()):
+        mine = ours / folder / file.name
+        yield file, mine.read_bytes() if mine.exists() else b"", file.read_bytes()
+
+
+def _number(content: bytes) -> int:
+    return int.from_bytes(content, "little")

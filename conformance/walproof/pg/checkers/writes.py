@@ -1,0 +1,43 @@
+"""A recovered table or sequence must take new writes. Tests RecoverySucceeds."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from psycopg import sql
+
+from walproof.pg.checkers.catalog import Database, Relation
+from walproof.pg.finding import Finding
+
+_REWRITTEN_ROWS = 3
+_COLUMNS = """
+    SELECT string_agg(quote_ident(attname), ', ') FROM pg_attribute
+    WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+"""
+
+
+def check(
+    database: Database, relations: Iterable[Relation], samples: Mapping[str, Sequence[str]]
+) -> list[Finding]:
+    """Each table is left with the rows that it had."""
+    found: list[Finding] = []
+    for relation in relations:
+        with database.trying(f"a write to {database.named(relation)}", found):
+            if relation.kind == "S":
+                database.connection.execute("SELECT nextval(%s::oid::regclass)", [relation.oid])
+            elif relation.kind == "r" and not relation.is_catalog:
+                _write(database, relation, samples.get(database.named(relation), ()))
+    return found
+
+
+def _write(database: Database, table: Relation, samples: Sequence[str]) -> None:
+    connection = database.connection
+    [(columns,)] = connection.execute(_COLUMNS, [table.oid])
+    insert = f"INSERT INTO {table.name} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM"
+    last = f"ARRAY(SELECT ctid FROM ONLY {table.name} ORDER BY ctid DESC LIMIT {_REWRITTEN_ROWS})"
+    gone = f"DELETE FROM ONLY {table.name} WHERE ctid = ANY ({last}) RETURNING *"
+    if connection.execute(f"WITH gone AS ({gone}) {insert} gone").rowcount:
+        return
+    # An empty table gets rows that the live server had, for the sake of its indexes.
+    rows = [f"{insert} (SELECT ({sql.quote(row)}::{table.name}).*) given" for row in samples]
+    with connection.transaction(force_rollback=True):
+        for statement in rows or [f"INSERT INTO {table.name} DEFAULT VALUES"]:
+            connection.execute(statement)

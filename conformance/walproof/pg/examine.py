@@ -1,0 +1,84 @@
+"""Records a scenario, and puts the run through every checker. Nothing is saved here."""
+
+from dataclasses import replace
+from random import Random
+from typing import Literal
+
+from walproof import progress
+from walproof.crash.image import Image
+from walproof.errors import NoVerdict
+from walproof.pg import runner, story, trial
+from walproof.pg.checkers import io_rules, replication_rules
+from walproof.pg.finding import Examination
+from walproof.pg.harness import Harness
+from walproof.pg.recording import Recording
+from walproof.pg.runner import Run
+from walproof.pg.scenario import Scenario
+from walproof.pg.search import images, workers
+
+
+def examine(harness: Harness, scenario: Scenario, found: Examination, label: str) -> None:
+    """Raises runner.Refused if a server will not run."""
+    random = Random(f"{scenario.name} {harness.seed}")
+    run = runner.record(harness, scenario, random)
+    found.logs, found.doubts = run.logs, found.doubts + run.doubts
+    for finding in run.findings:
+        found.add(finding)
+    if run.replication:
+        progress.say(f"{label}: saw {len(run.replication.steps) - 1} events")
+        replication_rules.check(run.replication, harness.checkers, found)
+    try:
+        if run.recordings and not found.has_damage():
+            _crash(harness, run, random, found, label)
+    except NoVerdict as error:
+        found.doubt(str(error))
+
+
+def _crash(harness: Harness, run: Run, random: Random, found: Examination, label: str) -> None:
+    first = run.recordings[0]
+    if first.node == "primary":
+        progress.say(
+            f"{label}: recorded {len(first.told):,} commits in {len(first.span):,} I/O steps"
+        )
+    if not first.replayable:
+        found.notes.append("under wal_level = minimal nothing can be compared with a replay")
+        if not first.ledger and not first.verify:
+            found.doubt("no checker knows which rows there should be; give --verify")
+    for recording in run.recordings:
+        io_rules.check(harness, recording, found, label)
+        if found.has_damage():
+            return
+    samples: dict[str, list[str]] = {}
+    if "primary" in run.final:
+        samples = _check_end(harness, first, run.final["primary"], "live", found)
+    first, *others = (replace(each, samples=samples) for each in run.recordings)
+    if "standby" in run.final and not found.has_damage():
+        _check_end(harness, first, run.final["standby"], "promoted", found)
+    for whole in (first, *others):
+        before = found.crash_images
+        for recording, crashed in images.of(harness, whole, random):
+            if found.has_damage() or workers.search(harness, recording, crashed, found, label):
+                return
+        if found.crash_images == before:
+            found.doubt(f"no crash image of the {whole.node} was recovered")
+
+
+def _check_end(
+    harness: Harness,
+    primary: Recording,
+    final: Image,
+    origin: Literal["live", "promoted"],
+    found: Examination,
+) -> dict[str, list[str]]:
+    """A server that was shut down cleanly must equal a replay of all the primary's WAL."""
+    final = replace(final, point=len(primary.history.steps))
+    case = replace(primary.case(final), other_settings=None, origin=origin)
+    judgement = workers.twice(
+        lambda: trial.judge(harness, case, final, primary.reference(None)), found
+    )
+    for finding in judgement.findings:
+        if origin == "live" and finding.cause.startswith("--verify"):
+            raise NoVerdict(f"it fails on the live server too, with no crash: {finding.cause}")
+        if not found.add(story.told(primary, finding)).known:
+            break
+    return judgement.samples

@@ -1,0 +1,145 @@
+"""What a checker returns, and what all the checkers of one scenario have returned."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import psycopg
+
+from walproof.crash.image import Image
+from walproof.results import BrokenRule, Event, Frame
+from walproof.traces.values import Trace
+
+if TYPE_CHECKING:
+    from walproof.pg.case import Case
+    from walproof.pg.workloads.ledger import Commit
+
+# How the server reports a page that fails its checksum or header check, with block and path.
+INVALID_PAGE = re.compile(
+    r'invalid pages? (?:in block|among blocks) ([0-9]+)[.0-9]* of relation "?([\w/.]+)'
+)
+
+# SQLSTATE classes: internal errors and corruption, files that cannot be read, and SIGFPE.
+_DAMAGE = ("XX", "58", "22P01")
+# These say nothing about the data: insufficient resources, a cancelled statement.
+_NO_EVIDENCE = ("53", "57014")
+
+
+class Known(NamedTuple):
+    """Why a finding is not the tested build's own."""
+
+    id: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class Crash:
+    """A crash image that did not recover as it should."""
+
+    image: Image
+    case: "Case"
+    # What it was compared with.
+    reference: Image | None
+    log: str
+    # How far the server had come. None if it did not start.
+    when: str | None
+
+
+@dataclass(frozen=True)
+class Finding:
+    property: str
+    cause: str
+    # The commit that was harmed, if one is known.
+    commit: "Commit | None" = None
+    # Set if this is a broken rule, as against damage that a server showed.
+    rule: BrokenRule | None = None
+    crash: Crash | None = None
+    timeline: tuple[Event, ...] = ()
+    # How the image came about, for the account and for the list of known faults.
+    how: str = ""
+    facts: frozenset[str] = frozenset()
+    known: Known | None = None
+
+    @classmethod
+    def of_error(cls, message: str) -> "Finding":
+        torn = INVALID_PAGE.search(message)
+        return cls("NoTornPageServed" if torn else "RecoverySucceeds", message)
+
+    def summary(self) -> str:
+        return self.cause.partition("\n")[0]
+
+    def id(self) -> str:
+        """The same for the same cause, whatever the page, the transaction or the run."""
+        if self.known:
+            return self.known.id
+        words = "" if self.property == "NoTornPageServed" else self.summary()
+        kind = re.sub(r"[0-9A-F]*[0-9][0-9A-F,]*", "", words) + "".join(sorted(self.facts & FORKS))
+        return f"{self.property}-{hashlib.sha256(kind.encode()).hexdigest()[:8]}"
+
+
+# Facts of a broken I/O rule.
+FORKS = frozenset({"visibility map"})
+
+
+def shows_damage(error: psycopg.Error) -> bool:
+    """Whether no sound server gives this error, whatever the statement."""
+    return error.sqlstate.startswith(_DAMAGE) if error.sqlstate else _lost_connection(error)
+
+
+def _lost_connection(error: psycopg.Error) -> bool:
+    return isinstance(error, psycopg.OperationalError)
+
+
+def is_no_evidence(error: psycopg.Error) -> bool:
+    return (error.sqlstate or "").startswith(_NO_EVIDENCE)
+
+
+@dataclass
+class Examination:
+    # Says which findings are known. The search goes on past those.
+    excuse: Callable[[Finding], Known | None] = lambda _finding: None
+    findings: list[Finding] = field(default_factory=list)
+    # What was not checked, or did not happen. With one of these a scenario cannot hold.
+    doubts: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # The server's words, if it would not run with the scenario's settings.
+    refusal: str | None = None
+    crash_images: int = 0
+    io_events: int = 0
+    steps: int = 0
+    frames: tuple[Frame, ...] = ()
+    # The kinds of WAL record that were replayed after a crash.
+    replayed: set[tuple[int, int]] = field(default_factory=set)
+    # To be saved with a finding, by file name.
+    traces: dict[str, Trace] = field(default_factory=dict)
+    logs: dict[str, str] = field(default_factory=dict)
+
+    def add(self, finding: Finding) -> Finding:
+        """Returns it with its excuse. Of each cause, only the first is kept."""
+        finding = replace(finding, known=finding.known or self.excuse(finding))
+        if all(finding.id() != each.id() for each in self.findings):
+            self.findings.append(finding)
+        return finding
+
+    def doubt(self, why: str) -> None:
+        if why not in self.doubts:
+            self.doubts.append(why)
+
+    def new(self) -> list[Finding]:
+        """Those that are not known, with damage before broken rules."""
+        return sorted((f for f in self.findings if not f.known), key=lambda f: bool(f.rule))
+
+    def has_damage(self) -> bool:
+        return any(not finding.rule for finding in self.new())
+
+    def absorb(self, other: "Examination") -> None:
+        for finding in other.findings:
+            self.add(finding)
+        self.doubts += other.doubts
+        self.notes += [note for note in other.notes if note not in self.notes]
+        self.crash_images += other.crash_images
+        self.io_events += other.io_events
+        self.replayed |= other.replayed
+        self.traces |= other.traces

@@ -1,0 +1,80 @@
+"""What all scenarios of one `walproof pg` share."""
+
+import contextlib
+import functools
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from walproof.cluster.installation import Installation
+from walproof.cluster.sandbox import Sandbox
+from walproof.cluster.settings import Settings
+from walproof.crash.image import Image
+from walproof.pg import base_cluster
+from walproof.pg.base_cluster import BaseCluster
+from walproof.pg.io import formats
+from walproof.pg.rmgrs import Rmgrs
+from walproof.pg.scenario import Scenario
+from walproof.traces.checker import Checkers
+
+
+@dataclass
+class Harness:
+    """What it starts on demand ends with `stack`."""
+
+    stack: contextlib.ExitStack
+    box: Sandbox
+    installed: Installation
+    settings: Settings = field(default_factory=dict)
+    standby_settings: Settings = field(default_factory=dict)
+    seed: int = 0
+    setup: Sequence[Path] = ()
+    # The text of each --verify script.
+    verify: tuple[str, ...] = ()
+    decoders: Sequence[formats.Format] = field(default_factory=formats.known)
+    # For each server that is recorded, or that recovers a crash image.
+    environment: Mapping[str, str] = field(default_factory=dict)
+    # The command line, without its choice of scenarios.
+    command: Sequence[str] = ()
+    # Those of its options that name the user's files.
+    file_options: Sequence[str] = ()
+    _bases: dict[tuple[bool, bool, bool], BaseCluster] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.rmgrs = self.stack.enter_context(Rmgrs(self.box, self.installed))
+
+    @functools.cached_property
+    def checkers(self) -> Checkers:
+        return self.stack.enter_context(Checkers())
+
+    @functools.cached_property
+    def empty_cluster(self) -> Image:
+        return base_cluster.create(self.box, self.installed)
+
+    def try_settings(self) -> None:
+        """Raises BadInput unless a server starts with them."""
+        given = self.box, self.installed, self.empty_cluster
+        if self.settings:
+            base_cluster.try_settings(*given, self.settings, "-c")
+        if self.standby_settings:
+            both = {**self.settings, **self.standby_settings}
+            base_cluster.try_settings(*given, both, "--standby-c")
+
+    def base(self, scenario: Scenario) -> BaseCluster:
+        kind = scenario.tables, scenario.templates, scenario.checksums
+        if kind not in self._bases:
+            self._bases[kind] = base_cluster.prepare(
+                self.box,
+                self.installed,
+                self.empty_cluster,
+                self.settings,
+                self.setup,
+                with_tables=scenario.tables,
+                templates=scenario.templates,
+                checksums=scenario.checksums,
+            )
+        return self._bases[kind]
+
+    def repeat(self, scenario: Scenario) -> str:
+        return shlex.join([*self.command, *(scenario.options or ("--scenario", scenario.name))])

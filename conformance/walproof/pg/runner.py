@@ -1,0 +1,297 @@
+"""Runs a scenario on real servers, and keeps all that its checkers need."""
+
+import contextlib
+import re
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from random import Random
+
+import psycopg
+
+from walproof.cluster import space
+from walproof.cluster.node import Node, StartFailed
+from walproof.crash import disk
+from walproof.crash.history import History
+from walproof.crash.image import Image
+from walproof.errors import BadInput, NoVerdict
+from walproof.pg import node_settings, standby, targets, user_files
+from walproof.pg.case import Told
+from walproof.pg.finding import INVALID_PAGE, Finding, is_no_evidence, shows_damage
+from walproof.pg.harness import Harness
+from walproof.pg.io import wal
+from walproof.pg.io.log import Log
+from walproof.pg.recording import Glossary, Recording
+from walproof.pg.scenario import Scenario
+from walproof.pg.streaming import events
+from walproof.pg.streaming.pair import Pair
+from walproof.pg.topology import Topology
+from walproof.pg.workload import Workload
+from walproof.pg.workloads.bookkeeper import CLIENTS, Bookkeeper
+from walproof.pg.workloads.commit_watch import CommitWatch, Report
+from walproof.traces.replication import ReplicationConstants
+from walproof.traces.values import Trace
+
+_OFF = ("off", "false", "no", "0")
+
+
+class Refused(Exception):
+    """A server will not run with its settings. The message is its own."""
+
+    def __init__(self, node: str, message: str, names: set[str]) -> None:
+        super().__init__(message)
+        # Those of the user's settings that it names.
+        self.node, self.names = node, names
+
+
+@dataclass
+class Run:
+    # To be crash-tested.
+    recordings: list[Recording] = field(default_factory=list)
+    # By node: its data directory after the clean shutdown at the end.
+    final: dict[str, Image] = field(default_factory=dict)
+    # What was seen of the streams.
+    replication: Trace | None = None
+    # What the servers showed while they ran.
+    findings: list[Finding] = field(default_factory=list)
+    # Why the scenario did not reach its end, or did not test what it is for.
+    doubts: list[str] = field(default_factory=list)
+    logs: dict[str, str] = field(default_factory=dict)
+    finished: bool = False
+
+
+def record(harness: Harness, scenario: Scenario, random: Random) -> Run:
+    run = Run()
+    with Topology(harness, scenario) as nodes:
+        books = Bookkeeper(nodes.observer)
+        (_stream if scenario.streaming else _work)(nodes, books, random, run)
+        run.logs = {f"{name}.log": node.log() for name, node in nodes.servers.items()}
+    return run
+
+
+def record_recovery(harness: Harness, before: Recording, crashed: Image) -> Recording:
+    """The recovery of a crash image that is known to recover, and the clean shutdown after it."""
+    with Node(harness.box, harness.installed) as node:
+        node.install(crashed, recorded=True)
+        try:
+            node.start(before.settings, harness.environment)
+            node.shut_down()
+        except StartFailed as error:
+            space.blame_if_short(harness.box.root, str(error))
+            raise NoVerdict(f"a recovery failed only when it was recorded:\n{error}") from error
+        history = node.lives[0].history()
+    told = before.case(crashed).told
+    return replace(
+        before,
+        history=history,
+        span=range(len(history.steps) + 1),
+        ledger=before.ledger and before.ledger.after_power_loss(crashed.point),
+        told=[told._replace(point=0)] if told else [],
+        glossary=replace(before.glossary, processes=node.roles),
+        crashed=(before, crashed),
+    )
+
+
+def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
+    scenario, primary = nodes.scenario, nodes.add_server("primary")
+    now = primary.lives[0].now
+    watch = nodes.enter_context(CommitWatch(nodes.harness.box, now))
+    nodes.environment = watch.environment
+    with _blaming(nodes, run):
+        nodes.start("primary")
+        replayable = _setting(primary, "wal_level") != "minimal"
+        follower = _follow(nodes) if scenario.standby and replayable else None
+        if scenario.prelude:
+            with primary.connect() as connection:
+                scenario.prelude(connection.execute)
+        work = Workload(nodes, books, watch, random)
+        began = nodes.observer.places()
+        scenario.drive(work)
+        ended, glossary = now(), _glossary(primary)
+        if follower:
+            standby.catch_up(primary, follower)
+        primary.shut_down()
+        if follower:
+            followed = follower.lives[0].now()
+            standby.promote(follower)
+            follower.shut_down()
+        run.finished = True
+    if not run.finished:
+        return
+
+    def recording(node: Node, history: History, last: int) -> Recording:
+        safe = work.safe_from.get(node.name)
+        first = (
+            work.backup.began
+            if work.backup and node is primary
+            else (safe or began[node.name]).offset
+        )
+        return replace(
+            _recording(nodes, node, history, first, last),
+            ledger=books.ledger(node.name, history.steps_before) if work.keeps_books else None,
+            replayable=replayable,
+            safe_from=history.steps_before(safe.offset) if safe else 0,
+        )
+
+    history = primary.lives[0].history()
+    recorded = recording(primary, history, work.backup.ended if work.backup else ended)
+    recorded = replace(
+        recorded,
+        glossary=glossary,
+        told=_told(nodes, recorded, watch.reports),
+        backup=work.backup.label if work.backup else None,
+    )
+    run.recordings.append(recorded)
+    run.final["primary"] = disk.as_read(history)
+    run.doubts += [*work.doubts, *targets.missed(recorded, {*scenario.expects, *work.expects})]
+    # A shrunk program may do its harm without a commit.
+    if not any(report.xid for report in watch.reports) and scenario.programs is None:
+        run.doubts.append("the scenario committed no change that writes WAL")
+    if follower:
+        history = follower.lives[0].history()
+        run.final["standby"] = disk.as_read(history)
+        run.recordings.append(
+            recording(follower, history.until(history.steps_before(followed)), followed)
+        )
+
+
+def _follow(nodes: Topology) -> Node:
+    if _setting(primary := nodes.servers["primary"], "max_wal_senders") == "0":
+        raise NoVerdict("no standby can follow, as max_wal_senders is 0")
+    follower = nodes.start("standby")
+    standby.catch_up(primary, follower)
+    return follower
+
+
+def _stream(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
+    scenario = nodes.scenario
+    # A client that waits ends only once its server has.
+    with ThreadPoolExecutor(CLIENTS) as pool, _blaming(nodes, run):
+        nodes.add_server("primary")
+        pair = Pair(nodes, books, pool, random, run.findings)
+        pair.begin()
+        scenario.drive(pair)
+        run.doubts += pair.end()
+        run.finished = True
+    lives = {node: [life.history() for life in of] for node, of in nodes.observer.lives.items()}
+    slots = frozenset([scenario.slot] if scenario.slot else [])
+    seen = nodes.observer.seen
+    run.replication = events.decode(seen, lives, nodes.base.layout, ReplicationConstants(slots))
+    if scenario.images and run.finished and not run.doubts:
+        history = lives["standby"][0]
+        first = next(each for each in seen if each.action == "Reply").places["standby"].offset
+        ledger = books.ledger("standby", history.steps_before)
+        recorded = _recording(nodes, nodes.servers["standby"], history, first, sys.maxsize)
+        run.recordings.append(replace(recorded, ledger=ledger))
+        run.doubts += targets.missed(run.recordings[0], scenario.expects)
+
+
+def _recording(nodes: Topology, node: Node, history: History, first: int, last: int) -> Recording:
+    """Power may fail between those two places in the journal."""
+    return Recording(
+        nodes.scenario,
+        node.name,
+        nodes.base,
+        node_settings.chosen(nodes.harness, nodes.scenario, node.name),
+        history,
+        range(history.steps_before(first), history.steps_before(last) + 1),
+        Log(history, nodes.base.layout),
+        Glossary(
+            {step.pid: node.name for step in history.steps if node.name != "primary"} | node.roles
+        ),
+        verify=nodes.harness.verify,
+    )
+
+
+def _told(nodes: Topology, recorded: Recording, reports: list[Report]) -> list[Told]:
+    """A workload may waive a commit's durability. The user's own setting does not."""
+    regardless = nodes.harness.settings.get("synchronous_commit", "").lower() in _OFF
+    ends_prepared = {
+        lsn for info in wal.ENDS_PREPARED for lsn in recorded.log.starts[wal.XACT, info]
+    }
+    told = []
+    for place, lsn, xid, synchronous in reports:
+        if lsn in ends_prepared or (xid and (synchronous or regardless)):
+            # A process crash has lost it, if the WAL has another record there.
+            there = not xid or recorded.log.transactions.get(lsn, (0, 0))[0] == xid
+            told.append(
+                Told(recorded.history.steps_before(place), lsn if there else sys.maxsize, xid)
+            )
+    return sorted(told)
+
+
+def _setting(node: Node, name: str) -> str:
+    with node.connect() as connection:
+        [(value,)] = connection.execute("SELECT current_setting(%s)", [name])
+    return str(value)
+
+
+def _glossary(node: Node) -> Glossary:
+    with node.connect() as connection:
+        processes = connection.execute("SELECT pid, backend_type FROM pg_stat_activity").fetchall()
+        connection.execute("SET lock_timeout = 1000")
+        relations = connection.execute(
+            "SELECT pg_relation_filepath(oid), oid::regclass::text FROM pg_class"
+        )
+        return Glossary(node.roles | dict(processes), dict(relations.fetchall()))
+
+
+@contextlib.contextmanager
+def _blaming(nodes: Topology, run: Run) -> Iterator[None]:
+    """Turns a failure in the block into a finding, a refusal or a doubt. Stops the servers."""
+    try:
+        yield
+    except (NoVerdict, StartFailed, psycopg.Error) as error:
+        if nodes.harness.box.cancelled.is_set():
+            raise NoVerdict("interrupted") from error
+        space.blame_if_short(nodes.harness.box.root, str(error))
+        dead = next((node for node in nodes.servers.values() if node.failed()), None)
+        said = dead.last_words() if dead else str(error)
+        if any(node.lacked_resources() for node in nodes.servers.values()):
+            raise NoVerdict(f"the machine ran short:\n{said}") from error
+        if finding := _as_finding(nodes, dead, said, error):
+            run.findings.append(finding)
+        elif dead:
+            run.doubts.append(f"the {dead.name} failed before any power loss:\n{said}")
+        else:
+            run.doubts.append(said if isinstance(error, NoVerdict) else f"a query failed: {said}")
+    except Exception as error:
+        if (file := nodes.scenario.file) and not isinstance(error, BadInput | OSError):
+            raise BadInput(f"--scenario {file}: {user_files.fault_in(file, error)}") from error
+        raise
+    finally:
+        nodes.stop()
+
+
+def _as_finding(nodes: Topology, dead: Node | None, said: str, error: Exception) -> Finding | None:
+    """Only a server that has replayed WAL can be damaged. Raises if its settings are the cause."""
+    if dead and dead.starts == 1 and dead.refused() and not INVALID_PAGE.search(said):
+        harness, scenario = nodes.harness, nodes.scenario
+        own, primarys = (node_settings.chosen(harness, scenario, n) for n in (dead.name, "primary"))
+        differing = {name for name in {*own, *primarys} if own.get(name) != primarys.get(name)}
+        differing &= {*harness.settings, *harness.standby_settings}
+        named = differing & set(re.findall(r"[\w.]*\w", said.lower()))
+        if named or (not dead.was_ready and "WAL redo" not in said):
+            raise Refused(dead.name, said, named) from error
+    replayed = [
+        node for node in nodes.servers.values() if node.starts > 1 or node.name != "primary"
+    ]
+    if dead in replayed:
+        assert dead
+        doing = "after its restart" if dead.starts > 1 else "as it follows the primary"
+        doing = "after its promotion" if dead.promoted else doing
+        return Finding.of_error(f"the {dead.name} fails {doing}: {said}")
+    writers = [node for node in replayed if not node.recovering]
+    if writers and not dead and isinstance(error, psycopg.Error) and not is_no_evidence(error):
+        how = "promoted" if writers[-1].promoted else "restarted"
+        return Finding.of_error(f"a query fails on the {how} {writers[-1].name}: {said}")
+    if (
+        replayed
+        and not dead
+        and isinstance(error, psycopg.Error)
+        and error.sqlstate
+        and shows_damage(error)
+    ):
+        return Finding.of_error(f"a query fails while the {replayed[-1].name} follows: {said}")
+    return None

@@ -1,0 +1,14 @@
+"""B-tree and GIN indexes grow, shrink and reuse their pages."""
+
+from walproof.pg.scenarios import _broad
+from walproof.pg.workload import Workload
+
+SETTINGS = _broad.SETTINGS
+STANDBY = True
+IMAGES = 6
+EXPECTS = ("eviction",)
+
+
+def drive(work: Workload) -> None:
+    work.script("btree")
+    work.script("gin")

@@ -1,0 +1,13 @@
+"""Unlogged tables, indexes and sequences, which recovery and promotion must reset."""
+
+from walproof.pg.scenarios import _broad
+from walproof.pg.workload import Workload
+
+SETTINGS = _broad.SETTINGS
+STANDBY = True
+IMAGES = 6
+EXPECTS = ("eviction",)
+
+
+def drive(work: Workload) -> None:
+    work.script("unlogged")

@@ -1,0 +1,1 @@
+"""Which crash images to try, and trying them."""

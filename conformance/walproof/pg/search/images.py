@@ -1,0 +1,130 @@
+"""The data directories that a scenario has the server recover."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from random import Random
+
+from walproof.crash import sampling
+from walproof.crash.disk import Disk, everything_survives, nothing_survives
+from walproof.crash.history import FailedSync, Step, Sync, Write
+from walproof.crash.image import Image
+from walproof.pg import runner
+from walproof.pg.harness import Harness
+from walproof.pg.io import layout
+from walproof.pg.io.log import redo_points
+from walproof.pg.recording import Recording
+
+_SECTOR = 512
+_MOST_CYCLES = 8
+_MOST_UNFLUSHED_COMMITS = 2
+_STANDBY_SHARE = 3
+# With more WAL than this each image takes long, and a third as many are judged.
+_LONG_WAL = 64 << 20
+
+
+def of(
+    harness: Harness, first: Recording, random: Random
+) -> Iterator[tuple[Recording, Iterator[Image]]]:
+    """Images with the recording that they come from. Ask for more only if all have recovered."""
+    scenario, count = first.scenario, first.scenario.images
+    if first.node != "primary" and not scenario.streaming:
+        count = max(1, count // _STANDBY_SHARE)
+    if first.log.end - first.log.start > _LONG_WAL:
+        count = max(1, count // 3)
+    if first.backup:
+        # It reads a patch's copies of pages as it does pages. It takes the WAL afterwards, whole.
+        def tears(step: Step) -> bool:
+            of_copies = any(known.PATH.fullmatch(step.path) for known in harness.decoders)
+            return isinstance(step, Write) and (of_copies or bool(layout.first_page(step.path)))
+
+        yield first, sampling.copies(first.history, first.span, count, random, tears)
+        return
+    yield first, _at_unflushed_commits(first)
+    if scenario.recoveries and first.node == "primary":
+        crashes = list(_sampled(first, scenario.recoveries, random))
+        yield first, iter(crashes)
+        for crashed in crashes:
+            second = runner.record_recovery(harness, first, crashed)
+            yield second, _sampled(second, max(1, count // scenario.recoveries), random)
+        return
+    if not scenario.checksums:
+        yield first, _plausible_tears(first, count // 2)
+        count -= count // 2
+    yield first, _sampled(first, count, random, _special_points(first, count))
+
+
+def _sampled(
+    recorded: Recording, count: int, random: Random, also: Sequence[int] = ()
+) -> Iterator[Image]:
+    points = sampling.crash_points(
+        recorded.history, recorded.span, max(1, count - len(also) - 1), random
+    )
+    yield from sampling.images(recorded.history, [*points[:-1], *also], random)
+    # Whatever else is sampled, the last point is tried with all that is unsynced torn, then lost.
+    if count > 1:
+        yield from sampling.images(recorded.history, points[-1:], random)
+    disk = Disk(recorded.history)
+    disk.advance(points[-1])
+    yield disk.crash(nothing_survives)
+
+
+def _special_points(recorded: Recording, count: int) -> list[int]:
+    """Just before each checkpoint ends, so that all the WAL is replayed after some crash."""
+    if recorded.node != "primary":
+        return []
+    ends = [point for point, _ in redo_points(recorded.history) if point in recorded.span]
+    # What a failed sync gave up is at stake until the next checkpoint ends.
+    steps = recorded.history.steps
+    failures = [point for point in recorded.span[:-1] if isinstance(steps[point], FailedSync)]
+    after_failures = [end for failure in failures for end in [e for e in ends if e > failure][:1]]
+    most = _MOST_CYCLES if recorded.scenario.standby else count // 4
+    most = min(most, count // 2) if recorded.log.end - recorded.log.start > _LONG_WAL else most
+    by_length = sorted(itertools.pairwise([recorded.span.start, *ends]), key=lambda c: c[0] - c[1])
+    return sorted({*after_failures, *(end for _, end in by_length[:most])})
+
+
+def _at_unflushed_commits(recorded: Recording) -> Iterator[Image]:
+    """Where a client was told of a commit whose WAL does not seem to have been synced."""
+    steps, log = recorded.history.steps, recorded.log
+    # By file: how far whole records reach with each of its writes since its last sync.
+    unsynced: dict[int, list[tuple[int, int]]] = {}
+    durable, point, suspects = log.start, 0, list[int]()
+    for told in recorded.told:
+        for number in range(point, told.point):
+            if written := log.written.get(number):
+                unsynced.setdefault(steps[number].file, []).append((number, written.end))
+            elif isinstance(sync := steps[number], Sync):
+                for file in list(unsynced) if sync.everything else unsynced.keys() & {sync.file}:
+                    durable = max(
+                        [durable, *(end for n, end in unsynced[file] if n in sync.covers)]
+                    )
+                    unsynced[file] = [
+                        write for write in unsynced[file] if write[0] not in sync.covers
+                    ]
+        point = told.point
+        if told.lsn >= durable and point in recorded.span:
+            suspects.append(point)
+    disk = Disk(recorded.history)
+    for point in suspects[:_MOST_UNFLUSHED_COMMITS]:
+        disk.advance(point)
+        yield disk.crash(_without_wal)
+
+
+def _without_wal(step: Step, sectors: int) -> Sequence[bool]:
+    return (nothing_survives if step.path.startswith("pg_wal/") else everything_survives)(
+        step, sectors
+    )
+
+
+def _plausible_tears(recorded: Recording, count: int) -> Iterator[Image]:
+    """At evenly spaced points, each unsynced page gets only its first sector, with the new LSN."""
+
+    def survival(step: Step, sectors: int) -> Sequence[bool]:
+        of_pages = isinstance(step, Write) and layout.first_page(step.path)
+        per_page = recorded.layout.block_size // _SECTOR if of_pages else 1
+        return [sector % per_page == 0 for sector in range(sectors)]
+
+    disk, span = Disk(recorded.history, _SECTOR), recorded.span
+    for number in range(1, count + 1):
+        disk.advance(span[(len(span) - 1) * number // count])
+        yield disk.crash(survival)

@@ -1,0 +1,139 @@
+"""Runs one scenario, and merges all that was found into one outcome."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from walproof import results
+from walproof.errors import NoVerdict
+from walproof.pg import node_settings, saved
+from walproof.pg.examine import examine
+from walproof.pg.finding import Examination, Finding, Known
+from walproof.pg.harness import Harness
+from walproof.pg.runner import Refused
+from walproof.pg.scenario import Scenario
+from walproof.pg.search import shrinking
+from walproof.results import Result
+
+_amend = msgspec.structs.replace
+
+
+class NotRun(Exception):
+    """The message says why."""
+
+
+class Verdict(NamedTuple):
+    result: Result
+    findings: list[results.Finding]
+
+
+def examined(
+    harness: Harness, scenario: Scenario, excuse: Callable[[Finding], Known | None], label: str
+) -> Examination:
+    if overridden := node_settings.overridden(harness, scenario):
+        raise NotRun(f"the scenario needs its own value in place of {', '.join(overridden)}")
+    found = Examination(excuse)
+    try:
+        (shrinking.examine_programs if scenario.programs is not None else examine)(
+            harness, scenario, found, label
+        )
+    except NoVerdict as error:
+        found.doubt(str(error))
+    except Refused as refusal:
+        said = f"the {refusal.node} refuses to run with these settings:\n{refusal}"
+        if not _is_what_it_tries(scenario, refusal):
+            raise NotRun(said) from refusal
+        withheld = refusal.names & harness.settings.keys() - harness.standby_settings.keys()
+        if withheld:
+            # Refusing one of the withheld settings says nothing of the others.
+            given = {**scenario.standby_settings, **{n: harness.settings[n] for n in withheld}}
+            found = examined(harness, replace(scenario, standby_settings=given), excuse, label)
+            said += f"\nIt was then given the primary's {', '.join(sorted(withheld))}."
+        found.refusal = str(refusal)
+        found.notes.append(said)
+    return found
+
+
+def _is_what_it_tries(scenario: Scenario, refusal: Refused) -> bool:
+    if not scenario.may_refuse or scenario.recovery_settings is not None:
+        return False
+    if not scenario.checksums:
+        return "checksum" in str(refusal)
+    return refusal.node != "primary" or not scenario.streaming
+
+
+def merged(harness: Harness, scenario: Scenario, found: Examination, out: Path) -> Verdict:
+    """Saves each finding. A new one outranks a doubt, which outranks a known one."""
+    new, known = found.new(), [finding for finding in found.findings if finding.known]
+    result = Result(
+        name=scenario.name,
+        outcome="holds",
+        seconds=0,
+        steps=found.steps or None,
+        crash_images=found.crash_images or None,
+        io_events=found.io_events or None,
+        refusal=found.refusal,
+        repeat=harness.repeat(scenario),
+    )
+    save = functools.partial(_saved, harness, scenario, found, out, result)
+    of_known = [save([finding]) for finding in known]
+    listed = [each for verdict in of_known for each in verdict.findings]
+    also = [f"Known: {finding.known.summary}" for finding in known if finding.known]
+    if new:
+        verdict = save(new)
+        cause = _lines(verdict.result.cause, *also)
+        return Verdict(_amend(verdict.result, cause=cause), verdict.findings + listed)
+    if found.doubts:
+        cause = _lines(*found.doubts, *found.notes, *also)
+        return Verdict(_amend(result, outcome="inconclusive", cause=cause), listed)
+    if known:
+        summary = "; ".join(each.known or "" for each in listed)
+        return Verdict(_amend(of_known[0].result, expected="violated", known=summary), listed)
+    return Verdict(_amend(result, cause=_lines(*found.notes) or None), [])
+
+
+def _saved(
+    harness: Harness,
+    scenario: Scenario,
+    found: Examination,
+    out: Path,
+    result: Result,
+    findings: list[Finding],
+) -> Verdict:
+    """They share a folder, and the first gives the result its property."""
+    first = findings[0]
+    doubts = [] if first.known or not first.rule else found.doubts
+    short = [f"The scenario fell short: {doubt}" for doubt in doubts]
+    timeline = first.timeline or next((each.timeline for each in findings if each.timeline), ())
+    folder = saved.new_folder(out, scenario.name)
+    result = _amend(
+        result,
+        outcome="violated",
+        property=first.property,
+        broken_rules=tuple(each.rule for each in findings if each.rule),
+        cause=_lines(*(each.cause for each in findings), *short, *found.notes),
+        timeline=timeline,
+        frames=found.frames,
+        saved=str(folder),
+    )
+    saved.save(folder, harness, scenario, result, findings, found)
+    listed = [
+        results.Finding(
+            id=each.id(),
+            property=each.property,
+            summary=each.summary(),
+            scenarios=(scenario.name,),
+            saved=str(folder),
+            known=each.known and each.known.summary,
+        )
+        for each in findings
+    ]
+    return Verdict(result, listed)
+
+
+def _lines(*texts: str | None) -> str:
+    return "\n".join(filter(None, texts))

@@ -1,0 +1,95 @@
+"""Has Hypothesis draw programs from a seed, and shrink one of them."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+import hypothesis
+from hypothesis.configuration import set_hypothesis_home_dir
+from hypothesis.errors import NoSuchExample
+from hypothesis.strategies import SearchStrategy
+
+from walproof.pg.workloads.programs import Program
+
+# Shrinking starts no run after this many, or after this time.
+MOST_RUNS = 40
+MOST_SECONDS = 60.0
+
+_FEWEST_VERBS = 5
+
+
+@dataclass(frozen=True)
+class Generator:
+    strategy: SearchStrategy[Program]
+    count: int
+    seed: str
+    # For Hypothesis's caches.
+    scratch: Path
+
+    def programs(self) -> list[Program]:
+        drawn = []
+
+        def note(program: Program) -> bool:
+            _assume_worth_a_run(program)
+            drawn.append(program)
+            return False
+
+        self._find(note)
+        return drawn
+
+    def shrink(self, failing: Program, also_fails: Callable[[Program], bool]) -> bool:
+        """Offers ever smaller programs, starting from one of `programs`. False if it was cut short.
+
+        The last that `also_fails` is the smallest. No program is offered twice, so Hypothesis never
+        learns that a real run may end otherwise the next time.
+        """
+        answers: dict[Program, bool] = {}
+        smallest, runs, finished = failing, 0, True
+        deadline = time.monotonic() + MOST_SECONDS
+
+        def fails(program: Program) -> bool:
+            nonlocal smallest, runs, finished
+            if program == failing:
+                answers[program] = True
+            if not answers:
+                # Hypothesis shrinks only what it has drawn, so it draws the same programs again.
+                _assume_worth_a_run(program)
+                return False
+            if program not in answers:
+                answers[program] = False
+                if program.verbs and program.size() < smallest.size():
+                    finished = runs < MOST_RUNS and time.monotonic() < deadline
+                    runs += 1
+                    if finished and also_fails(program):
+                        answers[program], smallest = True, program
+            return answers[program]
+
+        self._find(fails)
+        return finished and bool(answers)
+
+    def _find(self, condition: Callable[[Program], bool]) -> None:
+        settings = hypothesis.settings(
+            max_examples=self.count,
+            phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+            database=None,
+            deadline=None,
+            derandomize=False,
+            verbosity=hypothesis.Verbosity.quiet,
+        )
+        set_hypothesis_home_dir(self.scratch)
+        try:
+            with contextlib.suppress(NoSuchExample):
+                hypothesis.find(
+                    self.strategy, condition, settings=settings, random=Random(self.seed)
+                )
+        finally:
+            set_hypothesis_home_dir(None)
+
+
+def _assume_worth_a_run(program: Program) -> None:
+    """There is time for few programs, and Hypothesis is fond of trivial ones."""
+    names = [each.name for each in program.verbs]
+    hypothesis.assume(len(names) >= _FEWEST_VERBS and "transact" in names)

@@ -1,0 +1,71 @@
+"""A workload as data, so that it can be generated, shrunk and printed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from walproof.pg.workload import Workload
+
+Argument = str | int | float | None
+
+# More than any `shrink` keeps.
+_ROWS_FOR_A_MISSING_TABLE = 600
+
+
+@dataclass(frozen=True)
+class Verb:
+    """A call of one of Workload's methods."""
+
+    name: str
+    arguments: tuple[Argument, ...]
+    options: tuple[tuple[str, Argument], ...]
+
+    def __str__(self) -> str:
+        options = [f"{name}={value!r}" for name, value in self.options]
+        return f"{self.name}({', '.join([*map(repr, self.arguments), *options])})"
+
+
+def verb(name: str, *arguments: Argument, **options: Argument) -> Verb:
+    """An option that is None is left out."""
+    return Verb(name, arguments, tuple(item for item in options.items() if item[1] is not None))
+
+
+@dataclass(frozen=True)
+class Program:
+    shared_buffers: str
+    verbs: tuple[Verb, ...]
+
+    def drive(self, work: Workload) -> None:
+        for each in self.verbs:
+            getattr(work, each.name)(*each.arguments, **dict(each.options))
+
+    def needs_templates(self) -> bool:
+        return verb("script", "databases") in self.verbs
+
+    def size(self) -> tuple[int, float]:
+        """Fewer verbs count first, then smaller numbers and fewer options."""
+        values = [v for each in self.verbs for v in (*each.arguments, *dict(each.options).values())]
+        return len(self.verbs), sum(v if isinstance(v, int | float) else 1 for v in values)
+
+
+def runnable(shared_buffers: str, verbs: Iterable[Verb]) -> Program:
+    """Loads a side table before any verb that needs it, or needs more of its rows.
+
+    A script runs only once, as it leaves its tables behind.
+    """
+    mended: list[Verb] = []
+    rows: dict[Argument, int] = {}
+    for each in verbs:
+        match each.name, each.arguments:
+            case "script", _ if each in mended:
+                continue
+            case "load", (table, int(count)):
+                rows[table] = count
+            case "shrink", (table, int(count)):
+                if rows.get(table, 0) <= count:
+                    mended.append(verb("load", table, _ROWS_FOR_A_MISSING_TABLE))
+                rows[table] = count
+            case "drop", (table,):
+                if not rows.pop(table, 0):
+                    mended.append(verb("load", table, _ROWS_FOR_A_MISSING_TABLE))
+        mended.append(each)
+    return Program(shared_buffers, tuple(mended))
