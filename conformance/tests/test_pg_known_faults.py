@@ -19,6 +19,7 @@ class Seen(NamedTuple):
 
 
 INIT, STATE, WAL = "base/5/16400_init", "pg_twophase/000002E5", "pg_wal/000000010000000000000003"
+IN_SEQUENCE = "the live server differs: in the sequence s (base/5/16400), block 0"
 
 # By fault: a finding that it explains, and changes after each of which it does not.
 CASES = {
@@ -75,6 +76,11 @@ CASES = {
         {"cause": "using the bloom index i fails: could not read block 0"},
         {"cause": "using the unlogged gin index i fails: could not read block 0"},
         {"cause": "using the unlogged bloom index i fails: invalid page in block 3 of relation"},
+    ),
+    "sequence-set-logged": (
+        Seen("15.20", f"{IN_SEQUENCE} was logged with log_cnt 32, so the replay gives 1 value(s)"),
+        {"version": "21devel"},
+        {"cause": f"{IN_SEQUENCE} has last_value 2 and log_cnt 31, and in the replay 1 and 0"},
     ),
     "visibility-map-torn": (
         Seen("19devel", "I/O rule TearIsRepairable: a write", ("visibility map", "no checksums")),

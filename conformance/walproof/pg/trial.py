@@ -13,7 +13,7 @@ from walproof.cluster.sandbox import PATIENCE_SECONDS
 from walproof.cluster.settings import Settings
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
-from walproof.pg.case import Case
+from walproof.pg.case import Case, key
 from walproof.pg.checkers import catalog, checksums, commits, indexes, rows, verify, writes
 from walproof.pg.checkers.catalog import Database, Databases, Relation
 from walproof.pg.checkers.replay import Replay
@@ -82,6 +82,7 @@ class Trial:
         control = bytes(image.files.get(layout.CONTROL_FILE, b"")).ljust(512, b"\0")
         self._redo = layout.checkpoint_and_redo(control)[1]
         self._recovers = layout.state(control) != layout.SHUT_DOWN
+        self._harmed = set(map(key, filter(None, map(layout.first_page, case.harmed))))
         # By database: the paths of its logged relations, and its tables' rows after the writes.
         self._in_use: dict[int, set[str] | None] = {}
         self._written: dict[str, tuple[list[Relation], dict[int, rows.Digest]]] = {}
@@ -184,7 +185,7 @@ class Trial:
         """Those to look into. The files of the others are as in the base cluster."""
         every = catalog.databases(connection)
         self._in_use = dict.fromkeys(every)
-        changed = {int(key.split("/")[1]) for key in self._keys()}
+        changed = {int(each.split("/")[1]) for each in (*self._case.touched, *self._harmed)}
         changed |= replay.changed_databases() if replay else set()
         names = {oid: name for oid, name in every.items() if oid in changed or name == "postgres"}
         closed = connection.execute("SELECT datname FROM pg_database WHERE NOT datallowconn")
@@ -197,16 +198,17 @@ class Trial:
                     own.execute(opening)
         return names
 
-    def _keys(self) -> set[str]:
-        harmed = filter(None, map(layout.first_page, self._case.harmed))
-        return {*self._case.touched, *("/".join(map(str, page.locator)) for page in harmed)}
-
     def _touched(self, database: Database) -> list[Relation]:
-        """A failure saved without the list of them has all its own tables checked."""
-        if self._case.touched:
-            return database.touched(self._case.touched)
-        keys, relations = self._keys(), database.relations.values()
-        return database.with_their_parts(r for r in relations if not r.is_catalog or r.key in keys)
+        """With their parts. A catalog that only got hints, or was copied, is left to the pages."""
+        touched = self._case.touched
+
+        def is_touched(relation: Relation) -> bool:
+            if relation.is_catalog:
+                return bool(touched.get(relation.key)) or relation.key in self._harmed
+            # A failure that was saved without the list has all its own tables checked.
+            return relation.key in touched or not touched
+
+        return database.with_their_parts(filter(is_touched, database.relations.values()))
 
     # ---- The checks of one database ----
 
@@ -232,11 +234,7 @@ class Trial:
     def _use(self, oid: int, database: Database) -> None:
         with self._collecting() as found:
             touched = self._touched(database)
-            # A catalog that only got hints cannot have come to disagree with its indexes.
-            changed = database.with_their_parts(
-                each for each in touched if not each.is_catalog or self._case.touched.get(each.key)
-            )
-            bad = indexes.check(database, changed)
+            bad = indexes.check(database, touched)
             found += bad.values()
             broken = {database.relations[index].table for index in bad}
             sound = [each for each in touched if each.oid not in broken]

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import psycopg
@@ -101,9 +101,6 @@ class Database:
 
         tops = {top(each.oid) for each in chosen}
         return [each for each in self.relations.values() if top(each.oid) in tops]
-
-    def touched(self, keys: Collection[str]) -> list[Relation]:
-        return self.with_their_parts(each for each in self.relations.values() if each.key in keys)
 
     def locked(self) -> set[int]:
         """The relations that a prepared transaction keeps from being read."""

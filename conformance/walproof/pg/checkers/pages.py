@@ -119,8 +119,10 @@ class Comparison:
             return None if a[_HEADER_SIZE:] == b[_HEADER_SIZE:] else f"differs ({lsns})"
         # A manager that has no mask function gets its LSN and checksum masked all the same.
         a, b = (bytes(10) + self._rmgrs.masked(manager, page, block)[10:] for page in (a, b))
-        if a == b or (manager == wal.SEQUENCE and _is_prelogged(a, b)):
+        if a == b:
             return None
+        if manager == wal.SEQUENCE and (values := _sequence_values(a, b)):
+            return _in_sequence(*values)
         at = next(at for at in range(self._size) if a[at] != b[at])
         return f"differs from byte {at} on ({lsns})"
 
@@ -175,12 +177,19 @@ def _manager_of(page: bytes) -> int:
     return wal.BTREE if is_btree else _PAGE_IDS.get(page_id, wal.GENERIC)
 
 
-def _is_prelogged(ours: bytes, replayed: bytes) -> bool:
-    """nextval logs the value that the sequence will have `log_cnt` calls later."""
+def _sequence_values(ours: bytes, replayed: bytes) -> tuple[int, ...] | None:
+    """The last_value and log_cnt of each, if nothing else differs."""
     start = _HEADER.unpack_from(ours)[3]
-    fields = start + ours[start + 22]
-    (value, ahead), (logged, left) = (
-        struct.unpack_from("<qq", p, fields) for p in (ours, replayed)
-    )
-    alike = ours[:fields] + ours[fields + 16 :] == replayed[:fields] + replayed[fields + 16 :]
-    return bool(alike and ahead > left == 0 and logged != value and (logged - value) % ahead == 0)
+    fields = start + ours[start + 22] if start + 22 < len(ours) else len(ours)
+    if ours[:fields] + ours[fields + 16 :] != replayed[:fields] + replayed[fields + 16 :]:
+        return None
+    return struct.unpack("<4q", ours[fields : fields + 16] + replayed[fields : fields + 16])
+
+
+def _in_sequence(value: int, ahead: int, logged: int, left: int) -> str | None:
+    """nextval logs the value that the sequence will have `log_cnt` calls later, and no log_cnt."""
+    if ahead > left == 0 and logged != value and (logged - value) % ahead == 0:
+        return None
+    if left > ahead and logged != value and (value - logged) % (left - ahead) == 0:
+        return f"was logged with log_cnt {left}, so the replay gives {left - ahead} value(s) again"
+    return f"has last_value {value} and log_cnt {ahead}, and in the replay {logged} and {left}"

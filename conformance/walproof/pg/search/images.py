@@ -1,6 +1,8 @@
 """The data directories that a scenario has the server recover."""
 
+import functools
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from random import Random
 
@@ -47,6 +49,8 @@ def of(
             second = runner.record_recovery(harness, first, crashed)
             yield second, _sampled(second, max(1, count // scenario.recoveries), random)
         return
+    if scenario.standby and first.node == "primary":
+        yield first, _at_first_syncs(first, harness.synced_kinds)
     if not scenario.checksums:
         yield first, _plausible_tears(first, count // 2)
         count -= count // 2
@@ -81,6 +85,27 @@ def _special_points(recorded: Recording, count: int) -> list[int]:
     most = min(most, count // 2) if recorded.log.end - recorded.log.start > _LONG_WAL else most
     by_length = sorted(itertools.pairwise([recorded.span.start, *ends]), key=lambda c: c[0] - c[1])
     return sorted({*after_failures, *(end for _, end in by_length[:most])})
+
+
+def _at_first_syncs(recorded: Recording, tried: set[str]) -> Iterator[Image]:
+    """Once in a run, each of the rarer kinds of file loses its writes just before its sync."""
+    steps, disk = recorded.history.steps, Disk(recorded.history)
+    unsynced: set[int] = set()
+    for point in recorded.span[:-1]:
+        step = steps[point]
+        if isinstance(step, Write):
+            unsynced.add(step.file)
+        elif isinstance(step, Sync) and step.file in unsynced:
+            unsynced.remove(step.file)
+            kind = re.sub(r"[0-9A-F]+|(?<=pg_replslot/)\w+", "", step.path)
+            if kind not in tried and not layout.first_page(step.path) and "pg_wal/" not in kind:
+                tried.add(kind)
+                disk.advance(point)
+                yield disk.crash(functools.partial(_without_writes_to, step.file))
+
+
+def _without_writes_to(file: int, step: Step, sectors: int) -> Sequence[bool]:
+    return (not (isinstance(step, Write) and step.file == file),) * sectors
 
 
 def _at_unflushed_commits(recorded: Recording) -> Iterator[Image]:
