@@ -51,8 +51,11 @@ static void at_transaction_end(int event, void *unused)
         wrote_wal = *last_record_end != 0 || event == EVENT_PRE_PREPARE;
         xid = top_xid();
     } else if ((event == EVENT_COMMIT || event == EVENT_PREPARE) && wrote_wal) {
-        if (xid || !unsent.xid)
-            unsent = (struct report){*last_record_start, xid, *synchronous_commit != 0};
+        bool synchronous = event == EVENT_PREPARE || *synchronous_commit != 0;
+
+        /* A procedure may commit several times. The last that promises anything stands for all. */
+        if (!unsent.xid || (xid && (synchronous || !unsent.synchronous)))
+            unsent = (struct report){*last_record_start, xid, synchronous};
     }
 }
 

@@ -178,3 +178,22 @@ def test_the_next_run_clears_what_a_killed_one_left(walproof, public, tmp_path, 
     [left] = {path.parent for path in scratch.glob("walproof-*/in-use")}
     assert walproof("pg", "-c", "no_such_setting=1").returncode == 2
     assert not left.exists()
+
+
+def test_without_checksums_a_visibility_map_can_tear(walproof, tmp_path):
+    """Debian's release has the fault that f581fa729d fixes from 17 on."""
+    (tmp_path / "map.py").write_text(
+        "CHECKSUMS = False\nIMAGES = 1\n"
+        "def prelude(run):\n"
+        "    run('CREATE TABLE t WITH (fillfactor = 10) AS '\n"
+        "        'SELECT n, repeat(chr(97), 900) FROM generate_series(1, 2100) n')\n"
+        "    run('VACUUM t')\n"
+        "    run('CHECKPOINT')\n"
+        "def drive(work):\n"
+        "    work.run('DELETE FROM t WHERE n IN (1, 2100)')\n"
+        "    work.run('CHECKPOINT')\n"
+    )
+    done = walproof("pg", "--scenario", "map.py", results=True)
+    [result] = done.results
+    assert (done.returncode, result["property"]) == (0, "TearIsRepairable")
+    assert result["known"].startswith("visibility-map-torn")

@@ -103,9 +103,16 @@ def test_a_blank_page_equals_only_another(differences, blank):
         return differences({TABLE: page(b"a") + blank}, {TABLE: page(b"a") + other})
 
     assert not against(bytes(SIZE))
-    assert not against(page(special=b"x" * 16))
+    assert not against(page(special=b"x" * 16, lsn=0))
+    # Two empty pages that records have made must have the same links to their siblings.
+    assert bool(against(page(special=b"x" * 16))) == (blank == page())
     for other in (page(b"a"), page(special=b"x" * 24), b"\xff" * SIZE):
         assert against(other).startswith("block 1 ")
+
+
+def test_a_page_that_only_looks_empty_is_compared(differences):
+    range_map = page()[:100] + b"entries" + page()[107:]
+    assert differences({TABLE: range_map}, {TABLE: bytes(SIZE)}).startswith("block 0 ")
 
 
 def test_only_the_free_space_map_and_unlogged_rows_are_left_out(differences):
@@ -148,5 +155,7 @@ def test_multixacts_and_timestamps_may_be_ahead_of_the_wal_but_not_behind(folder
     path = f"{folder}/0000"
     behind, ahead = {path: b"\1\0"}, {path: b"\1\2"}
     assert not found(ahead, behind)
+    unlogged = slrus.differences(*folders(ahead, behind), SIZE, True, ours_is_live=True)
+    assert list(unlogged) == [f"{path} has entries that the replay lacks"]
     assert found(behind, ahead) == found({}, ahead) == [f"{path} lacks entries"]
     assert bool(found(behind, ahead, timestamps=False)) == (folder != "pg_commit_ts")

@@ -89,6 +89,8 @@ def test_verify_fails_after_a_crash_only(walproof, file):
         (["--sql", "small.sql", "--verify", "wrong.sql"], 3, "fails on the live server too"),
         (["--scenario", "typo.py"], 2, "SETTING means nothing in a scenario; SETTINGS does"),
         (["--scenario", "raises.py"], 2, "line 2: AttributeError"),
+        (["--scenario", "exits.py"], 2, "line 2: SystemExit"),
+        (["--scenario", "streaming-idle", "--verify", "reads.sql"], 2, "--verify would be dropped"),
         (["--decoder", "typo.py"], 2, "it does not define PATH"),
     ],
 )
@@ -97,6 +99,7 @@ def test_a_workload_that_cannot_run_never_holds(walproof, file, options, status,
     file("wrong.sql", "CREATE TABLE w ();\nSELECT FROM nowhere;\n")
     file("reads.sql", "SELECT count(*) FROM pg_class;\n")
     file("typo.py", "SETTING = {}\ndef drive(work): pass\n")
+    file("exits.py", "def drive(work):\n    raise SystemExit\n")
     file("raises.py", "def drive(work):\n    work.transacts(1)\n")
     done = walproof("pg", *options)
     assert done.returncode == status
@@ -116,6 +119,35 @@ def test_a_scenario_of_ones_own_may_do_anything_to_any_table(walproof, file, tmp
     done = walproof("pg", "--scenario", scenario, results=True)
     assert (done.returncode, done.results[0]["crash_images"]) == (0, 3), done.stdout
     assert not (tmp_path / "__pycache__").exists()
+
+
+def test_verify_waits_for_no_prepared_transaction_and_may_come_too_early(walproof, file):
+    scenario = file(
+        "early.py",
+        "SETTINGS = {'max_prepared_transactions': '1'}\nTEMPLATES = True\nIMAGES = 4\n"
+        "def drive(work):\n"
+        "    work.transact(20)\n"
+        "    work.run(\"BEGIN; LOCK scratch; PREPARE TRANSACTION 'locking'\")\n"
+        "    work.run('CREATE DATABASE app STRATEGY file_copy')\n",
+    )
+    verify = file("verify.sql", "SELECT FROM scratch;\n\\connect app\n")
+    done = walproof("pg", "--scenario", scenario, "--verify", verify, results=True)
+    assert done.returncode == 0, done.stdout
+
+
+def test_an_index_is_searched_by_an_operator_of_another_type(walproof, file):
+    ready = "UPDATE pg_index SET indisready = {} WHERE indexrelid = 'words'::regclass"
+    statements = [
+        "CREATE TABLE t (v tsvector); CREATE INDEX words ON t USING gin (v)",
+        ready.format("false"),
+        "INSERT INTO t VALUES ('cat dog')",
+        ready.format("true"),
+    ]
+    scenario = (
+        f"IMAGES = 1\ndef drive(work):\n    for each in {statements}:\n        work.run(each)\n"
+    )
+    [result] = walproof("pg", "--scenario", file("lacks.py", scenario), results=True).results
+    assert "the gin index words disagrees with its table: a search by @@" in result["cause"]
 
 
 def test_a_suite_runs_as_its_makefile_says_and_other_output_is_no_pass(walproof, file):

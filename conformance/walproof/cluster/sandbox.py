@@ -20,6 +20,7 @@ from typing import TypeVar
 from walproof.cluster import processes, scratch
 from walproof.crash.mirror import Mirror
 from walproof.errors import BadInput, NoVerdict
+from walproof.tools import children
 
 Answer = TypeVar("Answer")
 
@@ -261,6 +262,8 @@ def within(work: Callable[[Sandbox], Answer]) -> Answer:
         while not wait([outcome], 0.05).done:
             if interrupts:
                 cancelled.set()
+                # TLC may be in the middle of a long trace.
+                children.kill_all()
     return outcome.result()
 
 

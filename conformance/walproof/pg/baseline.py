@@ -1,5 +1,6 @@
 """`--base`: runs each scenario on the unpatched build, to set apart the findings that it shares."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 
@@ -27,27 +28,19 @@ class Baseline:
             decoders=patched.decoders,
         )
         harness.checkers = patched.checkers
-        harness.settings = self._accepted(patched.settings)
-        harness.standby_settings = self._accepted(patched.standby_settings)
+        harness.settings, harness.standby_settings = patched.settings, patched.standby_settings
+        # The patch's own setting may be what makes the others safe, so none can be left out.
+        self._comparable = self._takes({**patched.settings, **patched.standby_settings})
 
-    def _accepted(self, settings: Settings) -> Settings:
-        """Without the patch's own settings, and its own values of PostgreSQL's."""
-        kept = {}
+    def _takes(self, settings: Settings) -> bool:
         with Node(self._harness.box, self._harness.installed) as node:
             node.install(self._harness.empty_cluster)
-            for name, value in settings.items():
-                try:
-                    node.start({"fsync": "off", name: value})
-                except StartFailed as error:
-                    if any(
-                        own in str(error) for own in ("unrecognized", "invalid value", "not access")
-                    ):
-                        progress.say(
-                            f"pg: the base does not know {name}={value}, and runs without it"
-                        )
-                        continue
-                kept[name] = value
-        return kept
+            try:
+                node.start({"fsync": "off", **settings})
+            except StartFailed as error:
+                progress.say(f"pg: only the base's known faults are set apart, as it says {error}")
+                return False
+        return True
 
     def excuse(self, scenario: Scenario, label: str) -> Callable[[Finding], Known | None]:
         """Every finding of the base's counts as known, so its search goes on past each."""
@@ -56,6 +49,8 @@ class Baseline:
         def as_the_bases(finding: Finding) -> Known:
             return known.match(finding, version) or Known(finding.id(), "the base has it too")
 
+        if not self._comparable:
+            return functools.partial(known.match, version=version)
         try:
             found = verdict.examined(self._harness, scenario, as_the_bases, label)
             shared, doubts = {finding.id() for finding in found.findings}, found.doubts

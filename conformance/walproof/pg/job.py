@@ -59,6 +59,10 @@ def _chosen(request: Request) -> list[Scenario]:
         raise BadInput(
             "--standby-c would be dropped, as none of the chosen scenarios has a standby"
         )
+    if request.verify and not any(each.images for each in chosen):
+        raise BadInput(
+            "--verify would be dropped, as none of the chosen scenarios has crash images"
+        )
     return chosen
 
 

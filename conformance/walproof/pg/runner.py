@@ -256,7 +256,7 @@ def _blaming(nodes: Topology, run: Run) -> Iterator[None]:
             run.doubts.append(f"the {dead.name} failed before any power loss:\n{said}")
         else:
             run.doubts.append(said if isinstance(error, NoVerdict) else f"a query failed: {said}")
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if (file := nodes.scenario.file) and not isinstance(error, BadInput | OSError):
             raise BadInput(f"--scenario {file}: {user_files.fault_in(file, error)}") from error
         raise

@@ -126,12 +126,14 @@ class Trial:
         names = self._databases(connection, replay)
         for name in names.values():
             self._read(databases[name], replay)
-        other = self._other if replay and case.origin == "crash" else None
-        self._add(verify.check(self._harness.box, node, other, case.verify))
+        # They hold locks that a script or a write would wait for.
+        prepared = _commit_prepared(databases)
+        if case.verify:
+            other = self._other if replay and case.origin == "crash" else None
+            if other:
+                _commit_prepared(Databases(other))
+            self._add(verify.check(self._harness.box, node, other, case.verify))
         self._other.halt()
-        prepared = connection.execute("SELECT database, gid FROM pg_prepared_xacts").fetchall()
-        for name, gid in prepared:
-            databases[name].connection.execute(sql.SQL("COMMIT PREPARED {}").format(gid))
         for oid, name in names.items():
             if prepared or case.verify:
                 databases[name].forget_relations()
@@ -277,6 +279,14 @@ class Trial:
             log = self._node.log()
             if not self._when and not (log.endswith("\n") if log else self._node.crashed()):
                 raise NoVerdict(f"the server's log is cut short, as by a full disk, and {failed}")
+
+
+def _commit_prepared(databases: Databases) -> int:
+    asked = "SELECT database, gid FROM pg_prepared_xacts"
+    prepared = databases["postgres"].connection.execute(asked).fetchall()
+    for name, gid in prepared:
+        databases[name].connection.execute(sql.SQL("COMMIT PREPARED {}").format(gid))
+    return len(prepared)
 
 
 def _words(error: psycopg.Error) -> str:

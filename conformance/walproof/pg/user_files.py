@@ -35,14 +35,14 @@ def load(file: Path, flag: str, *needed: str) -> ModuleType:
     try:
         # The loader's own way would leave a __pycache__ beside the file.
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise BadInput(f"{flag} {file}: {fault_in(path, error)}") from error
     if missing := [name for name in needed if not hasattr(module, name)]:
         raise BadInput(f"{flag} {file}: it does not define {missing[0]}")
     return module
 
 
-def fault_in(file: Path, error: Exception) -> str:
+def fault_in(file: Path, error: BaseException) -> str:
     lines = [
         at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == str(file)
     ]

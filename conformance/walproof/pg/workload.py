@@ -148,10 +148,10 @@ class Workload:
             sql.SQL("ALTER SYSTEM SET {} = {}").format(sql.Identifier(name), value).as_string()
         )
 
-    def reload(self, name: str, value: str) -> None:
-        """Changes it online, unless SETTINGS or the user's -c fix it."""
+    def reload(self, name: str, value: str) -> bool:
+        """Changes it online. False if SETTINGS or the user's -c fix it."""
         if name in self._node.settings:
-            return
+            return False
         self.configure(name, value)
         [(before,)] = self._admin.execute("SELECT pg_conf_load_time()")
         self.run("SELECT pg_reload_conf()")
@@ -160,6 +160,7 @@ class Workload:
             if time.monotonic() > deadline:
                 raise NoVerdict("the server does not reload its configuration")
             time.sleep(0.002)
+        return True
 
     def reconnect(self) -> None:
         """Every client gets a new backend."""

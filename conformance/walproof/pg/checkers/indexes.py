@@ -15,12 +15,12 @@ _SCANS = ("seqscan", "indexscan", "indexonlyscan", "bitmapscan")
 # Its first column and predicate, and the operators by which that column can be searched.
 _DEFINITION = """
     SELECT pg_get_indexdef(indexrelid, 1, false), coalesce(pg_get_expr(indpred, indrelid), 'true'),
-           ARRAY(SELECT format('OPERATOR(%%s.%%s)', oprnamespace::regnamespace, oprname)
+           ARRAY(SELECT ARRAY[format('OPERATOR(%%s.%%s)', oprnamespace::regnamespace, oprname),
+                              nullif(amoprighttype, opcintype)::regtype::text]
                  FROM pg_opclass c JOIN pg_amop ON amopfamily = opcfamily
                  JOIN pg_operator o ON o.oid = amopopr
-                 WHERE c.oid = indclass[0] AND amoppurpose = 's'
-                   AND amoplefttype = opcintype AND amoprighttype = opcintype
-                 ORDER BY oprname <> '=', amopstrategy)
+                 WHERE c.oid = indclass[0] AND amoppurpose = 's' AND amoplefttype = opcintype
+                 ORDER BY amoprighttype <> opcintype, oprname <> '=', amopstrategy)
     FROM pg_index WHERE indexrelid = %s AND indisvalid
 """
 
@@ -93,7 +93,7 @@ def _by_scans(
     table: Relation,
     column: str,
     predicate: str,
-    operators: list[str],
+    operators: list[list[str]],
 ) -> str | None:
     connection, rows = database.connection, f"ONLY {table.name} WHERE ({predicate})"
     with _undone(database):
@@ -107,15 +107,20 @@ def _by_scans(
         wanted = f"(SELECT {column} AS value FROM ONLY {table.name} WHERE ctid = ANY ('{chosen}'))"
         addresses = "count(*), coalesce(sum(hashtid(ctid)), 0)"
         queries = {"reading all of it": f"SELECT count(*), 0 FROM {rows} AND {column} IS NOT NULL"}
-        for operator in operators:
+        for operator, other_type in operators:
+            # Another type, such as a tsquery for a tsvector, gets a word of the value.
+            word = "substring(walproof_wanted.value::text FROM '[[:alnum:]]+')"
+            argument = f"{word}::{other_type}" if other_type else "walproof_wanted.value"
             queries[f"a search by {operator.rpartition('.')[2][:-1]}"] = (
                 f"SELECT coalesce(sum(n), 0), sum(hash) FROM {wanted} walproof_wanted, LATERAL "
-                f"(SELECT {addresses} FROM {rows} AND {column} {operator} walproof_wanted.value) "
+                f"(SELECT {addresses} FROM {rows} AND {column} {operator} {argument}) "
                 "walproof_found (n, hash)"
             )
         for how, query in queries.items():
             expected = _answer(database, query, "seqscan")
             got = expected and _answer(database, query, *_SCANS[1:])
+            if expected and not got:
+                return f"{how} fails, though a sequential scan does not"
             if expected and got and got != expected:
                 return f"{how} finds {got[0]} rows, which are not the table's {expected[0]}"
     return None

@@ -36,6 +36,8 @@ class Comparison:
 
     def __init__(self, rmgrs: Rmgrs, managers: Mapping[str, int], block_size: int) -> None:
         self._rmgrs, self._managers, self._size = rmgrs, managers, block_size
+        # By relation: the increment of a sequence that would explain how its two values differ.
+        self.increments: dict[str, int] = {}
 
     def differences(
         self,
@@ -107,7 +109,7 @@ class Comparison:
         return False
 
     def _in_page(self, a: bytes, b: bytes, first: Page, block: int) -> str | None:
-        if _is_blank(a) and _is_blank(b):
+        if _is_unused(a, b) or _is_unused(b, a):
             return None
         lsns = f"LSN {lsn_text(_lsn(a))} against {lsn_text(_lsn(b))}"
         if not (_is_formed(a) and _is_formed(b)):
@@ -122,9 +124,20 @@ class Comparison:
         if a == b:
             return None
         if manager == wal.SEQUENCE and (values := _sequence_values(a, b)):
-            return _in_sequence(*values)
+            return self._in_sequence(case.key(first), *values)
         at = next(at for at in range(self._size) if a[at] != b[at])
         return f"differs from byte {at} on ({lsns})"
+
+    def _in_sequence(self, key: str, value: int, ahead: int, logged: int, left: int) -> str | None:
+        """nextval logs the value that the sequence will have `log_cnt` calls later."""
+        if ahead > left == 0 and logged != value and (logged - value) % ahead == 0:
+            self.increments[key] = (logged - value) // ahead
+            return None
+        if left > ahead and logged != value and (value - logged) % (left - ahead) == 0:
+            return (
+                f"was logged with log_cnt {left}, so the replay gives {left - ahead} value(s) again"
+            )
+        return f"has last_value {value} and log_cnt {ahead}, and in the replay {logged} and {left}"
 
 
 def _relation_files(data: Path) -> Iterator[tuple[str, Page]]:
@@ -154,11 +167,21 @@ def _is_formed(page: bytes) -> bool:
     return bool(_HEADER_SIZE <= lower <= upper <= special <= len(page))
 
 
-def _is_blank(page: bytes) -> bool:
+def _is_unused(page: bytes, other: bytes) -> bool:
     """A page may be added, or made ready for use, before any record concerns it."""
+    if not any(page[:_HEADER_SIZE]):
+        return not any(other[:_HEADER_SIZE]) or _is_fresh(other)
+    return _lsn(page) == 0 and _is_fresh(page) and _is_empty(other)
+
+
+def _is_empty(page: bytes) -> bool:
     _, _, lower, upper, special = _HEADER.unpack_from(page)
-    empty = lower == _HEADER_SIZE and upper == special >= len(page) - _LARGEST_STOCK_SPECIAL
-    return empty or not any(page[:_HEADER_SIZE])
+    return bool(lower == _HEADER_SIZE and upper == special >= len(page) - _LARGEST_STOCK_SPECIAL)
+
+
+def _is_fresh(page: bytes) -> bool:
+    """As PageInit leaves it. A BRIN range map looks empty too, but has its entries in between."""
+    return _is_empty(page) and not any(page[_HEADER_SIZE : _HEADER.unpack_from(page)[3]])
 
 
 def _state(page: bytes) -> str:
@@ -184,12 +207,3 @@ def _sequence_values(ours: bytes, replayed: bytes) -> tuple[int, ...] | None:
     if ours[:fields] + ours[fields + 16 :] != replayed[:fields] + replayed[fields + 16 :]:
         return None
     return struct.unpack("<4q", ours[fields : fields + 16] + replayed[fields : fields + 16])
-
-
-def _in_sequence(value: int, ahead: int, logged: int, left: int) -> str | None:
-    """nextval logs the value that the sequence will have `log_cnt` calls later, and no log_cnt."""
-    if ahead > left == 0 and logged != value and (logged - value) % ahead == 0:
-        return None
-    if left > ahead and logged != value and (value - logged) % (left - ahead) == 0:
-        return f"was logged with log_cnt {left}, so the replay gives {left - ahead} value(s) again"
-    return f"has last_value {value} and log_cnt {ahead}, and in the replay {logged} and {left}"

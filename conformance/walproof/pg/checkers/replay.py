@@ -18,7 +18,7 @@ _SUBJECTS = {
     "live": "the live server differs from a replay of all its WAL",
     "promoted": "the promoted standby differs from a replay of the primary's WAL",
 }
-_PREPARED = "SELECT coalesce(string_agg(gid, ', ' ORDER BY gid), 'none') FROM pg_prepared_xacts"
+_PREPARED = "SELECT gid FROM pg_prepared_xacts"
 
 
 class Replay:
@@ -29,10 +29,11 @@ class Replay:
         comparison = pages.Comparison(rmgrs, case.touched, case.block_size)
         live, shared = case.origin == "live", functools.partial(node.shares_file_with, reference)
         self._pages = list(comparison.differences(node.data, reference.data, live, shared))
+        self._increments = comparison.increments
         # Other settings may have turned commit timestamps off, which removes them.
         timestamps = case.other_settings is None
         self._slrus = list(
-            slrus.differences(node.data, reference.data, case.block_size, timestamps)
+            slrus.differences(node.data, reference.data, case.block_size, timestamps, live)
         )
 
     def changed_databases(self) -> set[int]:
@@ -41,9 +42,11 @@ class Replay:
     def of_cluster(self, connection: Connection) -> list[Finding]:
         found = []
         other = self._databases["postgres"].connection
-        [(ours,)], [(wanted,)] = (each.execute(_PREPARED) for each in (connection, other))
-        if ours != wanted:
-            found.append(f"its prepared transactions are {ours}, and should be {wanted}")
+        here, there = ({gid for (gid,) in each.execute(_PREPARED)} for each in (connection, other))
+        if here - there:
+            found.append(f"it has the prepared transaction {min(here - there)} too")
+        if there - here:
+            found.append(f"it lacks the prepared transaction {min(there - here)}")
         ours, wanted = (sorted(catalog.databases(each).values()) for each in (connection, other))
         if ours != wanted:
             found.append(f"its databases are {', '.join(ours)}, not {', '.join(wanted)}")
@@ -65,11 +68,18 @@ class Replay:
     def of_pages(self, database: Database) -> list[Finding]:
         """A file that no relation uses, such as an aborted transaction's, may hold anything."""
         by_key = {each.key: each for each in database.relations.values()}
-        return self._findings(
+        found = [
             f"in {database.named(by_key[each.key])} ({each.path}), {each.what}"
             for each in self._pages
             if each.key in by_key
-        )
+        ]
+        for key in self._increments.keys() & by_key.keys():
+            asked = "SELECT seqincrement FROM pg_sequence WHERE seqrelid = %s"
+            if database.connection.execute(asked, [by_key[key].oid]).fetchone() != (
+                self._increments[key],
+            ):
+                found.append(f"{database.named(by_key[key])} is not log_cnt values behind its WAL")
+        return self._findings(found)
 
     def _findings(self, differences: Iterable[str]) -> list[Finding]:
         subject = _SUBJECTS[self._case.origin]

@@ -11,7 +11,9 @@ _COMMITTED = bytes(
 _PAGES_IN_A_SEGMENT = 32
 
 
-def differences(ours: Path, replayed: Path, block_size: int, timestamps: bool) -> Iterator[str]:
+def differences(
+    ours: Path, replayed: Path, block_size: int, timestamps: bool, ours_is_live: bool = False
+) -> Iterator[str]:
     """`replayed` is where a clean replay of the same WAL has led."""
     for file, mine, wanted in _segments(ours, replayed, "pg_xact"):
         if unlike := _number(mine.translate(_COMMITTED)) ^ _number(wanted.translate(_COMMITTED)):
@@ -19,12 +21,15 @@ def differences(ours: Path, replayed: Path, block_size: int, timestamps: bool) -
             xid = int(file.name, 16) * _PAGES_IN_A_SEGMENT * block_size * 4 + bit // 2
             here = _number(mine.translate(_COMMITTED)) >> bit & 1
             yield f"pg_xact says that transaction {xid} has {'' if here else 'not '}committed"
-    # These pages have no LSN, so they may be ahead of the WAL. They must not be behind it.
+    # These pages have no LSN, so after a crash they may be ahead of the WAL, but never behind.
     folders = ["pg_multixact/offsets", "pg_multixact/members", *["pg_commit_ts"] * timestamps]
     for folder in folders:
         for file, mine, wanted in _segments(ours, replayed, folder):
             if _number(wanted) & ~_number(mine):
                 yield f"{folder}/{file.name} lacks entries"
+        for file, wanted, mine in _segments(replayed, ours, folder) if ours_is_live else ():
+            if _number(mine) & ~_number(wanted):
+                yield f"{folder}/{file.name} has entries that the replay lacks"
 
 
 def _segments(ours: Path, replayed: Path, folder: str) -> Iterator[tuple[Path, bytes, bytes]]:

@@ -8,8 +8,10 @@ from walproof.cluster.sandbox import Sandbox
 from walproof.pg.finding import INVALID_PAGE, Finding
 from walproof.pg.workloads import clients
 
-# Of a table, column, function, object or schema that does not exist.
-_UNDEFINED = re.compile(r"ERROR:  (42P01|42703|42883|42704|3F000): ")
+# Of a table, column, function, object, schema or database that does not exist.
+_UNDEFINED = re.compile(
+    r"ERROR:  (42P01|42703|42883|42704|3F000): |FATAL:  database .* does not exist"
+)
 
 
 def check(
@@ -37,4 +39,5 @@ def _error(box: Sandbox, node: Node, script: str) -> str | None:
     if not failure:
         return None
     said = re.sub(r"psql:.*?verify\.sql:", "line ", failure)
-    return next((line for line in said.splitlines() if "ERROR:" in line), said)
+    said = re.sub(r"connection to server on socket .*? failed: ", "", said)
+    return next((line for line in said.splitlines() if re.search("ERROR:|FATAL:", line)), said)

@@ -16,8 +16,9 @@ _CHANGES = {
 
 
 def drive(work: Workload) -> None:
-    for name, (first, _) in _CHANGES.items():
-        work.reload(name, first)
+    changed = [name for name, (first, _) in _CHANGES.items() if work.reload(name, first)]
+    if not changed:
+        work.doubts.append(f"no setting was changed online, as -c fixes {', '.join(_CHANGES)}")
     work.run("CHECKPOINT")
     work.reconnect()
     work.transact(12)

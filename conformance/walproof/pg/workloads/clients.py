@@ -35,5 +35,8 @@ def run(box: Sandbox, node: Node, command: Command, as_caller: bool = True) -> s
     status, said = box.run(command, environment(node), None, as_caller)
     if not status:
         return None
-    last_lines = said.splitlines()[-_LAST_LINES:]
+    lines = said.splitlines()
+    # pgbench prints its summary after the error.
+    first_error = [line for line in lines[:-_LAST_LINES] if "error:" in line.lower()][:1]
+    last_lines = [*first_error, *lines[-_LAST_LINES:]]
     return "\n".join([f"{Path(command[0]).name} failed with status {status}:", *last_lines])
