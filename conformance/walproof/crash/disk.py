@@ -13,13 +13,13 @@ from walproof.crash.history import (
     FailedSync,
     History,
     Move,
-    Name,
     Resize,
     Step,
     Sync,
     Write,
 )
 from walproof.crash.image import Image, Loss
+from walproof.crash.names import Names
 from walproof.errors import NoVerdict
 
 # Given an unsynced step and its number of sectors, says which of them survive a power loss.
@@ -76,14 +76,6 @@ class _Change:
             content.write(self.offset, self.data, self.zeros)
 
 
-@dataclass(slots=True)
-class _Naming:
-    """What one step makes some names refer to. It happens whole or not at all."""
-
-    step: int
-    names: dict[Name, int | None]
-
-
 class _File:
     def __init__(self, content: Content) -> None:
         self.cached, self.durable = content.copy(), content.copy()
@@ -113,8 +105,7 @@ class Disk:
         self._sector = sector
         self._point = 0
         self._files = {file: _File(content) for file, content in history.start.contents.items()}
-        self._durable_names: dict[Name, int | None] = dict(history.start.names)
-        self._unsynced_names: list[_Naming] = []
+        self._names = Names(history.start.names)
 
     def advance(self, point: int) -> None:
         """Plays on until `point` steps have been taken."""
@@ -129,16 +120,13 @@ class Disk:
 
     def crash(self, survival: Survival) -> Image:
         """What a power loss now leaves. The disk itself is unchanged, and can play on."""
-        kept, lost = self._split_names(lambda naming: survival(self._steps[naming.step], 1)[0])
-        names = dict(self._durable_names)
-        for naming in kept:
-            names.update(naming.names)
+        names, lost = self._names.after(lambda step: survival(self._steps[step], 1)[0])
         children = defaultdict(list)
         for (folder, name), file in names.items():
             if file is not None:
                 children[folder].append((name, file))
 
-        image = Image(self._point, [], {}, [Loss(naming.step, (False,)) for naming in lost])
+        image = Image(self._point, [], {}, [Loss(step, (False,)) for step in lost])
         contents: dict[int, Content] = {}
         to_visit = [(ROOT, "")]
         while to_visit:
@@ -156,9 +144,7 @@ class Disk:
 
     def files_in(self, folder: int, durable: bool) -> dict[str, bytes]:
         """What reads find in one folder or, if `durable`, what no power loss can take from it."""
-        names = dict(self._durable_names)
-        for naming in () if durable else self._unsynced_names:
-            names.update(naming.names)
+        names, _ = self._names.after(lambda _step: not durable)
         files = {
             name: self._files[file]
             for (parent, name), file in names.items()
@@ -178,11 +164,10 @@ class Disk:
             case Create():
                 if not step.is_folder:
                     self._files[step.file] = _File(Content())
-                self._unsynced_names.append(_Naming(number, {step.name: step.file}))
+                self._names.create(number, step.name, step.file)
             case Move():
                 pairs = [(step.old, None), (step.new, step.file)]
-                names = {name: file for name, file in pairs if name}
-                self._unsynced_names.append(_Naming(number, names))
+                self._names.change(number, {name: file for name, file in pairs if name})
             case Sync():
                 self._sync(step)
             case FailedSync() if step.file in self._files:
@@ -202,44 +187,10 @@ class Disk:
             file.unsynced.append(_Change(number, write.offset, write.head, write.zeros, extends))
 
     def _sync(self, sync: Sync) -> None:
-        for file in self._files if sync.everything else self._files.keys() & {sync.file}:
-            self._files[file].sync(sync.covers)
-
-        # Linux makes a new file's name durable with it, and so the new folders that lead to it.
-        parents = {
-            step.file: step.name[0]
-            for naming in self._unsynced_names
-            if isinstance(step := self._steps[naming.step], Create)
-        }
-        new = [sync.file]
-        while new[-1] in parents:
-            new.append(parents[new[-1]])
-
-        def covered(naming: _Naming) -> bool:
-            step = self._steps[naming.step]
-            return naming.step < sync.covers.stop and (
-                sync.everything
-                or any(folder == sync.file for folder, _ in naming.names)
-                or (isinstance(step, Create) and step.file in new)
-            )
-
-        durable, self._unsynced_names = self._split_names(covered)
-        for naming in durable:
-            self._durable_names.update(naming.names)
-
-    def _split_names(
-        self, chosen: Callable[[_Naming], bool]
-    ) -> tuple[list[_Naming], list[_Naming]]:
-        """The chosen namings with the earlier ones that they build on, and the rest."""
-        taken, rest = [], []
-        touched: set[Name] = set()
-        for naming in reversed(self._unsynced_names):
-            if chosen(naming) or not touched.isdisjoint(naming.names):
-                touched.update(naming.names)
-                taken.append(naming)
-            else:
-                rest.append(naming)
-        return taken[::-1], rest[::-1]
+        for file in self._files if sync.everything else [sync.file]:
+            if file in self._files:
+                self._files[file].sync(sync.covers)
+        self._names.sync(sync)
 
     def _content(self, file: _File, survival: Survival, losses: list[Loss]) -> Content:
         content = file.durable.copy()

@@ -39,8 +39,8 @@ class Harness:
     command: Sequence[str] = ()
     # Those of its options that name the user's files.
     file_options: Sequence[str] = ()
-    # The kinds of file whose first sync has had a crash image of its own.
-    synced_kinds: set[str] = field(default_factory=set)
+    # The files whose first sync has had a crash image of its own.
+    synced_paths: set[str] = field(default_factory=set)
     _bases: dict[tuple[bool, bool, bool], BaseCluster] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

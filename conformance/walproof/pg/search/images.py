@@ -3,6 +3,7 @@
 import functools
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from random import Random
 
@@ -18,6 +19,7 @@ from walproof.pg.recording import Recording
 
 _SECTOR = 512
 _MOST_CYCLES = 8
+_MOST_FILES_OF_A_KIND = 3
 _MOST_UNFLUSHED_COMMITS = 2
 _STANDBY_SHARE = 3
 # With more WAL than this each image takes long, and a third as many are judged.
@@ -31,7 +33,7 @@ def of(
     scenario, count = first.scenario, first.scenario.images
     if first.node != "primary" and not scenario.streaming:
         count = max(1, count // _STANDBY_SHARE)
-    if first.log.end - first.log.start > _LONG_WAL:
+    if is_long := first.log.end - first.log.start > _LONG_WAL:
         count = max(1, count // 3)
     if first.backup:
         # It reads a patch's copies of pages as it does pages. It takes the WAL afterwards, whole.
@@ -49,8 +51,8 @@ def of(
             second = runner.record_recovery(harness, first, crashed)
             yield second, _sampled(second, max(1, count // scenario.recoveries), random)
         return
-    if scenario.standby and first.node == "primary":
-        yield first, _at_first_syncs(first, harness.synced_kinds)
+    if scenario.standby and first.node == "primary" and not is_long:
+        yield first, _at_first_syncs(first, harness.synced_paths)
     if not scenario.checksums:
         yield first, _plausible_tears(first, count // 2)
         count -= count // 2
@@ -88,18 +90,20 @@ def _special_points(recorded: Recording, count: int) -> list[int]:
 
 
 def _at_first_syncs(recorded: Recording, tried: set[str]) -> Iterator[Image]:
-    """Once in a run, each of the rarer kinds of file loses its writes just before its sync."""
+    """Once in a run, each file that is no relation and no WAL loses its writes before its sync."""
     steps, disk = recorded.history.steps, Disk(recorded.history)
-    unsynced: set[int] = set()
+    unsynced, kinds = set[int](), Counter[str]()
     for point in recorded.span[:-1]:
         step = steps[point]
         if isinstance(step, Write):
             unsynced.add(step.file)
         elif isinstance(step, Sync) and step.file in unsynced:
             unsynced.remove(step.file)
-            kind = re.sub(r"[0-9A-F]+|(?<=pg_replslot/)\w+", "", step.path)
-            if kind not in tried and not layout.first_page(step.path) and "pg_wal/" not in kind:
-                tried.add(kind)
+            if step.path in tried or layout.first_page(step.path) or "pg_wal/" in step.path:
+                continue
+            kinds[kind := re.sub(r"[0-9A-F]+|(?<=pg_replslot/)\w+", "", step.path)] += 1
+            if kinds[kind] <= _MOST_FILES_OF_A_KIND:
+                tried.add(step.path)
                 disk.advance(point)
                 yield disk.crash(functools.partial(_without_writes_to, step.file))
 

@@ -64,6 +64,8 @@ BEGIN;
 CALL subtransactions(80, 'prepared, then committed');
 CREATE TABLE born AS SELECT * FROM accounts;
 DROP TABLE doomed;
+-- The first began before the last checkpoint, and the second begins after it.
+CHECKPOINT;
 PREPARE TRANSACTION 'transactions_to_commit';
 BEGIN ISOLATION LEVEL SERIALIZABLE;
 UPDATE accounts SET balance = 0 WHERE id = 19;
