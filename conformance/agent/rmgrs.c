@@ -1,7 +1,7 @@
 /*
  * Serves the build's own rm_identify and rm_mask, as `postgres -C` exits. By then it has loaded
  * shared_preload_libraries, so custom resource managers are there too.
- * walproof/pg/rmgrs.py is the other end.
+ * walproof/pg/checkers/rmgrs.py is the other end.
  */
 #include "agent.h"
 

@@ -15,7 +15,8 @@ import preloaded
 import pytest
 
 from walproof.cluster import installation
-from walproof.pg import catalogue, known
+from walproof.pg import catalogue
+from walproof.pg.outcome import known
 
 WALPROOF = [sys.executable, "-c", "from walproof.cli import main; main()"]
 EVICTION = ["--scenario", "storage-eviction"]

@@ -21,12 +21,14 @@ from walproof.cluster import installation, sandbox
 from walproof.crash.disk import Disk
 from walproof.crash.history import Write
 from walproof.models import manifest
-from walproof.pg import runner, saved, trial
 from walproof.pg.finding import INVALID_PAGE
 from walproof.pg.harness import Harness
 from walproof.pg.io import breaches, layout, sums
 from walproof.pg.io.formats import dwbuf
+from walproof.pg.outcome import saved
+from walproof.pg.run import runner
 from walproof.pg.scenario import Scenario
+from walproof.pg.search import trial
 from walproof.traces import file
 from walproof.traces.checker import Checkers
 from walproof.traces.io import IoEvent

@@ -8,14 +8,15 @@ from random import Random
 import pytest
 
 from walproof.crash.history import FailedSync, Sync, Write
-from walproof.pg import runner, trial, verdict
 from walproof.pg.checkers import io_rules
 from walproof.pg.finding import Examination
 from walproof.pg.io import breaches, events, formats, layout, sums, wal, waldump
 from walproof.pg.io.formats import dwbuf
 from walproof.pg.io.log import Log
+from walproof.pg.outcome import verdict
+from walproof.pg.run import runner
 from walproof.pg.scenario import Scenario
-from walproof.pg.search import aim, workers
+from walproof.pg.search import aim, trial, workers
 from walproof.results import BrokenRule
 from walproof.traces import file
 

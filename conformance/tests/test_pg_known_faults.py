@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import pytest
 
-from walproof.pg import known
 from walproof.pg.finding import Finding
+from walproof.pg.outcome import known
 
 
 class Seen(NamedTuple):

@@ -8,7 +8,10 @@ import pytest
 
 from walproof.crash.disk import Disk, nothing_survives
 from walproof.crash.history import Step, Sync
-from walproof.pg import catalogue, known, runner, story, trial
+from walproof.pg import catalogue
+from walproof.pg.outcome import known, story
+from walproof.pg.run import runner
+from walproof.pg.search import trial
 
 
 @pytest.fixture(scope="module")

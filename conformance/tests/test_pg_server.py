@@ -15,14 +15,13 @@ from walproof.cluster import processes, sandbox
 from walproof.cluster.node import Node
 from walproof.crash import image
 from walproof.errors import NoVerdict
-from walproof.pg import trial
 from walproof.pg.case import Case
 from walproof.pg.checkers import checksums, indexes
 from walproof.pg.checkers.catalog import Database
 from walproof.pg.finding import Examination, Finding
 from walproof.pg.io import layout, sums
 from walproof.pg.scenario import Scenario
-from walproof.pg.search import workers
+from walproof.pg.search import trial, workers
 from walproof.pg.workloads import other_state, tables
 from walproof.pg.workloads.ledger import SideTable
 

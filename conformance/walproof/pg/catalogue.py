@@ -14,7 +14,8 @@ from typing import Any
 from walproof.cluster import settings
 from walproof.errors import BadInput
 from walproof.pg import scenarios as storage_scenarios
-from walproof.pg import targets, user_files
+from walproof.pg import user_files
+from walproof.pg.run import targets
 from walproof.pg.scenario import Scenario
 from walproof.pg.streaming import scenarios as streaming_scenarios
 

@@ -7,18 +7,19 @@ from typing import Literal
 from walproof import progress
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
-from walproof.pg import runner, story, trial
 from walproof.pg.checkers import io_rules, replication_rules
 from walproof.pg.finding import Examination
 from walproof.pg.harness import Harness
-from walproof.pg.recording import Recording
-from walproof.pg.runner import Run
+from walproof.pg.outcome import story
+from walproof.pg.run import runner
+from walproof.pg.run.recording import Recording
+from walproof.pg.run.runner import Run
 from walproof.pg.scenario import Scenario
-from walproof.pg.search import images, workers
+from walproof.pg.search import images, trial, workers
 
 
 def examine(harness: Harness, scenario: Scenario, found: Examination, label: str) -> None:
-    """Raises runner.Refused if a server will not run."""
+    """Raises blame.Refused if a server will not run."""
     random = Random(f"{scenario.name} {harness.seed}")
     run = runner.record(harness, scenario, random)
     found.logs, found.doubts = run.logs, found.doubts + run.doubts

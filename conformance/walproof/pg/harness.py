@@ -11,10 +11,10 @@ from walproof.cluster.installation import Installation
 from walproof.cluster.sandbox import Sandbox
 from walproof.cluster.settings import Settings
 from walproof.crash.image import Image
-from walproof.pg import base_cluster
-from walproof.pg.base_cluster import BaseCluster
+from walproof.pg.checkers.rmgrs import Rmgrs
 from walproof.pg.io import formats
-from walproof.pg.rmgrs import Rmgrs
+from walproof.pg.run import base_cluster
+from walproof.pg.run.base_cluster import BaseCluster
 from walproof.pg.scenario import Scenario
 from walproof.traces.checker import Checkers
 

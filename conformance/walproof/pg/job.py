@@ -13,14 +13,16 @@ from walproof.cluster import installation, sandbox
 from walproof.cluster.sandbox import Sandbox
 from walproof.cluster.settings import as_arguments, parse
 from walproof.errors import BadInput, NoVerdict
-from walproof.pg import catalogue, coverage, known, own_workloads, patch, user_files, verdict
-from walproof.pg.baseline import Baseline
+from walproof.pg import catalogue, patch, user_files
 from walproof.pg.finding import Finding, Known
 from walproof.pg.harness import Harness
 from walproof.pg.io import formats
+from walproof.pg.outcome import coverage, known, verdict
+from walproof.pg.outcome.baseline import Baseline
+from walproof.pg.outcome.verdict import NotRun, Verdict
 from walproof.pg.request import Request
 from walproof.pg.scenario import Scenario
-from walproof.pg.verdict import NotRun, Verdict
+from walproof.pg.workloads import own
 from walproof.results import Output, Result
 
 
@@ -53,8 +55,11 @@ def run(out: Path, request: Request) -> Output:
 
 
 def _chosen(request: Request) -> list[Scenario]:
-    own = own_workloads.scenarios(request)
-    chosen = [*(catalogue.select(request.scenarios) if request.scenarios or not own else ()), *own]
+    given = own.scenarios(request)
+    chosen = [
+        *(catalogue.select(request.scenarios) if request.scenarios or not given else ()),
+        *given,
+    ]
     if request.standby_settings and not any(each.streaming or each.standby for each in chosen):
         raise BadInput(
             "--standby-c would be dropped, as none of the chosen scenarios has a standby"

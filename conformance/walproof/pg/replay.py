@@ -11,11 +11,13 @@ from walproof.cluster import installation, sandbox
 from walproof.cluster.sandbox import Sandbox
 from walproof.crash.image import Image
 from walproof.errors import BadInput
-from walproof.pg import job, known, saved, trial
+from walproof.pg import job
 from walproof.pg.checkers.io_rules import TRACE_FILE
 from walproof.pg.harness import Harness
 from walproof.pg.io.layout import CONTROL_FILE
+from walproof.pg.outcome import known, saved
 from walproof.pg.request import Request
+from walproof.pg.search import trial
 from walproof.results import Output, Result
 
 # pg_control_version and catalog_version_no.

@@ -55,7 +55,7 @@ class Scenario:
     recoveries: int = 0
 
     # ---- The verdict ----
-    # What has to happen for it to hold: names from targets.py.
+    # What has to happen for it to hold: names from run/targets.py.
     expects: Sequence[str] = ()
     # Whether it exists to try an unsafe configuration, so that a server may refuse to run.
     may_refuse: bool = False

@@ -18,10 +18,10 @@ from psycopg import sql
 from walproof.cluster.node import Connection
 from walproof.crash import journal
 from walproof.errors import NoVerdict
-from walproof.pg import standby
 from walproof.pg.finding import shows_damage
-from walproof.pg.observer import Place
-from walproof.pg.topology import Topology
+from walproof.pg.run import standby
+from walproof.pg.run.observer import Place
+from walproof.pg.run.topology import Topology
 from walproof.pg.workloads import clients, disturber, regress, tables
 from walproof.pg.workloads.bookkeeper import CLIENTS, Bookkeeper
 from walproof.pg.workloads.commit_watch import CommitWatch

@@ -18,11 +18,12 @@ from walproof.crash import sampling
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
 from walproof.measuring import Benchmark, Context, Finding, Sample
-from walproof.pg import catalogue, runner, trial
+from walproof.pg import catalogue
 from walproof.pg.finding import Examination
 from walproof.pg.harness import Harness
-from walproof.pg.recording import Recording
-from walproof.pg.search import workers
+from walproof.pg.run import runner
+from walproof.pg.run.recording import Recording
+from walproof.pg.search import trial, workers
 from walproof.results import Table
 
 _RATE = "images/s"

@@ -10,7 +10,7 @@ from walproof.pg.finding import Examination, Finding
 from walproof.pg.harness import Harness
 from walproof.pg.io import breaches, events, waldump
 from walproof.pg.io.breaches import Breach
-from walproof.pg.recording import Recording
+from walproof.pg.run.recording import Recording
 from walproof.pg.search import aim, workers
 from walproof.results import BrokenRule, Event
 from walproof.traces import story

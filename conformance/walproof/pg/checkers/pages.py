@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from walproof.pg import case
+from walproof.pg.checkers.rmgrs import Rmgrs
 from walproof.pg.io import layout, wal
 from walproof.pg.io.layout import FORKS, Page, lsn_text
-from walproof.pg.rmgrs import Rmgrs
 
 # pd_lsn, pd_lower, pd_upper and pd_special.
 _HEADER = struct.Struct("<II4xHHH")

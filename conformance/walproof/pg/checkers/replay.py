@@ -10,8 +10,8 @@ from walproof.cluster.node import Connection, Node
 from walproof.pg.case import Case
 from walproof.pg.checkers import catalog, pages, rows, slrus
 from walproof.pg.checkers.catalog import Database, Databases, Relation
+from walproof.pg.checkers.rmgrs import Rmgrs
 from walproof.pg.finding import Finding
-from walproof.pg.rmgrs import Rmgrs
 
 _SUBJECTS = {
     "crash": "the recovered server differs from a clean replay of its WAL",

@@ -8,7 +8,7 @@ from walproof.errors import NoVerdict
 from walproof.pg.harness import Harness
 from walproof.pg.io import wal
 from walproof.pg.io.layout import FORKS, Page, lsn_text, tablespace
-from walproof.pg.recording import Recording
+from walproof.pg.run.recording import Recording
 
 _RECORDS = 5000
 _BLOCK = re.compile(r"blkref #\d+: rel (\d+)/(\d+)/(\d+)(?: fork (\w+))? blk (\d+)( FPW(?! for))?")

@@ -11,11 +11,11 @@ from walproof.crash import sampling
 from walproof.crash.disk import Disk, everything_survives, nothing_survives
 from walproof.crash.history import FailedSync, Step, Sync, Write
 from walproof.crash.image import Image
-from walproof.pg import runner
 from walproof.pg.harness import Harness
 from walproof.pg.io import layout
 from walproof.pg.io.log import redo_points
-from walproof.pg.recording import Recording
+from walproof.pg.run import runner
+from walproof.pg.run.recording import Recording
 
 _SECTOR = 512
 _MOST_CYCLES = 8

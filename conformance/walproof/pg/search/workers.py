@@ -8,10 +8,11 @@ from dataclasses import replace
 from walproof import progress
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
-from walproof.pg import story, trial
 from walproof.pg.finding import Examination, Finding
 from walproof.pg.harness import Harness
-from walproof.pg.recording import Recording
+from walproof.pg.outcome import story
+from walproof.pg.run.recording import Recording
+from walproof.pg.search import trial
 from walproof.tools import parallel
 
 _SECONDS_BETWEEN_REPORTS = 5

@@ -8,7 +8,7 @@ from random import Random
 import psycopg
 
 from walproof.cluster.node import Node
-from walproof.pg.observer import Observer
+from walproof.pg.run.observer import Observer
 from walproof.pg.workloads import tables
 from walproof.pg.workloads.bookkeeper import CLIENTS, Bookkeeper
 from walproof.pg.workloads.ledger import Commit

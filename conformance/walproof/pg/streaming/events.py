@@ -7,7 +7,7 @@ from typing import Any
 from walproof.crash.history import History
 from walproof.errors import NoVerdict
 from walproof.pg.io import layout
-from walproof.pg.observer import DOWNSTREAM_FIRST, Observation
+from walproof.pg.run.observer import DOWNSTREAM_FIRST, Observation
 from walproof.pg.streaming.chains import Chain, Tree, View
 from walproof.pg.streaming.node_wal import NodeWal
 from walproof.pg.streaming.recovery_point import PageWrite

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from walproof.crash.disk import Disk
 from walproof.crash.history import ROOT, History, Move
-from walproof.pg.observer import Place
+from walproof.pg.run.observer import Place
 from walproof.pg.streaming.chains import Tree, View
 from walproof.pg.streaming.recovery_point import PageWrite, RecoveryPoint
 

@@ -14,11 +14,11 @@ from walproof.crash.disk import nothing_survives
 from walproof.errors import NoVerdict
 from walproof.pg.finding import Finding, shows_damage
 from walproof.pg.io.layout import parse_lsn
+from walproof.pg.run.topology import Topology
 from walproof.pg.streaming import clients, plain_client
 from walproof.pg.streaming.clients import Clients
 from walproof.pg.streaming.inspector import Inspector
 from walproof.pg.streaming.watcher import BRIEF_REST, LONG_REST, Watcher
-from walproof.pg.topology import Topology
 from walproof.pg.workloads.bookkeeper import Bookkeeper
 from walproof.traces.replication import Awaited, Level
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from walproof.cluster.node import conninfo, socket_in
-from walproof.pg.observer import Observer
+from walproof.pg.run.observer import Observer
 
 # So many messages in a row, all with the same positions, are a busy loop.
 SPIN = 1000

@@ -7,7 +7,7 @@ from pathlib import Path
 from walproof.cluster import processes
 from walproof.cluster.node import Node
 from walproof.errors import NoVerdict
-from walproof.pg.topology import Topology
+from walproof.pg.run.topology import Topology
 
 # Rest is counted in samples that find every process asleep, so a loaded machine cannot fake it.
 SAMPLE_SECONDS = 0.01

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 from walproof.cluster.node import Connection
-from walproof.pg.observer import Observer, Place
+from walproof.pg.run.observer import Observer, Place
 from walproof.pg.workloads import tables
 from walproof.pg.workloads.ledger import Commit, Ledger
 from walproof.traces.replication import Level

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from walproof.crash.history import Move, Resize, Step, Write
 from walproof.pg.io.layout import Page
 from walproof.pg.io.log import redo_points
-from walproof.pg.recording import Recording
+from walproof.pg.run.recording import Recording
 
 
 class Target(NamedTuple):

@@ -1,32 +1,28 @@
 """Runs a scenario on real servers, and keeps all that its checkers need."""
 
-import contextlib
-import re
 import sys
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from random import Random
-
-import psycopg
 
 from walproof.cluster import space
 from walproof.cluster.node import Node, StartFailed
 from walproof.crash import disk
 from walproof.crash.history import History
 from walproof.crash.image import Image
-from walproof.errors import BadInput, NoVerdict
-from walproof.pg import node_settings, standby, targets, user_files
+from walproof.errors import NoVerdict
 from walproof.pg.case import Told
-from walproof.pg.finding import INVALID_PAGE, Finding, is_no_evidence, shows_damage
+from walproof.pg.finding import Finding
 from walproof.pg.harness import Harness
 from walproof.pg.io import wal
 from walproof.pg.io.log import Log
-from walproof.pg.recording import Glossary, Recording
+from walproof.pg.run import node_settings, standby, targets
+from walproof.pg.run.blame import blaming
+from walproof.pg.run.recording import Glossary, Recording
+from walproof.pg.run.topology import Topology
 from walproof.pg.scenario import Scenario
 from walproof.pg.streaming import events
 from walproof.pg.streaming.pair import Pair
-from walproof.pg.topology import Topology
 from walproof.pg.workload import Workload
 from walproof.pg.workloads.bookkeeper import CLIENTS, Bookkeeper
 from walproof.pg.workloads.commit_watch import CommitWatch, Report
@@ -34,15 +30,6 @@ from walproof.traces.replication import ReplicationConstants
 from walproof.traces.values import Trace
 
 _OFF = ("off", "false", "no", "0")
-
-
-class Refused(Exception):
-    """A server will not run with its settings. The message is its own."""
-
-    def __init__(self, node: str, message: str, names: set[str]) -> None:
-        super().__init__(message)
-        # Those of the user's settings that it names.
-        self.node, self.names = node, names
 
 
 @dataclass
@@ -98,7 +85,7 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
     now = primary.lives[0].now
     watch = nodes.enter_context(CommitWatch(nodes.harness.box, now))
     nodes.environment = watch.environment
-    with _blaming(nodes, run):
+    with blaming(nodes, run.findings, run.doubts):
         nodes.start("primary")
         replayable = _setting(primary, "wal_level") != "minimal"
         follower = _follow(nodes) if scenario.standby and replayable else None
@@ -167,7 +154,7 @@ def _follow(nodes: Topology) -> Node:
 def _stream(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
     scenario = nodes.scenario
     # A client that waits ends only once its server has.
-    with ThreadPoolExecutor(CLIENTS) as pool, _blaming(nodes, run):
+    with ThreadPoolExecutor(CLIENTS) as pool, blaming(nodes, run.findings, run.doubts):
         nodes.add_server("primary")
         pair = Pair(nodes, books, pool, random, run.findings)
         pair.begin()
@@ -235,63 +222,3 @@ def _glossary(node: Node) -> Glossary:
             "SELECT pg_relation_filepath(oid), oid::regclass::text FROM pg_class"
         )
         return Glossary(node.roles | dict(processes), dict(relations.fetchall()))
-
-
-@contextlib.contextmanager
-def _blaming(nodes: Topology, run: Run) -> Iterator[None]:
-    """Turns a failure in the block into a finding, a refusal or a doubt. Stops the servers."""
-    try:
-        yield
-    except (NoVerdict, StartFailed, psycopg.Error) as error:
-        if nodes.harness.box.cancelled.is_set():
-            raise NoVerdict("interrupted") from error
-        space.blame_if_short(nodes.harness.box.root, str(error))
-        dead = next((node for node in nodes.servers.values() if node.failed()), None)
-        said = dead.last_words() if dead else str(error)
-        if any(node.lacked_resources() for node in nodes.servers.values()):
-            raise NoVerdict(f"the machine ran short:\n{said}") from error
-        if finding := _as_finding(nodes, dead, said, error):
-            run.findings.append(finding)
-        elif dead:
-            run.doubts.append(f"the {dead.name} failed before any power loss:\n{said}")
-        else:
-            run.doubts.append(said if isinstance(error, NoVerdict) else f"a query failed: {said}")
-    except (Exception, SystemExit) as error:
-        if (file := nodes.scenario.file) and not isinstance(error, BadInput | OSError):
-            raise BadInput(f"--scenario {file}: {user_files.fault_in(file, error)}") from error
-        raise
-    finally:
-        nodes.stop()
-
-
-def _as_finding(nodes: Topology, dead: Node | None, said: str, error: Exception) -> Finding | None:
-    """Only a server that has replayed WAL can be damaged. Raises if its settings are the cause."""
-    if dead and dead.starts == 1 and dead.refused() and not INVALID_PAGE.search(said):
-        harness, scenario = nodes.harness, nodes.scenario
-        own, primarys = (node_settings.chosen(harness, scenario, n) for n in (dead.name, "primary"))
-        differing = {name for name in {*own, *primarys} if own.get(name) != primarys.get(name)}
-        differing &= {*harness.settings, *harness.standby_settings}
-        named = differing & set(re.findall(r"[\w.]*\w", said.lower()))
-        if named or (not dead.was_ready and "WAL redo" not in said):
-            raise Refused(dead.name, said, named) from error
-    replayed = [
-        node for node in nodes.servers.values() if node.starts > 1 or node.name != "primary"
-    ]
-    if dead in replayed:
-        assert dead
-        doing = "after its restart" if dead.starts > 1 else "as it follows the primary"
-        doing = "after its promotion" if dead.promoted else doing
-        return Finding.of_error(f"the {dead.name} fails {doing}: {said}")
-    writers = [node for node in replayed if not node.recovering]
-    if writers and not dead and isinstance(error, psycopg.Error) and not is_no_evidence(error):
-        how = "promoted" if writers[-1].promoted else "restarted"
-        return Finding.of_error(f"a query fails on the {how} {writers[-1].name}: {said}")
-    if (
-        replayed
-        and not dead
-        and isinstance(error, psycopg.Error)
-        and error.sqlstate
-        and shows_damage(error)
-    ):
-        return Finding.of_error(f"a query fails while the {replayed[-1].name} follows: {said}")
-    return None

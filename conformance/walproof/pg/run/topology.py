@@ -10,9 +10,9 @@ from walproof.cluster.node import Node
 from walproof.cluster.recorded import RecordedFolder
 from walproof.cluster.sandbox import PATIENCE_SECONDS, joined
 from walproof.crash.disk import Disk, Survival
-from walproof.pg import node_settings
 from walproof.pg.harness import Harness
-from walproof.pg.observer import Observer
+from walproof.pg.run import node_settings
+from walproof.pg.run.observer import Observer
 from walproof.pg.scenario import Scenario
 from walproof.pg.streaming.proxy import Proxy
 

@@ -10,7 +10,7 @@ from walproof.crash.history import Create, FailedSync, Move, Resize, Step, Sync,
 from walproof.crash.image import Image, Loss
 from walproof.pg.finding import INVALID_PAGE, Finding
 from walproof.pg.io.log import redo_points
-from walproof.pg.recording import Recording
+from walproof.pg.run.recording import Recording
 from walproof.pg.workloads.ledger import Commit
 from walproof.results import Event
 

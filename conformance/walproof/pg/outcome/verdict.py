@@ -10,11 +10,12 @@ import msgspec
 
 from walproof import results
 from walproof.errors import NoVerdict
-from walproof.pg import node_settings, saved
 from walproof.pg.examine import examine
 from walproof.pg.finding import Examination, Finding, Known
 from walproof.pg.harness import Harness
-from walproof.pg.runner import Refused
+from walproof.pg.outcome import saved
+from walproof.pg.run import node_settings
+from walproof.pg.run.blame import Refused
 from walproof.pg.scenario import Scenario
 from walproof.pg.search import shrinking
 from walproof.results import Result

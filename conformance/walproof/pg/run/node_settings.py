@@ -1,7 +1,7 @@
 """The settings that each server of a scenario gets, and those of the user's that it cannot."""
 
-from walproof.pg.base_cluster import IN_PLACE
 from walproof.pg.harness import Harness
+from walproof.pg.run.base_cluster import IN_PLACE
 from walproof.pg.scenario import Scenario
 
 # On a full disk the recorder ends any process on the spot. These see to it that the postmaster

@@ -10,10 +10,10 @@ from walproof.cluster.settings import Settings
 from walproof.crash.content import Content
 from walproof.crash.history import History, Write
 from walproof.crash.image import Image
-from walproof.pg.base_cluster import BaseCluster
 from walproof.pg.case import Case, Told, key
 from walproof.pg.io.layout import CONTROL_FILE, Layout, checkpoint_and_redo
 from walproof.pg.io.log import Log
+from walproof.pg.run.base_cluster import BaseCluster
 from walproof.pg.scenario import Scenario
 from walproof.pg.workloads.ledger import Ledger
 

@@ -9,9 +9,9 @@ from walproof.cluster import installation
 from walproof.cluster.node import Node, StartFailed
 from walproof.cluster.settings import Settings
 from walproof.errors import BadInput
-from walproof.pg import known, verdict
 from walproof.pg.finding import Finding, Known
 from walproof.pg.harness import Harness
+from walproof.pg.outcome import known, verdict
 from walproof.pg.scenario import Scenario
 
 
