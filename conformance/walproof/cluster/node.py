@@ -28,8 +28,8 @@ USER = "walproof"
 PORT = 5432
 _SHARED_MEMORY_LINE = 7
 _STATUS_LINE = 8
-_COMPLAINT = re.compile(r"\b(FATAL|PANIC|ERROR): |terminated by signal|^TRAP: |Sanitizer")
-_CRASH = re.compile(r"\bPANIC: |terminated by signal|^TRAP: |Sanitizer", re.MULTILINE)
+_COMPLAINT = re.compile(r"\b(FATAL|PANIC|ERROR): |terminated by signal|^TRAP: |Sanitizer: ")
+_CRASH = re.compile(r"\bPANIC: |terminated by signal|^TRAP: |Sanitizer: ", re.MULTILINE)
 _FATAL = re.compile(r"\bFATAL: ")
 # These end a session and no server.
 _OF_A_CONNECTION = re.compile(r"FATAL: .*(connect|WAL stream|walreceiver|the database system is)")
