@@ -31,7 +31,7 @@ lint: .venv/installed-dev
 
 deep: .venv/installed-dev
 	$(BIN)/walproof check --tier deep
-	WALPROOF_DEEP=1 $(BIN)/pytest conformance/tests/test_manual.py
+	WALPROOF_DEEP=1 $(BIN)/pytest conformance/tests/test_manual.py conformance/tests/test_pg_command.py
 	$(MAKE) -j $(CORES) -C impl fuzz FUZZ_OPTIONS=-max_total_time=600
 
 generate: .venv/installed

@@ -165,5 +165,5 @@ def test_an_emptied_recorder_is_built_again(walproof, tmp_path, monkeypatch):
     size = recorder.stat().st_size
     for file in (recorder, next(paths.cache("objects").glob("*/*.o"))):
         file.write_bytes(b"")
-    assert walproof("pg", "--scenario", "storage-hints").returncode == 0
+    assert walproof("pg", "--scenario", "storage-reads").returncode == 0
     assert recorder.stat().st_size == size

@@ -54,7 +54,7 @@ def test_the_wheel_works_alone_and_writes_only_where_it_may(tmp_path):
     start = [sys.executable, "-S", "-B", "-c", "from walproof.cli import main; main()"]
     for arguments in (
         ["check", "dwb-wraparound"],
-        ["pg", "--scenario", "storage-hints"],
+        ["pg", "--scenario", "storage-reads"],
         ["report"],
     ):
         said = run(*start, *arguments, cwd=work, env=environment)

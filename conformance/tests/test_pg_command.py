@@ -20,6 +20,18 @@ from walproof.pg.outcome import known
 
 WALPROOF = [sys.executable, "-c", "from walproof.cli import main; main()"]
 EVICTION = ["--scenario", "storage-eviction"]
+ONE_OF_EACH_KIND = [
+    "storage-backup",
+    "storage-failed-wal-fsync",
+    "storage-full-disk",
+    "storage-online-settings",
+    "storage-second-crash",
+    "storage-stalled-wal",
+    "storage-unlogged",
+    "streaming-archive",
+    "streaming-promotion",
+    "streaming-restartpoints",
+]
 
 
 @pytest.fixture
@@ -59,16 +71,20 @@ def test_default_settings_hold_whatever_the_environment_names(pg, tmp_path, monk
     for name in ("PGDATA", "PGHOST", "PGSERVICE", "PGSERVICEFILE"):
         monkeypatch.setenv(name, str(other))
     monkeypatch.setenv("PGOPTIONS", "-c synchronous_commit=off")
-    done = pg()
+    # All of them take minutes, and are the deep tier's.
+    deep = os.environ.get("WALPROOF_DEEP")
+    chosen = [] if deep else ONE_OF_EACH_KIND
+    done = pg(*(word for name in chosen for word in ("--scenario", name)))
     assert done.returncode == 0, done.stdout + done.stderr
-    for result, scenario in zip(done.results, catalogue.select([]), strict=True):
+    for result, scenario in zip(done.results, catalogue.select(chosen), strict=True):
         assert result["name"] == scenario.name
         assert result["outcome"] == "holds" or result["known"]
         assert result.get("crash_images", 0) >= scenario.images
     named = {finding["id"] for finding in done.output["findings"]}
-    assert "failed-wal-fsync" in named and named <= {fault.id for fault in known.faults()}
+    assert "failed-wal-fsync" in named
+    assert named <= {fault.id for fault in known.faults()}
     replayed, missing = (len(done.output["coverage"][part]) for part in ("replayed", "missing"))
-    assert replayed > 7 * missing
+    assert replayed > (9 * missing if deep else 40)
     assert all(r.get("io_events") or r["steps"] for r in done.results)
     assert "recorded" in done.stderr
     assert list(other.iterdir()) == []

@@ -42,7 +42,7 @@ def verdict_row(out, proposal):
 
 
 def test_a_control_run_leaves_the_failure_in_the_report(walproof, tmp_path):
-    scenario = "pg", "--scenario", "storage-hints"
+    scenario = "pg", "--scenario", "storage-reads"
     assert walproof(*scenario, "-c", "fsync=off").returncode == 1
     control = walproof(*scenario, results=True)
     latest = json.loads((tmp_path / "out" / "results" / "pg.json").read_text())

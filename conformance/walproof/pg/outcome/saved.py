@@ -82,7 +82,10 @@ def save(
     crashed = next((finding for finding in findings if finding.crash), None)
     rules = [finding.cause for finding in findings if finding.cause.startswith("I/O rule")]
     traces = found.traces if scenario.streaming or rules else {}
-    texts = {"account.txt": _account(harness, result, crashed, list(traces)), **found.logs}
+    texts = {
+        "account.txt": _account(harness, result, crashed, list(traces), "\n".join(found.notes)),
+        **found.logs,
+    }
     texts |= {"io-rules.txt": "\n".join(rules) + "\n"} if rules else {}
     build = str(harness.installed.source)
     given = harness.settings, harness.standby_settings, harness.seed
@@ -114,7 +117,9 @@ def _save_crash(
     (folder / CASE_FILE).write_bytes(msgspec.json.encode(record, enc_hook=list))
 
 
-def _account(harness: Harness, result: Result, crashed: Finding | None, traces: list[str]) -> str:
+def _account(
+    harness: Harness, result: Result, crashed: Finding | None, traces: list[str], notes: str
+) -> str:
     given = crashed.crash.case.settings if crashed and crashed.crash else harness.settings
     standby = shlex.join(as_arguments(harness.standby_settings))
     lines = [
@@ -136,8 +141,9 @@ def _account(harness: Harness, result: Result, crashed: Finding | None, traces: 
             for event in result.timeline
         ),
         "",
-        textwrap.indent(result.cause or "", "    "),
+        textwrap.indent((result.cause or "").removesuffix(notes).rstrip(), "    "),
         "",
+        *([notes, ""] if notes else []),
     ]
     if crashed:
         lines += [

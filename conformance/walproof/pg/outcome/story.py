@@ -28,7 +28,12 @@ def told(recording: Recording, finding: Finding) -> Finding:
     if origin != "crash":
         promoted = " A standby followed it, and was promoted." * (origin == "promoted")
         how = f"No power was lost. The server was shut down cleanly after the workload.{promoted}"
-        return replace(finding, how=how, facts=frozenset({origin}))
+        node = "standby" if origin == "promoted" else "primary"
+        timeline: tuple[Event, ...] = (
+            Event(image.point, node, "is shut down cleanly", "no write is lost"),
+            *_after_the_start(image.point, finding.crash.when),
+        )
+        return replace(finding, timeline=timeline, how=how, facts=frozenset({origin}))
     timeline = _timeline(recording, finding, image, finding.crash.when)
     facts = frozenset({recording.node, *_facts(recording, image)})
     return replace(finding, timeline=timeline, how=_how(recording), facts=facts)
@@ -108,12 +113,15 @@ def _timeline(
         events.append(Event(point + 1, "power", "fails again, in recovery", f"unsynced: {counts}"))
     else:
         events.append(Event(point + 1, "power", "fails", f"unsynced: {counts}"))
+    return (*events, *_after_the_start(point + 1, when))
+
+
+def _after_the_start(step: int, when: str | None) -> tuple[Event, ...]:
     if not when:
-        return (*events, Event(point + 2, "startup", "gives up", "the server will not start"))
+        return (Event(step + 1, "startup", "gives up", "the server will not start"),)
     return (
-        *events,
-        Event(point + 2, "startup", "finishes", "the server accepts connections"),
-        Event(point + 3, "client", "reads the tables", when),
+        Event(step + 1, "startup", "finishes", "the server accepts connections"),
+        Event(step + 2, "client", "reads the tables", when),
     )
 
 

@@ -83,13 +83,13 @@ def merged(harness: Harness, scenario: Scenario, found: Examination, out: Path) 
     save = functools.partial(_saved, harness, scenario, found, out, result)
     of_known = [save([finding]) for finding in known]
     listed = [each for verdict in of_known for each in verdict.findings]
-    also = [f"Known: {finding.known.summary}" for finding in known if finding.known]
+    if new or found.doubts:
+        found.notes[:0] = [f"Known: {each.known.summary}" for each in known if each.known]
     if new:
         verdict = save(new)
-        cause = _lines(verdict.result.cause, *also)
-        return Verdict(_amend(verdict.result, cause=cause), verdict.findings + listed)
+        return Verdict(verdict.result, verdict.findings + listed)
     if found.doubts:
-        cause = _lines(*found.doubts, *found.notes, *also)
+        cause = _lines(*found.doubts, *found.notes)
         return Verdict(_amend(result, outcome="inconclusive", cause=cause), listed)
     if known:
         summary = "; ".join(each.known or "" for each in listed)
