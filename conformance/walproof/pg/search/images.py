@@ -44,6 +44,7 @@ def of(
         yield first, sampling.copies(first.history, first.span, count, random, tears)
         return
     yield first, _at_unflushed_commits(first)
+    yield first, _after_failed_syncs(first)
     if scenario.recoveries and first.node == "primary":
         crashes = list(_sampled(first, scenario.recoveries, random))
         yield first, iter(crashes)
@@ -79,14 +80,20 @@ def _special_points(recorded: Recording, count: int) -> list[int]:
     if recorded.node != "primary":
         return []
     ends = [point for point, _ in redo_points(recorded.history) if point in recorded.span]
-    # What a failed sync gave up is at stake until the next checkpoint ends.
-    steps = recorded.history.steps
-    failures = [point for point in recorded.span[:-1] if isinstance(steps[point], FailedSync)]
-    after_failures = [end for failure in failures for end in [e for e in ends if e > failure][:1]]
     most = _MOST_CYCLES if recorded.scenario.standby else count // 4
     most = min(most, count // 2) if recorded.log.end - recorded.log.start > _LONG_WAL else most
     by_length = sorted(itertools.pairwise([recorded.span.start, *ends]), key=lambda c: c[0] - c[1])
-    return sorted({*after_failures, *(end for _, end in by_length[:most])})
+    return sorted(end for _, end in by_length[:most])
+
+
+def _after_failed_syncs(recorded: Recording) -> Iterator[Image]:
+    """Just before the next checkpoint ends, the file lacks what its failed sync gave up."""
+    ends = [point for point, _ in redo_points(recorded.history) if point in recorded.span]
+    for point in recorded.span[:-1]:
+        if isinstance(failed := recorded.history.steps[point], FailedSync):
+            disk = Disk(recorded.history)
+            disk.advance(next((end for end in ends if end > point), recorded.span[-1]))
+            yield disk.crash(functools.partial(_without_writes_to, failed.file))
 
 
 def _at_first_syncs(recorded: Recording, tried: set[str]) -> Iterator[Image]:
