@@ -19,13 +19,15 @@ def check(
 ) -> list[Finding]:
     """Each table is left with the rows that it had."""
     found: list[Finding] = []
-    for relation in relations:
+    for relation in sorted(relations, key=lambda each: each.kind != "S"):
         with database.trying(f"a write to {database.named(relation)}", found):
             if relation.kind == "S":
                 database.connection.execute("SELECT nextval(%s::oid::regclass)", [relation.oid])
             elif relation.kind == "r" and not relation.is_catalog:
                 _write(database, relation, samples.get(database.named(relation), ()))
-    return found
+    # A column's default may run into a broken sequence, which has been reported by its own name.
+    by_error = {each.cause.partition(" fails: ")[2]: each for each in reversed(found)}
+    return [each for each in found if each in by_error.values()]
 
 
 def _write(database: Database, table: Relation, samples: Sequence[str]) -> None:
