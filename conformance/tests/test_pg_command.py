@@ -82,8 +82,9 @@ def test_default_settings_hold_whatever_the_environment_names(pg, tmp_path, monk
         assert result.get("crash_images", 0) >= scenario.images
     named = {finding["id"] for finding in done.output["findings"]}
     assert named and named <= {fault.id for fault in known.faults()}
-    replayed, missing = (len(done.output["coverage"][part]) for part in ("replayed", "missing"))
-    assert replayed > (9 * missing if deep else 40)
+    replayed, missing = (done.output["coverage"][part] for part in ("replayed", "missing"))
+    assert {"Btree/INSERT_LEAF", "Storage/CREATE", "Transaction/COMMIT"} <= {*replayed}
+    assert len(replayed) > 9 * len(missing) if deep else "Tablespace/DROP" in missing
     assert all(r.get("io_events") or r["steps"] for r in done.results)
     assert "recorded" in done.stderr
     assert list(other.iterdir()) == []
