@@ -1,5 +1,6 @@
 """The command line. Jobs are imported on use, so that each command starts quickly."""
 
+import functools
 import io
 import signal
 import sys
@@ -11,6 +12,7 @@ import typer
 
 from walproof import describe, digest, paths, progress, proposals
 from walproof.errors import BadInput, NoVerdict
+from walproof.executor.session import Where
 from walproof.models.manifest import Tier
 from walproof.pg.request import Request
 from walproof.report import formats, printing, store
@@ -41,6 +43,11 @@ DEFAULT_OUT = Path("walproof-out")
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where results and failures are saved.")]
 Style = Annotated[Format, typer.Option("--format", help="How results are printed.")]
 Seed = Annotated[int, typer.Option(metavar="N", min=0, help="Seeds the random choices.")]
+Shard = Annotated[str | None, typer.Option(metavar="I/N", help="Run one of N shares.")]
+Jobs = Annotated[int | None, typer.Option(metavar="N", min=1, help="How many to run side by side.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on the workers of this Dask cluster.")
+]
 TlcJar = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A TLC to use in place of the pinned one.")
 ]
@@ -98,7 +105,9 @@ def run_all(out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
 def check(
     names: Annotated[list[str] | None, typer.Argument(help="Model names or globs.")] = None,
     tier: Annotated[Tier | None, typer.Option(help="The default is quick.")] = None,
-    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Run one of N shares.")] = None,
+    shard: Shard = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
     models: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Your own models, in place of walproof's.")
     ] = None,
@@ -112,8 +121,9 @@ def check(
     """Model-check the specs with TLC. Named models print their timelines."""
     from walproof.models import job
 
-    arguments = models or paths.MODELS, names or (), tier, shard, tlc_jar, timeout
     run = describe.check(names or (), tier, shard, models, tlc_jar)
+    where = Where(jobs, scheduler, run)
+    arguments = models or paths.MODELS, names or (), tier, shard, tlc_jar, timeout, where
     output = store.keep(out, run.job, lambda: run, lambda: Output(job.run(*arguments)))
     printing.finish(output, style, full=bool(names or models))
 
@@ -244,6 +254,9 @@ def pg(
         Path | None, _option("--patch", "A unified diff, whose functions must all run.")
     ] = None,
     seed: Seed = 0,
+    shard: Shard = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
     out: Out = DEFAULT_OUT,
     style: Style = Format.text,
 ) -> None:
@@ -265,8 +278,12 @@ def pg(
         decoder=decoder or (),
         base=base,
         patch=patch,
+        shard=shard,
     )
-    output = store.keep(out, "pg", lambda: describe.pg(request), lambda: job.run(out, request))
+    run = functools.cache(lambda: describe.pg(request))
+    output = store.keep(
+        out, "pg", run, lambda: job.run(out, request, Where(jobs, scheduler, run()))
+    )
     printing.finish(output, style)
 
 

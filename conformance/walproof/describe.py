@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from walproof.executor import shards
 from walproof.pg.request import Request
 from walproof.runs import Run, Source, options
 
@@ -19,7 +20,10 @@ def check(
         job="own-models" if models else "check",
         names=tuple(names),
         options=options(
-            tier=None if tier == "quick" else tier, shard=shard, models=models, tlc_jar=tlc_jar
+            tier=None if tier == "quick" else tier,
+            shard=_shard(shard),
+            models=models,
+            tlc_jar=tlc_jar,
         ),
         sources=(*own, *_files(tlc_jar)),
     )
@@ -92,6 +96,7 @@ def pg(request: Request) -> Run:
             regress=request.regress,
             base=request.base,
             patch=request.patch,
+            shard=_shard(request.shard),
         ),
         sources=(
             *_files(*map(installation.server_of, builds), folder / "initdb", request.patch, *own),
@@ -119,6 +124,10 @@ def bench(names: Sequence[str], bin_dir: Path | None, repeats: int | None) -> Ru
         options=options(repeats=repeats),
         sources=_programs(bin_dir),
     )
+
+
+def _shard(given: str | None) -> str | None:
+    return None if given is None else "/".join(map(str, shards.parse(given)))
 
 
 def _programs(bin_dir: Path | None) -> tuple[Source, ...]:

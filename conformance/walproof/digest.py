@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import unquote
 
 from walproof import paths
 from walproof.runs import Run, Source
@@ -71,6 +72,12 @@ def of_run(run: Run) -> dict[str, str]:
     """Of each thing that it rests on besides the specs, under a name that the user knows."""
     outside = {source.path: _of_sources([source]) for source in run.sources}
     return {name: _of_sources(each) for name, each in _our_sources(run).items()} | outside
+
+
+def of_everything(run: Run) -> dict[str, str]:
+    """Two machines that agree on this give the run the same meaning."""
+    parts = {unquote(name): state for name, state in of_run(run).items()}
+    return parts | {"the specs": of_specs_and_models()}
 
 
 def _our_sources(run: Run) -> dict[str, list[Source]]:

@@ -1,6 +1,6 @@
 """What every job returns, and the exit code that follows from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import msgspec
@@ -101,6 +101,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     cause: str | None = None
     # A fault that PostgreSQL is known to have. Its result is violated, and expected to be.
     known: str | None = None
+    # For --patch: the changed functions that are not known to have run.
+    unreached: tuple[str, ...] | None = None
     # The server's words, in a scenario that holds because the server refuses to run it.
     refusal: str | None = None
     # Set when the outcome is the expected one but its details are not.
@@ -137,6 +139,25 @@ class Output(msgspec.Struct, frozen=True):
     results: Sequence[Result]
     findings: Sequence[Finding] | None = None
     coverage: Coverage | None = None
+
+
+def distinct(findings: Iterable[Finding]) -> list[Finding]:
+    """One for each cause, with all the scenarios that show it. Known ones come last."""
+    by_id: dict[str, Finding] = {}
+    for finding in findings:
+        first = by_id.setdefault(finding.id, finding)
+        scenarios = tuple(dict.fromkeys([*first.scenarios, *finding.scenarios]))
+        by_id[finding.id] = msgspec.structs.replace(first, scenarios=scenarios)
+    return sorted(by_id.values(), key=lambda finding: bool(finding.known))
+
+
+def joined(parts: Iterable[Coverage]) -> Coverage | None:
+    replayed, missing = set[str](), set[str]()
+    for part in parts:
+        replayed.update(part.replayed)
+        missing.update(part.missing)
+    whole = Coverage(tuple(sorted(replayed)), tuple(sorted(missing - replayed)))
+    return whole if replayed or missing else None
 
 
 def has_verdict(result: Result) -> bool:

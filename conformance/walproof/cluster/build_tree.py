@@ -1,5 +1,6 @@
 """Turns what a user gave as --bin into a folder of programs, installing a build tree if need be."""
 
+import fcntl
 import os
 import re
 import shlex
@@ -76,7 +77,10 @@ def _install(tree: Path, scratch: Path) -> Path:
     progress.say(f"installing {tree} in a temporary folder")
     destination = Path(tempfile.mkdtemp(prefix="build-", dir=scratch))
     destination.chmod(0o755)
-    install(tree, destination)
+    # Each worker installs its own copy, and make may write in the tree meanwhile.
+    with (tree / "src/backend/postgres").open("rb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        install(tree, destination)
     # The regression suite loads these, and no install step copies them.
     for pg_regress in destination.rglob(f"{_REGRESS}/pg_regress"):
         for module in (tree / _REGRESS).glob("*.so"):

@@ -1,11 +1,12 @@
 """One server in a sandbox, in any role: creating it, starting it, connecting to it."""
 
 import contextlib
+import itertools
 import re
 import signal
 import subprocess
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import psycopg
@@ -28,6 +29,7 @@ USER = "walproof"
 PORT = 5432
 _SHARED_MEMORY_LINE = 7
 _STATUS_LINE = 8
+_QUICK_START = 25
 _COMPLAINT = re.compile(r"\b(FATAL|PANIC|ERROR): |terminated by signal|^TRAP: |Sanitizer: ")
 _CRASH = re.compile(r"\bPANIC: |terminated by signal|^TRAP: |Sanitizer: ", re.MULTILINE)
 _FATAL = re.compile(r"\bFATAL: ")
@@ -126,10 +128,9 @@ class Node(contextlib.ExitStack):
         if recorded:
             self.lives.append(RecordedFolder(self._sandbox, self.data, image))
 
-    def shares_file_with(self, other: "Node", path: str) -> bool:
-        """Whether both were given the same content for it, and neither has written it since."""
-        version = self._mirror.version(self.data, path)
-        return version is not None and version is other._mirror.version(other.data, path)
+    def digests(self, ignores: Callable[[str], object]) -> dict[str, bytes]:
+        """By path, of what its files hold now."""
+        return self._mirror.digests(self.data, ignores)
 
     def tool(self, program: str, *options: str) -> tuple[int, str]:
         """Runs one of the build's programs on the data directory."""
@@ -178,7 +179,7 @@ class Node(contextlib.ExitStack):
         log, data = self.folder / "server.log", self.data
         # A postmaster that was killed has left its lock file.
         stale = lock_line(data, 1)
-        shared_files: list[Path] = []
+        shared_files, polls = list[Path](), itertools.count()
         self._process = None
         try:
             with self._sandbox.spawn(
@@ -187,7 +188,9 @@ class Node(contextlib.ExitStack):
                 while lock_line(data, _STATUS_LINE) != [b"ready"] or lock_line(data, 1) == stale:
                     if (status := self._process.poll()) is not None:
                         raise StartFailed(self.last_words() or f"it exited with status {status}")
-                    shared_files = shared_files or processes.shared_files(self._process.pid)
+                    # The recorder ends a process on the spot if the disk is full.
+                    if not shared_files and (self.lives or next(polls) > _QUICK_START):
+                        shared_files = processes.shared_files(self._process.pid)
                     time.sleep(0.004)
                 shared_files = processes.shared_files(self._process.pid)
                 yield

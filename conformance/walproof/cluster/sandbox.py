@@ -13,14 +13,13 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TypeVar
 
 from walproof.cluster import processes, scratch
 from walproof.crash.mirror import Mirror
 from walproof.errors import BadInput, NoVerdict
-from walproof.tools import children
+from walproof.tools import parallel
 
 Answer = TypeVar("Answer")
 
@@ -241,51 +240,23 @@ def _end(process: subprocess.Popen[bytes], quit_with: signal.Signals | None) -> 
         time.sleep(0.002)
 
 
-def within(work: Callable[[Sandbox], Answer]) -> Answer:
-    """Runs `work` in a new sandbox, and leaves nothing of it behind.
-
-    An interrupt cancels the work, and is raised only once the work has cleaned up.
-    """
-    cancelled = threading.Event()
-
-    def work_and_clean_up() -> Answer:
-        with _without_pg_variables(), _without_core_dumps():
-            sandbox = Sandbox(cancelled)
-            try:
-                return work(sandbox)
-            finally:
-                sandbox.remove()
-
-    with _interrupts_deferred() as interrupts, ThreadPoolExecutor(1) as pool:
-        outcome = pool.submit(work_and_clean_up)
-        # A signal that the kernel hands to another thread would not end a wait without a limit.
-        while not wait([outcome], 0.05).done:
-            if interrupts:
-                cancelled.set()
-                # TLC may be in the middle of a long trace.
-                children.kill_all()
-    return outcome.result()
-
-
 @contextlib.contextmanager
-def _interrupts_deferred() -> Iterator[list[int]]:
-    """Lists the signals that would raise KeyboardInterrupt, and raises it after the block."""
-    interrupts: list[int] = []
-    deferred = [
-        number
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        if signal.getsignal(number) is signal.default_int_handler
-        and threading.current_thread() is threading.main_thread()
-    ]
-    try:
-        for number in deferred:
-            signal.signal(number, lambda arrived, _frame: interrupts.append(arrived))
-        yield interrupts
-    finally:
-        for number in deferred:
-            signal.signal(number, signal.default_int_handler)
-    if interrupts:
-        raise KeyboardInterrupt
+def opened(cancelled: threading.Event) -> Iterator[Sandbox]:
+    """Nothing of it is left after the block."""
+    with _without_pg_variables(), _without_core_dumps():
+        sandbox = Sandbox(cancelled)
+        try:
+            yield sandbox
+        finally:
+            sandbox.remove()
+
+
+def within(work: Callable[[Sandbox], Answer]) -> Answer:
+    def in_a_sandbox(cancelled: threading.Event) -> Answer:
+        with opened(cancelled) as sandbox:
+            return work(sandbox)
+
+    return parallel.interruptibly(in_a_sandbox)
 
 
 @contextlib.contextmanager

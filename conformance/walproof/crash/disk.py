@@ -3,7 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from walproof.crash.content import Bytes, Content
@@ -25,6 +25,8 @@ from walproof.errors import NoVerdict
 # Given an unsynced step and its number of sectors, says which of them survive a power loss.
 Survival = Callable[[Step, int], Sequence[bool]]
 
+_MOST_UNSYNCED = 10_000
+
 
 def everything_survives(_step: Step, sectors: int) -> Sequence[bool]:
     return (True,) * sectors
@@ -36,9 +38,11 @@ def nothing_survives(_step: Step, sectors: int) -> Sequence[bool]:
 
 def as_read(history: History) -> Image:
     """The folder as reads find it after the last step."""
-    disk = Disk(history.without_syncs())
-    disk.advance(len(history.steps))
-    return replace(disk.crash(everything_survives), losses=[])
+    disk = Disk(history, heeds_syncs=False)
+    for point in (*range(0, len(history.steps), _MOST_UNSYNCED), len(history.steps)):
+        disk.advance(point)
+        disk.sync_everything()
+    return disk.crash(everything_survives)
 
 
 def check_replay(history: History, folder: Path) -> None:
@@ -100,8 +104,8 @@ class _File:
 
 
 class Disk:
-    def __init__(self, history: History, sector: int = 512) -> None:
-        self._steps = history.steps
+    def __init__(self, history: History, sector: int = 512, heeds_syncs: bool = True) -> None:
+        self._steps, self._heeds_syncs = history.steps, heeds_syncs
         self._sector = sector
         self._point = 0
         self._files = {file: _File(content) for file, content in history.start.contents.items()}
@@ -111,8 +115,8 @@ class Disk:
         """Plays on until `point` steps have been taken."""
         if not self._point <= point <= len(self._steps):
             raise ValueError(f"cannot play from step {self._point} to step {point}")
-        for number in range(self._point, point):
-            self._take(number, self._steps[number])
+        for number, step in enumerate(self._steps[self._point : point], self._point):
+            self._take(number, step)
         self._point = point
 
     def sync_everything(self) -> None:
@@ -168,9 +172,9 @@ class Disk:
             case Move():
                 pairs = [(step.old, None), (step.new, step.file)]
                 self._names.change(number, {name: file for name, file in pairs if name})
-            case Sync():
+            case Sync() if self._heeds_syncs:
                 self._sync(step)
-            case FailedSync() if step.file in self._files:
+            case FailedSync() if self._heeds_syncs and step.file in self._files:
                 self._files[step.file].give_up(step.covers)
 
     def _write(self, number: int, write: Write) -> None:

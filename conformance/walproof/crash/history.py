@@ -6,14 +6,19 @@ the recorded folder, are those that the file had at the time, and serve only to 
 
 import bisect
 import os
-from collections.abc import Mapping
+from array import array
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from walproof.crash import journal
 from walproof.crash.content import Bytes, Content
 from walproof.crash.journal import Kind, Record
 from walproof.errors import NoVerdict
+from walproof.spill import Spilled
 
 ROOT = 0
 
@@ -21,15 +26,13 @@ ROOT = 0
 Name = tuple[int, str]
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(msgspec.Struct, frozen=True, gc=False):
     pid: int
     file: int
     path: str
 
 
-@dataclass(frozen=True, slots=True)
-class Write(Step):
+class Write(Step, frozen=True):
     offset: int
     # What is written: these bytes, and then that many zeros.
     head: Bytes
@@ -44,35 +47,30 @@ class Write(Step):
         return bytes(self.head) + bytes(self.zeros) if self.zeros else self.head
 
 
-@dataclass(frozen=True, slots=True)
-class Resize(Step):
+class Resize(Step, frozen=True):
     size: int
 
 
-@dataclass(frozen=True, slots=True)
-class Create(Step):
+class Create(Step, frozen=True):
     name: Name
     is_folder: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Move(Step):
+class Move(Step, frozen=True):
     """A rename. A link has no old name, and an unlink no new one."""
 
     old: Name | None
     new: Name | None
 
 
-@dataclass(frozen=True, slots=True)
-class Sync(Step):
+class Sync(Step, frozen=True):
     """A sync returns. It covers the steps in `covers`, on its file or on `everything`."""
 
     covers: range
     everything: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class FailedSync(Step):
+class FailedSync(Step, frozen=True):
     """A sync fails, and the kernel gives up the file's writes in `covers`. Its cache keeps them."""
 
     covers: range
@@ -94,8 +92,8 @@ class Snapshot:
 @dataclass(frozen=True)
 class History:
     start: Snapshot
-    steps: list[Step]
-    places: list[int]
+    steps: Sequence[Step]
+    places: Sequence[int]
 
     def steps_before(self, place: int) -> int:
         """How many steps had begun to be journalled when `journal.now` returned `place`."""
@@ -103,14 +101,6 @@ class History:
 
     def until(self, point: int) -> "History":
         return History(self.start, self.steps[:point], self.places[:point])
-
-    def without_syncs(self) -> "History":
-        """The same steps as reads see them: no sync, good or failed, makes a difference."""
-        steps = [
-            Step(step.pid, step.file, step.path) if isinstance(step, Sync | FailedSync) else step
-            for step in self.steps
-        ]
-        return History(self.start, steps, self.places)
 
 
 def snapshot(folder: Path, known: Mapping[str, Content] | None = None) -> Snapshot:
@@ -129,25 +119,40 @@ def snapshot(folder: Path, known: Mapping[str, Content] | None = None) -> Snapsh
 
 
 def load(start: Snapshot, journal_file: Path) -> History:
-    history = History(start, [], [])
-    resolver = _Resolver(start)
-    for record in journal.read(journal_file):
+    content, places, resolver = journal.mapped(journal_file), array("Q"), _Resolver(start)
+
+    # What a write wrote stays in the journal.
+    def pack(_number: int, step: Step) -> Any:
+        if isinstance(step, Write):
+            return step.pid, step.file, step.path, step.offset, len(step.head), step.zeros
+        return step
+
+    def unpack(number: int, packed: Any) -> Step:
+        if isinstance(packed, Step):
+            return packed
+        pid, file, path, offset, length, zeros = packed
+        return Write(
+            pid, file, path, offset, journal.payload(content, places[number], length), zeros
+        )
+
+    steps = Spilled(pack=pack, unpack=unpack)
+    for record in journal.records(content):
         try:
-            step = resolver.resolve(record, len(history.steps))
+            step = resolver.resolve(record, len(steps))
         except KeyError as error:
             raise NoVerdict(
                 f"the recorder missed some I/O: the {record.kind.name} at byte {record.place} "
                 "of its journal concerns a file that it did not see appear"
             ) from error
         if step:
-            history.steps.append(step)
-            history.places.append(record.place)
-    if not history.steps:
+            steps.append(step)
+            places.append(record.place)
+    if not steps:
         raise NoVerdict(
             "the recorder saw no I/O. LD_PRELOAD has no effect on a static or setuid program, "
             "or from a temporary folder that is mounted noexec"
         )
-    return history
+    return History(start, steps, places)
 
 
 class _Resolver:

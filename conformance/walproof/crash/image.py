@@ -2,7 +2,7 @@
 
 import io
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,6 +29,12 @@ class Image:
     @property
     def size(self) -> int:
         return sum(map(len, self.files.values()))
+
+    def fingerprint(self, ignores: Callable[[str], object]) -> frozenset[tuple[str, bytes]]:
+        """The same for images that differ only at paths that it ignores."""
+        folders = ((path, b"") for path in self.folders if not ignores(path))
+        files = ((path, each.digest()) for path, each in self.files.items() if not ignores(path))
+        return frozenset((*folders, *files))
 
     def with_files(self, changes: Mapping[str, bytes | None]) -> "Image":
         """None removes a file."""

@@ -9,10 +9,11 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 from typing import Literal
+
+import msgspec
 
 from walproof.errors import NoVerdict
 
@@ -36,8 +37,7 @@ class Kind(IntEnum):
     SYNC_FAILED = 11
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(msgspec.Struct, frozen=True, gc=False):
     place: int
     kind: Kind
     pid: int
@@ -95,14 +95,21 @@ def _requesting(journal: Path, name: str, prefix: str) -> Iterator[Callable[[], 
             fcntl.flock(file, fcntl.LOCK_UN)
 
 
-def read(journal: Path) -> Iterator[Record]:
+def mapped(journal: Path) -> memoryview:
     with journal.open("rb") as file:
         if file.read(len(_HEADER)) != _HEADER:
             raise NoVerdict(f"{journal} is not an I/O journal of version {VERSION}")
-        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    if len(mapped) > _LARGE:
-        threading.Thread(target=_keep_unmapping, args=[weakref.ref(mapped)], daemon=True).start()
-    content = memoryview(mapped)
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    if len(content) > _LARGE:
+        threading.Thread(target=_keep_unmapping, args=[weakref.ref(content)], daemon=True).start()
+    return memoryview(content)
+
+
+def payload(content: memoryview, place: int, length: int) -> memoryview:
+    return content[place + _RECORD.size : place + _RECORD.size + length]
+
+
+def records(content: memoryview) -> Iterator[Record]:
     place = len(_HEADER)
     while place < len(content):
         start = place + _RECORD.size
@@ -119,7 +126,7 @@ def read(journal: Path) -> Iterator[Record]:
 
 def _keep_unmapping(reference: "weakref.ref[mmap.mmap]") -> None:
     """Steps and images point into the journal, whose pages would all come to count as ours."""
-    while (mapped := reference()) is not None:
-        mapped.madvise(mmap.MADV_DONTNEED)
-        del mapped
+    while (content := reference()) is not None:
+        content.madvise(mmap.MADV_DONTNEED)
+        del content
         time.sleep(0.25)

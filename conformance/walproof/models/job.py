@@ -1,16 +1,20 @@
 """Checks models and holds each to what its manifest expects."""
 
+import contextlib
 import re
 import shlex
+import threading
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
 from walproof import paths, progress
 from walproof.errors import BadInput, NoVerdict
+from walproof.executor import shards, spread
+from walproof.executor.session import Where
 from walproof.models import choices, manifest
 from walproof.models.manifest import Model, Tier
 from walproof.results import Event, Frame, Result
@@ -33,12 +37,10 @@ def run(
     shard: str | None = None,
     tlc_jar: Path | None = None,
     timeout: float | None = None,
+    where: Where | None = None,
 ) -> list[Result]:
-    is_own = not folder.is_relative_to(paths.MODELS)
-    every = manifest.load_own(folder) if is_own else manifest.load(folder)
-    models = share(manifest.select(every, names, tier), shard)
-    options = ["--models", str(folder)] if is_own else []
-    jar = tlc.jar(tlc_jar)
+    models = shards.share(manifest.select(_load(folder), names, tier), shard, cost)
+    jar, where = tlc.jar(tlc_jar), where or Where()
     try:
         configs = configs_of(models, jar)
     except NoVerdict as error:
@@ -49,19 +51,61 @@ def run(
     for model in models:
         choices.refuse_unknown(model, configs[model.config])
     results: dict[str, Result] = {}
+    options = [] if folder.is_relative_to(paths.MODELS) else ["--models", str(folder)]
 
-    def check_one(model: Model) -> None:
-        name = model.entry.name
-        workers = parallel.cores() if len(models) == 1 else 1
-        result = _check(model, configs, jar, workers, timeout or _SECONDS[model.entry.tier])
+    def finished(name: str, result: Result) -> None:
         repeat = shlex.join(["walproof", "check", name, *options])
         results[name] = msgspec.structs.replace(result, repeat=repeat)
         count = f"[{len(results)}/{len(models)}]"
         progress.say(f"check {count} {name}: {result.outcome}, {result.seconds:.1f} s")
 
-    progress.say(f"check: {len(models)} model(s) on {parallel.cores()} core(s)")
-    parallel.side_by_side(check_one, _largest_first(models))
-    return [results[model.entry.name] for model in models]
+    session = _Session(
+        folder.absolute() if options else folder.relative_to(paths.MODELS),
+        {m.entry.name: [configs[file] for file in _config_files(m)] for m in models},
+        jar if tlc_jar else None,
+        timeout,
+    )
+    jobs = min(where.jobs or parallel.cores(), len(models)) or 1
+    progress.say(f"check: {len(models)} model(s) on {where.scheduler or f'{jobs} worker(s)'}")
+    largest_first = [model.entry.name for model in sorted(models, key=cost, reverse=True)]
+    lost = spread.run(session, largest_first, finished, where, jobs=jobs, in_threads=True)
+    return [
+        results.get(name)
+        or Result(name=name, outcome="not-run", seconds=0, cause=lost.get(name, spread.NO_WORKER))
+        for name in (model.entry.name for model in models)
+    ]
+
+
+@dataclass(frozen=True)
+class _Session:
+    """Its tasks are the models' names. It has no path of ours, which may differ on a worker."""
+
+    folder: Path
+    configs: Mapping[str, Sequence[Config]]
+    tlc_jar: Path | None
+    timeout: float | None
+
+    @contextlib.contextmanager
+    def open(self, _cancelled: threading.Event, cores: int) -> Iterator[Callable[[str], Result]]:
+        models = {model.entry.name: model for model in _load(paths.MODELS / self.folder)}
+        jar = tlc.jar(self.tlc_jar)
+
+        def check(name: str) -> Result:
+            model = models[name]
+            configs = dict(zip(_config_files(model), self.configs[name], strict=True))
+            return _check(model, configs, jar, cores, self.timeout or _SECONDS[model.entry.tier])
+
+        yield check
+
+
+def _load(folder: Path) -> list[Model]:
+    return (
+        manifest.load(folder) if folder.is_relative_to(paths.MODELS) else manifest.load_own(folder)
+    )
+
+
+def _config_files(model: Model) -> list[Path]:
+    return [model.config, *filter(None, [model.mended_config])]
 
 
 def configs_of(models: Sequence[Model], jar: Path) -> dict[Path, Config]:
@@ -74,27 +118,6 @@ def configs_of(models: Sequence[Model], jar: Path) -> dict[Path, Config]:
 def _job(model: Model, file: Path) -> tlc.Job:
     # A user's module may extend any of ours.
     return tlc.Job(model.module, file, library=_our_folders() if _is_own(model) else ())
-
-
-def _largest_first(models: list[Model]) -> list[Model]:
-    return sorted(models, key=lambda model: -(model.entry.distinct_states or 0))
-
-
-def share(models: list[Model], shard: str | None) -> list[Model]:
-    if shard is None:
-        return models
-    parts = re.fullmatch(r"([0-9]+)/([0-9]+)", shard)
-    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
-        raise BadInput(f"--shard takes I/N with I from 1 to N, not {shard!r}")
-    own, count = int(parts[1]) - 1, int(parts[2])
-    # Each model, the largest first, goes to the shard that has the least so far.
-    loads, names = [0] * min(count, len(models)), set()
-    for model in _largest_first(models):
-        lightest = loads.index(min(loads))
-        loads[lightest] += cost(model)
-        if lightest == own:
-            names.add(model.entry.name)
-    return [model for model in models if model.entry.name in names]
 
 
 def cost(model: Model) -> int:

@@ -1,5 +1,6 @@
 """Records a scenario, and puts the run through every checker. Nothing is saved here."""
 
+import functools
 from dataclasses import replace
 from random import Random
 from typing import Literal
@@ -74,9 +75,8 @@ def _check_end(
     """A server that was shut down cleanly must equal a replay of all the primary's WAL."""
     final = replace(final, point=len(primary.history.steps))
     case = replace(primary.case(final), other_settings=None, origin=origin)
-    judgement = workers.twice(
-        lambda: trial.judge(harness, case, final, primary.reference(None)), found
-    )
+    judge = functools.partial(trial.judge, harness, case, final, primary.reference(None))
+    judgement = workers.twice(judge(), judge, found)
     for finding in judgement.findings:
         if origin == "live" and finding.cause.startswith("--verify"):
             raise NoVerdict(f"it fails on the live server too, with no crash: {finding.cause}")

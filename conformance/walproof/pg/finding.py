@@ -112,6 +112,8 @@ class Examination:
     frames: tuple[Frame, ...] = ()
     # The kinds of WAL record that were replayed after a crash.
     replayed: set[tuple[int, int]] = field(default_factory=set)
+    # The states of indexes that have passed their check.
+    sound_indexes: set[object] = field(default_factory=set)
     # To be saved with a finding, by file name.
     traces: dict[str, Trace] = field(default_factory=dict)
     logs: dict[str, str] = field(default_factory=dict)

@@ -16,7 +16,9 @@ from walproof.pg.io import formats
 from walproof.pg.run import base_cluster
 from walproof.pg.run.base_cluster import BaseCluster
 from walproof.pg.scenario import Scenario
-from walproof.traces.checker import Checkers
+from walproof.tools import parallel
+from walproof.traces.checker import MANY_STEPS, Checkers
+from walproof.traces.values import Trace
 
 
 @dataclass
@@ -35,10 +37,12 @@ class Harness:
     decoders: Sequence[formats.Format] = field(default_factory=formats.known)
     # For each server that is recorded, or that recovers a crash image.
     environment: Mapping[str, str] = field(default_factory=dict)
-    # The command line, without its choice of scenarios.
+    # The command line, without its seed and its choice of scenarios.
     command: Sequence[str] = ()
     # Those of its options that name the user's files.
     file_options: Sequence[str] = ()
+    # How many crash images are recovered side by side.
+    cores: int = field(default_factory=parallel.cores)
     # The files whose first sync has had a crash image of its own.
     synced_paths: set[str] = field(default_factory=set)
     _bases: dict[tuple[bool, bool, bool], BaseCluster] = field(default_factory=dict)
@@ -49,6 +53,13 @@ class Harness:
     @functools.cached_property
     def checkers(self) -> Checkers:
         return self.stack.enter_context(Checkers())
+
+    @functools.cached_property
+    def _checkers_of_long_traces(self) -> Checkers:
+        return self.stack.enter_context(Checkers(brief=False))
+
+    def checkers_for(self, trace: Trace) -> Checkers:
+        return self.checkers if len(trace.steps) < MANY_STEPS else self._checkers_of_long_traces
 
     @functools.cached_property
     def empty_cluster(self) -> Image:
@@ -79,4 +90,5 @@ class Harness:
         return self._bases[kind]
 
     def repeat(self, scenario: Scenario) -> str:
-        return shlex.join([*self.command, *(scenario.options or ("--scenario", scenario.name))])
+        choice = scenario.options or ("--scenario", scenario.name)
+        return shlex.join([*self.command, "--seed", str(self.seed), *choice])

@@ -1,8 +1,9 @@
 """The options of `walproof pg`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,23 @@ class Request:
     decoder: Sequence[Path] = ()
     base: Path | None = None
     patch: Path | None = None
+    shard: str | None = None
+
+    def located(self) -> "Request":
+        """So that it means the same in any folder, and on a machine with other servers."""
+        from walproof.cluster import installation
+        from walproof.pg.catalogue import is_file
+
+        lists = ("sql", "pgbench", "regress", "setup", "verify", "decoder")
+        files: dict[str, Any] = {n: [file.absolute() for file in getattr(self, n)] for n in lists}
+        return replace(
+            self,
+            bin_dir=installation.locate(self.bin_dir),
+            scenarios=[str(Path(s).absolute()) if is_file(s) else s for s in self.scenarios],
+            base=self.base and self.base.absolute(),
+            patch=self.patch and self.patch.absolute(),
+            **files,
+        )
 
     def file_options(self) -> list[str]:
         """Those that every scenario of the run depends on."""

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 import msgspec
 
 from walproof import digest, paths
-from walproof.report import store
+from walproof.report import shards, store
 from walproof.report.store import Stored
 from walproof.results import Result, has_verdict
 from walproof.runs import Run
@@ -22,7 +22,7 @@ def runs(out: Path) -> list[Stored]:
     specs = digest.of_specs_and_models()
     later: dict[tuple[str, str, str | None], list[Result]] = {}
     current = []
-    for run, stored in reversed(store.load(out)):
+    for run, stored in reversed(shards.merged(store.load(out))):
         changes = _changes(run, stored, specs)
         results = [_judged(_amend(r, job=run.job, run=run), changes) for r in stored.results]
         subject = _subject(run)

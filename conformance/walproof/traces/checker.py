@@ -19,6 +19,9 @@ from walproof.tools import java, tla_values, tlc, tlc_output
 from walproof.traces import differences, values
 from walproof.traces.values import Constants, Kind, Step
 
+# So many steps in all take long enough for Java's optimising compiler to pay for itself.
+MANY_STEPS = 25_000
+
 _SECONDS_FOR_A_STEP = 300
 _STEPS_AHEAD = 256
 _STEPS_IN_A_WRITE = 8

@@ -15,13 +15,11 @@ from walproof import paths, progress
 from walproof.errors import NoVerdict
 from walproof.results import Event, Result
 from walproof.traces import file, story
-from walproof.traces.checker import Checkers, Verdict
+from walproof.traces.checker import MANY_STEPS, Checkers, Verdict
 from walproof.traces.values import Step, Trace
 
 # A failure is told from at most so many steps before it.
 _STEPS_TOLD = 2000
-# So many steps in all take long enough for Java's optimising compiler to pay for itself.
-_MANY_STEPS = 25_000
 _SAMPLE_BYTES = 1 << 16
 
 
@@ -36,7 +34,7 @@ def check(files: Sequence[Path], tlc_jar: Path | None = None) -> list[Result]:
     results: dict[int, Result] = {}
     for positions in turns.values():
         steps = sum(_about_how_long(files[position]) for position in positions)
-        with Checkers(tlc_jar, brief=steps < _MANY_STEPS) as checkers:
+        with Checkers(tlc_jar, brief=steps < MANY_STEPS) as checkers:
             results |= {position: _check_file(files[position], checkers) for position in positions}
     return [results[position] for position in range(len(files))]
 

@@ -62,7 +62,7 @@ class Trace:
     kind: Kind
     constants: Constants
     # The first is Init.
-    steps: list[Step[Any]]
+    steps: Sequence[Step[Any]]
 
 
 def plain(value: Any) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import psycopg
+from psycopg import sql
 
 from walproof.cluster.node import Connection, Node
 from walproof.errors import NoVerdict
@@ -54,7 +55,7 @@ class Relation:
     def has_rows(self) -> bool:
         return self.kind in "rmt"
 
-    @property
+    @functools.cached_property
     def key(self) -> str:
         page = layout.first_page(self.path)
         if not page:
@@ -66,6 +67,27 @@ def databases(connection: Connection) -> dict[int, str]:
     """Without those that a crash has left half dropped."""
     found = connection.execute("SELECT oid, datname FROM pg_database WHERE datconnlimit <> -2")
     return dict(found.fetchall())
+
+
+def of_cluster(connection: Connection) -> tuple[set[str], list[str]]:
+    """The names of its prepared transactions, and of its databases."""
+    prepared = connection.execute("SELECT gid FROM pg_prepared_xacts")
+    return {gid for (gid,) in prepared}, sorted(databases(connection).values())
+
+
+def commit_prepared(opened: "Databases") -> int:
+    """Gives how many there were."""
+    asked = "SELECT database, gid FROM pg_prepared_xacts"
+    prepared = opened["postgres"].connection.execute(asked).fetchall()
+    for name, gid in prepared:
+        opened[name].connection.execute(sql.SQL("COMMIT PREPARED {}").format(gid))
+    return len(prepared)
+
+
+def allow_connections(node: Node, database: str) -> None:
+    with node.connect() as connection:
+        name = sql.Identifier(database)
+        connection.execute(sql.SQL("ALTER DATABASE {} ALLOW_CONNECTIONS true").format(name))
 
 
 class Databases(dict[str, "Database"]):

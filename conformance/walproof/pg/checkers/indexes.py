@@ -31,8 +31,9 @@ _Test = Callable[[], str | None]
 def check(database: Database, relations: Iterable[Relation]) -> dict[int, Finding]:
     """By the oid of each bad one."""
     bad: dict[int, Finding] = {}
-    amcheck = _amcheck(database)
-    for index in (each for each in relations if each.kind == "i"):
+    indexes = [each for each in relations if each.kind == "i"]
+    amcheck = _amcheck(database) if indexes else None
+    for index in indexes:
         table = database.relations[index.table]
         definition = database.connection.execute(_DEFINITION, [index.oid]).fetchone()
         if not definition:

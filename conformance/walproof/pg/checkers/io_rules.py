@@ -12,6 +12,7 @@ from walproof.pg.io import breaches, events, waldump
 from walproof.pg.io.breaches import Breach
 from walproof.pg.run.recording import Recording
 from walproof.pg.search import aim, workers
+from walproof.pg.search.images import alone
 from walproof.results import BrokenRule, Event
 from walproof.traces import story
 from walproof.traces.values import Trace
@@ -25,7 +26,7 @@ def check(harness: Harness, recording: Recording, found: Examination, label: str
         decoded = events.decode(
             recording.history, recording.layout, recording.log, harness.decoders
         )
-        broken = breaches.find(decoded.trace, harness.checkers)
+        broken = breaches.find(decoded.trace, harness.checkers_for(decoded.trace))
     except NoVerdict as error:
         found.doubt(f"the I/O rules were not checked on the {recording.node}: {error}")
         return
@@ -52,7 +53,7 @@ def check(harness: Harness, recording: Recording, found: Examination, label: str
         damage, before = None, found.crash_images
         if not found.excuse(finding):
             images = aim.images(recording.history, recording.span, decoded, group)
-            damage = workers.search(harness, plain, images, found, label)
+            damage = workers.search(harness, plain, alone(images), found, label)
         if damage or not opaque:
             counted = True
             found.traces.setdefault(TRACE_FILE, trace)

@@ -50,12 +50,10 @@ class Comparison:
         files = [dict(_relation_files(data)) for data in (ours, replayed)]
         pages = files[0] | files[1]
         unlogged = {page.locator for page in pages.values() if FORKS[page.fork] == "init"}
-        for path, page in sorted(pages.items()):
+        for path, page in sorted(each for each in pages.items() if not is_shared(each[0])):
             fork = FORKS[page.fork]
             # The free space map is a hint, and only its init fork outlasts an unlogged relation.
             if fork == "fsm" or (fork != "init" and page.locator in unlogged):
-                continue
-            if path in files[0] and path in files[1] and is_shared(path):
                 continue
             if fork == "vm":
                 # A bit that is clear is always safe, and recovery may set none that should be.

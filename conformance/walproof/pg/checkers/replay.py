@@ -3,37 +3,41 @@
 For the live server this is the redo checker, and for a crash image the recovery checker.
 """
 
-import functools
 from collections.abc import Iterable, Mapping
 
 from walproof.cluster.node import Connection, Node
 from walproof.pg.case import Case
 from walproof.pg.checkers import catalog, pages, rows, slrus
-from walproof.pg.checkers.catalog import Database, Databases, Relation
+from walproof.pg.checkers.catalog import Database, Relation
 from walproof.pg.checkers.rmgrs import Rmgrs
 from walproof.pg.finding import Finding
+from walproof.pg.search.reference import Reference
 
 _SUBJECTS = {
     "crash": "the recovered server differs from a clean replay of its WAL",
     "live": "the live server differs from a replay of all its WAL",
     "promoted": "the promoted standby differs from a replay of the primary's WAL",
 }
-_PREPARED = "SELECT gid FROM pg_prepared_xacts"
 
 
 class Replay:
-    """Make it before anyone connects to either server, as even a read may prune a page."""
+    """Make it before anyone connects to the server, as even a read may prune a page."""
 
-    def __init__(self, rmgrs: Rmgrs, case: Case, node: Node, reference: Node) -> None:
-        self._case, self._databases = case, Databases(reference)
+    def __init__(
+        self, rmgrs: Rmgrs, case: Case, node: Node, files: Mapping[str, bytes], reference: Reference
+    ) -> None:
+        """`files` are the digests of the node's."""
+        self._case, self._reference, live = case, reference, case.origin == "live"
+        self._same = {path for path, _ in files.items() & reference.files.items()}
         comparison = pages.Comparison(rmgrs, case.touched, case.block_size)
-        live, shared = case.origin == "live", functools.partial(node.shares_file_with, reference)
-        self._pages = list(comparison.differences(node.data, reference.data, live, shared))
+        self._pages = list(
+            comparison.differences(node.data, reference.node.data, live, self._same.__contains__)
+        )
         self._increments = comparison.increments
         # Other settings may have turned commit timestamps off, which removes them.
         timestamps = case.other_settings is None
         self._slrus = list(
-            slrus.differences(node.data, reference.data, case.block_size, timestamps, live)
+            slrus.differences(node.data, reference.node.data, case.block_size, timestamps, live)
         )
 
     def changed_databases(self) -> set[int]:
@@ -41,13 +45,11 @@ class Replay:
 
     def of_cluster(self, connection: Connection) -> list[Finding]:
         found = []
-        other = self._databases["postgres"].connection
-        here, there = ({gid for (gid,) in each.execute(_PREPARED)} for each in (connection, other))
+        (here, ours), (there, wanted) = catalog.of_cluster(connection), self._reference.of_cluster
         if here - there:
             found.append(f"it has the prepared transaction {min(here - there)} too")
         if there - here:
             found.append(f"it lacks the prepared transaction {min(there - here)}")
-        ours, wanted = (sorted(catalog.databases(each).values()) for each in (connection, other))
         if ours != wanted:
             found.append(f"its databases are {', '.join(ours)}, not {', '.join(wanted)}")
         return self._findings([*found, *self._slrus])
@@ -56,8 +58,7 @@ class Replay:
         self, database: Database, tables: Iterable[Relation], ours: Mapping[int, rows.Digest]
     ) -> list[Finding]:
         logged = [table for table in tables if table.persistence == "p" and table.oid in ours]
-        errors: list[Finding] = []
-        wanted = rows.digests(self._databases[database.name], logged, errors)
+        wanted = self._reference.rows(database.name, logged)
         return self._findings(
             f"{database.named(table)} gives {rows.described(ours[table.oid], None)}, "
             f"and the replay {rows.described(wanted.get(table.oid), ours[table.oid])}"

@@ -1,7 +1,7 @@
 """The user's --verify scripts. An error is a violation of RecoveredIsPrefix."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from walproof.cluster.node import Node
 from walproof.cluster.sandbox import Sandbox
@@ -15,14 +15,14 @@ _UNDEFINED = re.compile(
 
 
 def check(
-    box: Sandbox, node: Node, reference: Node | None, scripts: Sequence[str]
+    box: Sandbox, node: Node, reference: Callable[[], Node] | None, scripts: Sequence[str]
 ) -> list[Finding]:
     found = []
     for script in scripts:
         if not (error := _error(box, node, script)):
             continue
         # Power may have failed before the workload had made what the script reads.
-        if reference and _UNDEFINED.search(error) and error == _error(box, reference, script):
+        if reference and _UNDEFINED.search(error) and error == _error(box, reference(), script):
             continue
         torn = INVALID_PAGE.search(error)
         found.append(

@@ -1,5 +1,6 @@
 """Asks TLC which rules a trace breaks, and where."""
 
+import itertools
 from typing import NamedTuple
 
 from walproof.errors import NoVerdict
@@ -20,8 +21,10 @@ def find(trace: Trace, checkers: Checkers) -> list[Breach]:
     checker = checkers.get(trace.kind, trace.constants)
     breaches = []
     for pages, lines in projection.parts(trace.steps):
-        judged = checker.judge_all(step for _, step in lines)
-        for (line, _), (_, verdict) in zip(lines, judged, strict=True):
+        # TLC is sent steps ahead of its verdicts.
+        sent, awaited = itertools.tee(lines)
+        judged = checker.judge_all(step for _, step in sent)
+        for (_, verdict), (line, _) in zip(judged, awaited, strict=True):
             if verdict.mismatch:
                 raise NoVerdict(
                     f"TLC cannot follow line {line} of the I/O trace: {verdict.mismatch}"

@@ -1,8 +1,8 @@
 """Decodes a history into the events of specs/StorageIo.tla. It states facts and knows no rule."""
 
 import bisect
+import functools
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +14,7 @@ from walproof.errors import NoVerdict
 from walproof.pg.io import formats, layout, sums
 from walproof.pg.io.layout import CONTROL_FILE, FORKS, Layout, Page, lsn_text
 from walproof.pg.io.log import Log
+from walproof.spill import Spilled
 from walproof.traces import values
 from walproof.traces.io import ALL_FILES, IO, Fork, IoConstants, IoEvent, PageImage
 
@@ -50,7 +51,7 @@ def decode(
 ) -> Decoded:
     decoder = _Decoder(history, sizes, log, decoders)
     for number, step in enumerate(history.steps):
-        decoder.decoded.trace.steps.extend(decoder.lines(number, step))
+        decoder.steps.extend(decoder.lines(number, step))
     decoder.check_all_was_followed()
     return decoder.decoded
 
@@ -81,9 +82,8 @@ class _Decoder:
         self._page_files: set[int] = set()
         self._folders = dict(enumerate(start.paths))
         first = IoEvent(lsn=self._number(log.start), redo=self._number(redo))
-        trace = values.Trace(
-            IO, IoConstants(sizes.checksums), [values.Step(action="Init", state=first)]
-        )
+        self.steps = Spilled([values.Step(action="Init", state=first)])
+        trace = values.Trace(IO, IoConstants(sizes.checksums), self.steps)
         self.decoded = Decoded(trace, sizes.block_size, log.has_images, self._ranked)
 
     def check_all_was_followed(self) -> None:
@@ -111,9 +111,8 @@ class _Decoder:
         return _NEVER if lsn == _NO_CHANGE else rank
 
     def _line(self, action: str, number: int, step: Step, **fields: Any) -> _Line:
-        name = sys.intern(re.sub(r"[^A-Za-z0-9_]", "-", step.path)[-64:])
         fields |= {key: self._number(fields[key]) for key in _LSN_FIELDS if key in fields}
-        event = IoEvent(**{"at": number, "file": step.file, "name": name, **fields})
+        event = IoEvent(**{"at": number, "file": step.file, "name": _as_word(step.path), **fields})
         return values.Step(action=action, state=event)
 
     def lines(self, number: int, step: Step) -> Iterator[_Line]:
@@ -178,7 +177,7 @@ class _Decoder:
             yield self._line("Name", number, step, folder=new[0], created=isinstance(step, Create))
 
     def _other_write(self, number: int, write: Write) -> Iterator[_Line]:
-        if written := self._log.written.get(number):
+        if written := self._log.written[number]:
             self._followed.add(write.file)
             images = frozenset(PageImage(p.word(), self._number(end)) for p, end in written.images)
             # With no record to end in it, a write still holds up those after it.
@@ -266,6 +265,11 @@ class _Decoder:
                 or stored == sums.page_checksum(copy.content, copy.page.block)
             ),
         }
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _as_word(path: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]", "-", path)[-64:]
 
 
 def _new_size(step: Step) -> int | None:

@@ -6,6 +6,7 @@ For PostgreSQL 15 to 20devel on a 64-bit, little-endian machine.
 import functools
 import re
 import struct
+import time
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,7 +30,12 @@ _OTHER_STOCK_FILES = re.compile(
     | (postmaster\.|postgresql\.|current_logfiles|backup_label|tablespace_map).*""",
     re.VERBOSE,
 )
+# Recovery rebuilds, discards or does without these.
+_DISPENSABLE = re.compile(r"postmaster\.|pg_stat|pg_subtrans/|.*pg_internal\.init")
 _BUILT_IN_TABLESPACES = (1663, 1664)
+# PG_CONTROL_MAX_SAFE_SIZE
+_CONTROL_SIZE = 512
+_DAY = 24 * 3600
 # DBState, in catalog/pg_control.h.
 SHUT_DOWN, IN_PRODUCTION = 1, 6
 
@@ -68,6 +74,11 @@ def first_page(path: str, blocks_per_file: int = 0) -> Page | None:
     space, database, part = (int(found[name] or 0) for name in ("space", "database", "part"))
     fork = FORKS.index(found["fork"] or "main")
     return Page(database, int(found["relation"]), fork, part * blocks_per_file, space)
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def is_dispensable(path: str) -> bool:
+    return bool(_DISPENSABLE.match(path))
 
 
 @dataclass(frozen=True)
@@ -123,6 +134,15 @@ def checkpoint_and_redo(control: bytes) -> tuple[int, int]:
 
 def state(control: bytes) -> int:
     return int.from_bytes(control[16:20], "little")
+
+
+def timeless(control: bytes) -> bytes:
+    """Without its CRC, which comes last, and its times, wherever this version keeps them."""
+    words = (control[at : at + 8] for at in range(0, min(len(control), _CONTROL_SIZE), 8))
+    now = time.time()
+    kept = (word for word in words if abs(int.from_bytes(word, "little") - now) > _DAY)
+    fields = b"".join(kept).rstrip(b"\0")
+    return fields[: (len(fields) - 1) // 4 * 4]
 
 
 def parse_lsn(text: str) -> int:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from walproof.crash.history import History, Write
 from walproof.pg.io import wal
 from walproof.pg.io.layout import CONTROL_FILE, Layout, Locator, Page, checkpoint_and_redo
+from walproof.spill import Spilled
 
 
 class WalWrite(NamedTuple):
@@ -34,13 +35,13 @@ class Log:
         reader = wal.Reader(layout, segments, checkpoint)
         self.start = reader.end
         # By step.
-        self.written: dict[int, WalWrite] = {}
+        self.written = Spilled[WalWrite | None]()
         # Where each record ends.
         self.ends = _lsns()
         # By kind of record: where each starts.
         self.starts: defaultdict[tuple[int, int], MutableSequence[int]] = defaultdict(_lsns)
-        # By where it starts: the transaction and the end of each record that ends or prepares one.
-        self.transactions: dict[int, tuple[int, int]] = {}
+        # Of each record that ends or prepares a transaction: where it starts, and the xid.
+        self._transactions = _lsns(), array("I")
         self.new_pages: set[tuple[Page, int]] = set()
         # Whether any image is there to protect a page, rather than to create it.
         self.has_images = False
@@ -49,23 +50,28 @@ class Log:
         self.managers: dict[Locator, int] = {}
         self._changes: defaultdict[Page, MutableSequence[int]] = defaultdict(_lsns)
         self._births: defaultdict[Page, MutableSequence[int]] = defaultdict(_lsns)
-        self._redo_points = sorted(redo for _, redo in redo_points(history))
+        # Each step that moves the control file's redo point, and where to.
+        self.redo_points = list(redo_points(history))
+        self._redo_points = sorted(redo for _, redo in self.redo_points)
         # By page: how many redo points lie before its last record, and whether the first record
         # since then has redo read the page from disk.
         self._first_use: dict[Page, tuple[int, bool]] = {}
         self._layout = layout
-        for number, step in enumerate(history.steps):
+        for step in history.steps:
+            written = None
             if isinstance(step, Write) and (first := layout.segment_start(step.path)) is not None:
                 records = reader.write(first, step.offset, step.data)
                 images = tuple(image for record in records for image in self._note(record))
-                self.written[number] = WalWrite(reader.end, images)
+                written = WalWrite(reader.end, images)
+            self.written.append(written)
         self.end = reader.end
 
     def _note(self, record: wal.Record) -> Iterator[tuple[Page, int]]:
         self.ends.append(record.end)
         self.starts[record.kind].append(record.start)
         if record.kind[0] == wal.XACT:
-            self.transactions[record.start] = record.xid, record.end
+            self._transactions[0].append(record.start)
+            self._transactions[1].append(record.xid)
         since = bisect.bisect_left(self._redo_points, record.end)
         for page, image, init, changed in record.blocks:
             self.first_mention.setdefault(page.locator, record.end)
@@ -82,6 +88,12 @@ class Log:
             # Redo stops at a page that fails its checksum, and so never gets to a later image.
             if (image or init) and not (self._layout.checksums and self._first_use[page][1]):
                 yield page, record.end
+
+    def transaction_at(self, lsn: int) -> int | None:
+        """The one that the record which starts there ends or prepares."""
+        starts, xids = self._transactions
+        index = bisect.bisect_left(starts, lsn)
+        return xids[index] if index < len(starts) and starts[index] == lsn else None
 
     def change_after(self, page: Page, lsn: int) -> int | None:
         changes = self._changes.get(page, ())

@@ -4,14 +4,15 @@ Each rule of StorageIo concerns one page at a time, or none. So a page breaks th
 trace that has only its own events, with those of the WAL, the control file and the folders.
 """
 
-import heapq
+from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, MutableSequence, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from walproof.traces.io import ALL_FILES, IoEvent, PageImage
+from walproof.spill import PAGE, Spilled
+from walproof.traces.io import ALL_FILES, IoEvent
 from walproof.traces.values import Step
 
 PAGES_IN_A_PART = 150
@@ -23,44 +24,65 @@ Line = tuple[int, Step[IoEvent]]
 class Part(NamedTuple):
     # Whose breaches count in it. The empty name stands for the rules that concern no page.
     pages: set[str]
-    lines: list[Line]
+    lines: Iterator[Line]
 
 
 def parts(steps: Sequence[Step[IoEvent]]) -> Iterator[Part]:
     # In the order of their first writes, so that most parts are busy for only a short time.
-    written = dict.fromkeys(step.state.page for step in steps if step.state.page)
-    part_of = {page: number // PAGES_IN_A_PART for number, page in enumerate(written)}
-    own: defaultdict[int, list[Line]] = defaultdict(list)
-    images: defaultdict[int, defaultdict[int, list[PageImage]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
+    pages = list(dict.fromkeys(step.state.page for step in steps if step.state.page))
+    part_of = {page: number // PAGES_IN_A_PART for number, page in enumerate(pages)}
     by_file: defaultdict[int, set[int]] = defaultdict(set)
-    shared: list[Line] = []
-    for line, step in enumerate(steps):
+    # By part: the stretches of the trace that concern it. Of the others it needs only a summary.
+    busy: defaultdict[int, MutableSequence[int]] = defaultdict(lambda: array("Q"))
+    summaries = Spilled[list[Line]]()
+    for start in range(0, len(steps), PAGE):
+        concerned = set[int]()
+        for step in steps[start : start + PAGE]:
+            event = step.state
+            named = (event.page, event.old_page, *(image.page for image in event.images))
+            concerned.update(part_of[page] for page in named if page in part_of)
+            if step.action == "WritePage":
+                by_file[event.file].add(part_of[event.page])
+            elif _concerns_a_file_of_pages(step):
+                concerned |= by_file[event.file]
+        for part in concerned:
+            busy[part].append(start)
+        summaries.append(list(_with_wal_joined(_seen(steps, start, (), ()))))
+
+    def lines(part: int, own: Collection[str]) -> Iterator[Line]:
+        files, stretches = {file for file in by_file if part in by_file[file]}, set(busy[part])
+        for start, summary in zip(range(0, len(steps), PAGE), summaries, strict=True):
+            yield from _seen(steps, start, own, files) if start in stretches else summary
+
+    for part in range(max(1, -(-len(pages) // PAGES_IN_A_PART))):
+        own = set(pages[part * PAGES_IN_A_PART : (part + 1) * PAGES_IN_A_PART])
+        yield Part(own if part else {*own, ""}, _with_wal_joined(lines(part, own)))
+
+
+def _concerns_a_file_of_pages(step: Step[IoEvent]) -> bool:
+    return step.action == "Cut" or (step.state.pages and step.state.file != ALL_FILES)
+
+
+def _seen(
+    steps: Sequence[Step[IoEvent]], start: int, pages: Collection[str], files: Collection[int]
+) -> Iterator[Line]:
+    """One stretch, without what concerns only other pages and their files."""
+    for line, step in enumerate(steps[start : start + PAGE], start):
         event = step.state
         if step.action in ("WritePage", "WriteCopy"):
-            concerned = {part_of[page] for page in (event.page, event.old_page) if page in part_of}
-            if step.action == "WritePage":
-                by_file[event.file] |= concerned
-        elif step.action == "Cut" or (event.pages and event.file != ALL_FILES):
-            concerned = by_file[event.file]
+            if event.page in pages or event.old_page in pages:
+                yield line, step
+        elif _concerns_a_file_of_pages(step):
+            if event.file in files:
+                yield line, step
+        elif event.images:
+            own = frozenset(image for image in event.images if image.page in pages)
+            yield line, replace(step, state=replace(event, images=own))
         else:
-            concerned = set()
-            for image in event.images:
-                if image.page in part_of:
-                    images[part_of[image.page]][line].append(image)
-            bare = Step(action=step.action, state=replace(event, images=frozenset()))
-            shared.append((line, bare if event.images else step))
-        for part in concerned:
-            own[part].append((line, step))
-    pages = list(written)
-    for part in range(max(1, -(-len(pages) // PAGES_IN_A_PART))):
-        counted = {*pages[part * PAGES_IN_A_PART :][:PAGES_IN_A_PART], *[""] * (part == 0)}
-        lines = heapq.merge(shared, own[part], key=lambda each: each[0])
-        yield Part(counted, list(_with_wal_joined(lines, images[part])))
+            yield line, step
 
 
-def _with_wal_joined(lines: Iterator[Line], images: dict[int, list[PageImage]]) -> Iterator[Line]:
+def _with_wal_joined(lines: Iterable[Line]) -> Iterator[Line]:
     """With nothing else between them, writes of one segment that one sync covers are as one."""
     # The writes and syncs of one segment, and how many of them the last such sync covers.
     run: list[Line] = []
@@ -69,7 +91,7 @@ def _with_wal_joined(lines: Iterator[Line], images: dict[int, list[PageImage]]) 
         step, event = line[1], line[1].state
         is_write = step.action == "WriteWal"
         if run and not (event.file == run[0][1].state.file and (is_write or step.action == "Sync")):
-            yield from _joined(run, covered, images)
+            yield from _joined(run, covered)
             run, covered = [], 0
         if is_write:
             run.append(line)
@@ -81,19 +103,14 @@ def _with_wal_joined(lines: Iterator[Line], images: dict[int, list[PageImage]]) 
             latest = max(latest, event.last)
         else:
             yield line
-    yield from _joined(run, covered, images)
+    yield from _joined(run, covered)
 
 
-def _joined(run: list[Line], covered: int, images: dict[int, list[PageImage]]) -> Iterator[Line]:
-    def as_one(writes: list[Line]) -> Line:
-        line, step = writes[-1]
-        own = frozenset(image for at, _ in writes if at in images for image in images[at])
-        return line, Step(
-            action=step.action, state=replace(step.state, images=own)
-        ) if own else step
-
+def _joined(run: list[Line], covered: int) -> Iterator[Line]:
     if covered:
-        yield as_one([line for line in run[:covered] if line[1].action == "WriteWal"])
+        writes = [line for line in run[:covered] if line[1].action == "WriteWal"]
+        images = frozenset(image for _, write in writes for image in write.state.images)
+        line, last = writes[-1]
+        yield line, replace(last, state=replace(last.state, images=images))
         yield run[covered - 1]
-    for line in run[covered:]:
-        yield as_one([line])
+    yield from run[covered:]

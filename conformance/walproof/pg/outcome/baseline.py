@@ -22,7 +22,7 @@ class Baseline:
             patched.stack,
             patched.box,
             installed,
-            seed=patched.seed,
+            cores=patched.cores,
             setup=patched.setup,
             verify=patched.verify,
             decoders=patched.decoders,
@@ -42,9 +42,11 @@ class Baseline:
                 return False
         return True
 
-    def excuse(self, scenario: Scenario, label: str) -> Callable[[Finding], Known | None]:
+    def excuse(
+        self, scenario: Scenario, seed: int, label: str
+    ) -> Callable[[Finding], Known | None]:
         """Every finding of the base's counts as known, so its search goes on past each."""
-        version = self._harness.installed.version
+        version, self._harness.seed = self._harness.installed.version, seed
 
         def as_the_bases(finding: Finding) -> Known:
             return known.match(finding, version) or Known(finding.id(), "the base has it too")

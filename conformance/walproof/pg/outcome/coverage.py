@@ -29,10 +29,13 @@ def of_patch(covered: PatchCoverage) -> Result:
         *_listed("Changed lines that never ran", covered.lines_not_run),
         *_listed("Changed lines that ran", covered.lines_run),
     ]
-    complete = covered.ran and not covered.not_run and not covered.untraceable
-    cause = "\n".join(lines) or "the patch changes no C function, so nothing shows that it ran"
+    unreached = (*covered.not_run, *(name for name, _ in covered.untraceable))
     return Result(
-        name="patch", outcome="holds" if complete else "inconclusive", seconds=0, cause=cause
+        name="patch",
+        outcome="holds" if covered.ran and not unreached else "inconclusive",
+        seconds=0,
+        cause="\n".join(lines) or "the patch changes no C function, so nothing shows that it ran",
+        unreached=unreached,
     )
 
 

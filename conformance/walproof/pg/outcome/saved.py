@@ -1,12 +1,13 @@
 """A saved failure: an account fit for a mail, the servers' logs, and all that repeats it."""
 
+import contextlib
 import itertools
 import shlex
 import shutil
 import tarfile
 import textwrap
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -29,6 +30,9 @@ VERSION = 1
 CASE_FILE, RUN_FILE = "case.json", "run.json"
 IMAGE_FILE, _REFERENCE_FILE = "image.tar.gz", "reference.tar.gz"
 _TOP = "data"
+
+# By name, for the way from a worker to --out.
+Files = Mapping[str, bytes]
 
 
 class _Versioned(msgspec.Struct):
@@ -90,7 +94,7 @@ def save(
     build = str(harness.installed.source)
     given = harness.settings, harness.standby_settings, harness.seed
     options = [*harness.file_options, *scenario.options]
-    try:
+    with _whole_or_not_at_all(folder):
         for name, text in texts.items():
             (folder / name).write_text(text, "utf-8", "backslashreplace")
         for name, trace in traces.items():
@@ -99,6 +103,23 @@ def save(
             _save_crash(folder, crashed.crash, crashed.facts, scenario.name, build)
         run = SavedRun(VERSION, scenario.name, build, *given, options)
         (folder / RUN_FILE).write_bytes(msgspec.json.encode(run))
+
+
+def files_of(folder: Path) -> Files:
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def receive(out: Path, scenario: str, files: Files) -> Path:
+    with _whole_or_not_at_all(folder := new_folder(out, scenario)):
+        for name, content in files.items():
+            (folder / Path(name).name).write_bytes(content)
+    return folder
+
+
+@contextlib.contextmanager
+def _whole_or_not_at_all(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         # Half a failure cannot be replayed, and would keep a full disk full.
         shutil.rmtree(folder, ignore_errors=True)

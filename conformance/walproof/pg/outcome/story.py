@@ -1,6 +1,5 @@
 """Tells how a failure came about, in a few lines picked from the recording."""
 
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,6 +8,7 @@ from walproof.cluster.settings import as_arguments
 from walproof.crash.history import Create, FailedSync, Move, Resize, Step, Sync, Write
 from walproof.crash.image import Image, Loss
 from walproof.pg.finding import INVALID_PAGE, Finding
+from walproof.pg.io.layout import is_dispensable
 from walproof.pg.io.log import redo_points
 from walproof.pg.run.recording import Recording
 from walproof.pg.workloads.ledger import Commit
@@ -17,8 +17,6 @@ from walproof.results import Event
 _CONTROL_FILE = "global/pg_control"
 _STATE_FILE = "pg_twophase/"
 _MOST_LOSSES = 3
-# Recovery does without these files, so their losses explain nothing.
-_DISPENSABLE = re.compile(r"postmaster\.|pg_stat|pg_subtrans|.*pg_internal\.init")
 
 
 def told(recording: Recording, finding: Finding) -> Finding:
@@ -141,7 +139,7 @@ def _suspects(recording: Recording, finding: Finding, image: Image) -> list[Loss
         for number, step in enumerate(steps[: image.point])
         if isinstance(step, Write) and step.path == _CONTROL_FILE
     ]
-    needed = [loss for loss in losses if not _DISPENSABLE.match(steps[loss.step].path)]
+    needed = [loss for loss in losses if not is_dispensable(steps[loss.step].path)]
     early = [loss for loss in needed if loss.step <= max(control_writes, default=0)]
     oldest_by_folder: dict[str, Loss] = {}
     for loss in early or needed:

@@ -1,6 +1,6 @@
 """Which of the functions and lines that a patch changes did a run reach?"""
 
 from walproof.pg.patch.diff import Patch, read
-from walproof.pg.patch.tracer import PatchCoverage, Tracer, Untraceable
+from walproof.pg.patch.tracer import PatchCoverage, Tracer, Untraceable, joined
 
-__all__ = ["Patch", "PatchCoverage", "Tracer", "Untraceable", "read"]
+__all__ = ["Patch", "PatchCoverage", "Tracer", "Untraceable", "joined", "read"]

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +29,22 @@ class PatchCoverage(msgspec.Struct, frozen=True):
     # Added lines that have code, as "file:line".
     lines_run: tuple[str, ...] = ()
     lines_not_run: tuple[str, ...] = ()
+
+
+def joined(parts: Sequence[PatchCoverage]) -> PatchCoverage:
+    """What ran for one worker has run."""
+    ran = dict.fromkeys(name for part in parts for name in part.ran)
+    lines_run = dict.fromkeys(line for part in parts for line in part.lines_run)
+    untraceable = {each.function: each for part in parts for each in part.untraceable}
+    not_run = dict.fromkeys(name for part in parts for name in part.not_run)
+    lines_not_run = dict.fromkeys(line for part in parts for line in part.lines_not_run)
+    return PatchCoverage(
+        tuple(ran),
+        tuple(name for name in not_run if name not in ran and name not in untraceable),
+        tuple(each for name, each in untraceable.items() if name not in ran),
+        tuple(lines_run),
+        tuple(line for line in lines_not_run if line not in lines_run),
+    )
 
 
 class Tracer:

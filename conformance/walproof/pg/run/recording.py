@@ -2,7 +2,6 @@
 
 import bisect
 import functools
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -44,7 +43,7 @@ class Recording:
     log: Log
     glossary: Glossary = Glossary()
     ledger: Ledger | None = None
-    # In the order of their points.
+    # In the order of their points, and without those that a later commit has overtaken.
     told: Sequence[Told] = ()
     verify: tuple[str, ...] = ()
     samples: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -79,7 +78,7 @@ class Recording:
 
     def case(self, image: Image) -> Case:
         harmed = sorted({self.history.steps[loss.step].path for loss in image.losses})
-        told = self.told[: bisect.bisect_right(self.told, (image.point, sys.maxsize, 0))]
+        told = bisect.bisect_right(self.told, image.point, key=lambda each: each.point)
         return Case(
             self.settings,
             self.scenario.recovery_settings,
@@ -87,7 +86,7 @@ class Recording:
             self.layout.block_size,
             self.ledger,
             tuple(harmed),
-            max(told, key=lambda each: each.lsn, default=None),
+            self.told[told - 1] if told else None,
             self.touched,
             self.samples,
             self.verify,

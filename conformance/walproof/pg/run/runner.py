@@ -1,6 +1,7 @@
 """Runs a scenario on real servers, and keeps all that its checkers need."""
 
 import sys
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from random import Random
@@ -26,6 +27,7 @@ from walproof.pg.streaming.pair import Pair
 from walproof.pg.workload import Workload
 from walproof.pg.workloads.bookkeeper import CLIENTS, Bookkeeper
 from walproof.pg.workloads.commit_watch import CommitWatch, Report
+from walproof.spill import Spilled
 from walproof.traces.replication import ReplicationConstants
 from walproof.traces.values import Trace
 
@@ -126,7 +128,7 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
     recorded = replace(
         recorded,
         glossary=glossary,
-        told=_told(nodes, recorded, watch.reports),
+        told=Spilled(_told(nodes, recorded, watch.reports)),
         backup=work.backup.label if work.backup else None,
     )
     run.recordings.append(recorded)
@@ -191,21 +193,19 @@ def _recording(nodes: Topology, node: Node, history: History, first: int, last: 
     )
 
 
-def _told(nodes: Topology, recorded: Recording, reports: list[Report]) -> list[Told]:
+def _told(nodes: Topology, recorded: Recording, reports: Iterable[Report]) -> Iterator[Told]:
     """A workload may waive a commit's durability. The user's own setting does not."""
     regardless = nodes.harness.settings.get("synchronous_commit", "").lower() in _OFF
     ends_prepared = {
         lsn for info in wal.ENDS_PREPARED for lsn in recorded.log.starts[wal.XACT, info]
     }
-    told = []
+    furthest = 0
     for place, lsn, xid, synchronous in reports:
         if lsn in ends_prepared or (xid and (synchronous or regardless)):
             # A process crash has lost it, if the WAL has another record there.
-            there = not xid or recorded.log.transactions.get(lsn, (0, 0))[0] == xid
-            told.append(
-                Told(recorded.history.steps_before(place), lsn if there else sys.maxsize, xid)
-            )
-    return sorted(told)
+            there = lsn if not xid or recorded.log.transaction_at(lsn) == xid else sys.maxsize
+            if there > furthest:
+                yield Told(recorded.history.steps_before(place), furthest := there, xid)
 
 
 def _setting(node: Node, name: str) -> str:

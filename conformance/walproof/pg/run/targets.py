@@ -1,11 +1,10 @@
 """What a scenario may say has to happen, and how a recording shows that it did."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from walproof.crash.history import Move, Resize, Step, Write
 from walproof.pg.io.layout import Page
-from walproof.pg.io.log import redo_points
 from walproof.pg.run.recording import Recording
 
 
@@ -23,7 +22,7 @@ def missed(recording: Recording, names: Collection[str]) -> list[str]:
     ]
 
 
-def _steps(recording: Recording) -> list[Step]:
+def _steps(recording: Recording) -> Sequence[Step]:
     return recording.history.steps[recording.span.start : recording.span.stop]
 
 
@@ -53,7 +52,7 @@ def _skips_wal(recording: Recording) -> bool:
 
 
 def _checkpoints(recording: Recording) -> bool:
-    return any(point in recording.span for point, _ in redo_points(recording.history))
+    return any(point in recording.span for point, _ in recording.log.redo_points)
 
 
 def _recycles(recording: Recording) -> bool:

@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from random import Random
 
 from walproof.crash import sampling
@@ -13,7 +13,6 @@ from walproof.crash.history import FailedSync, Step, Sync, Write
 from walproof.crash.image import Image
 from walproof.pg.harness import Harness
 from walproof.pg.io import layout
-from walproof.pg.io.log import redo_points
 from walproof.pg.run import runner
 from walproof.pg.run.recording import Recording
 
@@ -22,18 +21,23 @@ _MOST_CYCLES = 8
 _MOST_FILES_OF_A_KIND = 3
 _MOST_UNFLUSHED_COMMITS = 2
 _STANDBY_SHARE = 3
+_COPIES_IN_A_GROUP = 4
 # With more WAL than this each image takes long, and a third as many are judged.
 _LONG_WAL = 64 << 20
 
 
+# Images with the same WAL and control file, which can share a replay of that WAL.
+Group = Sequence[Image]
+
+
 def of(
     harness: Harness, first: Recording, random: Random
-) -> Iterator[tuple[Recording, Iterator[Image]]]:
+) -> Iterator[tuple[Recording, Iterator[Group]]]:
     """Images with the recording that they come from. Ask for more only if all have recovered."""
     scenario, count = first.scenario, first.scenario.images
     if first.node != "primary" and not scenario.streaming:
         count = max(1, count // _STANDBY_SHARE)
-    if is_long := first.log.end - first.log.start > _LONG_WAL:
+    if _is_long(first):
         count = max(1, count // 3)
     if first.backup:
         # It reads a patch's copies of pages as it does pages. It takes the WAL afterwards, whole.
@@ -41,54 +45,78 @@ def of(
             of_copies = any(known.PATH.fullmatch(step.path) for known in harness.decoders)
             return isinstance(step, Write) and (of_copies or bool(layout.first_page(step.path)))
 
-        yield first, sampling.copies(first.history, first.span, count, random, tears)
+        copies = sampling.copies(first.history, first.span, count, random, tears)
+        yield first, iter(lambda: list(itertools.islice(copies, _COPIES_IN_A_GROUP)), [])
         return
-    yield first, _at_unflushed_commits(first)
-    yield first, _after_failed_syncs(first)
+    yield first, alone(_at_unflushed_commits(first))
+    yield first, alone(_after_failed_syncs(first))
     if scenario.recoveries and first.node == "primary":
-        crashes = list(_sampled(first, scenario.recoveries, random))
-        yield first, iter(crashes)
+        points = sampling.crash_points(first.history, first.span, scenario.recoveries, random)
+        crashes = list(sampling.images(first.history, points, random))
+        yield first, alone(crashes)
         for crashed in crashes:
             second = runner.record_recovery(harness, first, crashed)
-            yield second, _sampled(second, max(1, count // scenario.recoveries), random)
+            yield second, sampled(second, max(1, count // scenario.recoveries), random)
         return
-    if scenario.standby and first.node == "primary" and not is_long:
-        yield first, _at_first_syncs(first, harness.synced_paths)
+    if scenario.standby and first.node == "primary" and not _is_long(first):
+        yield first, alone(_at_first_syncs(first, harness.synced_paths))
     if not scenario.checksums:
-        yield first, _plausible_tears(first, count // 2)
+        yield first, alone(_plausible_tears(first, count // 2))
         count -= count // 2
-    yield first, _sampled(first, count, random, _special_points(first, count))
+    yield first, sampled(first, count, random, _special_points(first, count))
 
 
-def _sampled(
+def alone(images: Iterable[Image]) -> Iterator[Group]:
+    return ([image] for image in images)
+
+
+def sampled(
     recorded: Recording, count: int, random: Random, also: Sequence[int] = ()
-) -> Iterator[Image]:
-    points = sampling.crash_points(
-        recorded.history, recorded.span, max(1, count - len(also) - 1), random
-    )
-    yield from sampling.images(recorded.history, [*points[:-1], *also], random)
-    # Whatever else is sampled, the last point is tried with all that is unsynced torn, then lost.
-    if count > 1:
-        yield from sampling.images(recorded.history, points[-1:], random)
-    disk = Disk(recorded.history)
-    disk.advance(points[-1])
-    yield disk.crash(nothing_survives)
+) -> Iterator[Group]:
+    """At least `count` images, at half as many points or more. No two at a point are alike."""
+    history = recorded.history
+    last, *others = sampling.crash_points(history, recorded.span, count, random)
+    # Whatever else is sampled, the last point is tried with all that is unsynced lost.
+    disk = Disk(history)
+    disk.advance(last)
+    yield [disk.crash(nothing_survives)]
+    half, missing = max(0, count // 2 - len(also) - 1), count - 1
+    for group in at_points(recorded, [*also, *others[:half], *[last] * (count > 1)], random):
+        missing -= len(group)
+        yield group
+    yield from at_points(recorded, others[half:][: max(0, missing)], random)
+
+
+def at_points(recorded: Recording, points: Sequence[int], random: Random) -> Iterator[Group]:
+    if _is_long(recorded):
+        yield from alone(sampling.images(recorded.history, points, random))
+        return
+    for variants in sampling.variants(recorded.history, points, random, _decides_what_is_replayed):
+        yield list({each.fingerprint(layout.is_dispensable): each for each in variants}.values())
+
+
+def _is_long(recorded: Recording) -> bool:
+    return recorded.log.end - recorded.log.start > _LONG_WAL
+
+
+def _decides_what_is_replayed(step: Step) -> bool:
+    return step.path.startswith(("pg_wal/", layout.CONTROL_FILE, "postgresql.auto.conf"))
 
 
 def _special_points(recorded: Recording, count: int) -> list[int]:
     """Just before each checkpoint ends, so that all the WAL is replayed after some crash."""
     if recorded.node != "primary":
         return []
-    ends = [point for point, _ in redo_points(recorded.history) if point in recorded.span]
+    ends = [point for point, _ in recorded.log.redo_points if point in recorded.span]
     most = _MOST_CYCLES if recorded.scenario.standby else count // 4
-    most = min(most, count // 2) if recorded.log.end - recorded.log.start > _LONG_WAL else most
+    most = min(most, count // 2) if _is_long(recorded) else most
     by_length = sorted(itertools.pairwise([recorded.span.start, *ends]), key=lambda c: c[0] - c[1])
     return sorted(end for _, end in by_length[:most])
 
 
 def _after_failed_syncs(recorded: Recording) -> Iterator[Image]:
     """Just before the next checkpoint ends, the file lacks what its failed sync gave up."""
-    ends = [point for point, _ in redo_points(recorded.history) if point in recorded.span]
+    ends = [point for point, _ in recorded.log.redo_points if point in recorded.span]
     for point in recorded.span[:-1]:
         if isinstance(failed := recorded.history.steps[point], FailedSync):
             disk = Disk(recorded.history)
@@ -127,7 +155,7 @@ def _at_unflushed_commits(recorded: Recording) -> Iterator[Image]:
     durable, point, suspects = log.start, 0, list[int]()
     for told in recorded.told:
         for number in range(point, told.point):
-            if written := log.written.get(number):
+            if written := log.written[number]:
                 unsynced.setdefault(steps[number].file, []).append((number, written.end))
             elif isinstance(sync := steps[number], Sync):
                 for file in list(unsynced) if sync.everything else unsynced.keys() & {sync.file}:

@@ -1,15 +1,13 @@
 """Lets the real server recover an image, and puts it through every checker."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import psycopg
-from psycopg import sql
 
 from walproof.cluster import space
 from walproof.cluster.node import Connection, Node, StartFailed
-from walproof.cluster.sandbox import PATIENCE_SECONDS
 from walproof.cluster.settings import Settings
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
@@ -20,19 +18,8 @@ from walproof.pg.checkers.replay import Replay
 from walproof.pg.finding import INVALID_PAGE, Crash, Finding, is_no_evidence
 from walproof.pg.harness import Harness
 from walproof.pg.io import layout
-
-# Nothing but the checkers is to change a page, or to reach out of the sandbox.
-_QUIET = {
-    "autovacuum": "off",
-    "max_logical_replication_workers": "0",
-    "restart_after_crash": "off",
-    "synchronous_standby_names": "",
-}
-_PROMOTING = {"restore_command": "false", "hot_standby": "off"}
-
-_REPLAYING = {**_QUIET, **_PROMOTING, "fsync": "off"}
-_LARGEST_IN_MEMORY = 100 << 20
-_BYTES_PER_SECOND_OF_PATIENCE = 1 << 18
+from walproof.pg.search import recovery
+from walproof.pg.search.reference import Reference
 
 
 @dataclass
@@ -48,37 +35,55 @@ class Judgement:
 
 
 def judge(harness: Harness, case: Case, image: Image, reference: Image | None) -> Judgement:
-    fast = (reference or image).size < _LARGEST_IN_MEMORY
-    with Node(harness.box, harness.installed, "recovered", fast) as node:
-        node.install(image)
-        with Node(harness.box, harness.installed, "reference", fast) as other:
-            if reference:
-                other.install(reference)
-            return Trial(harness, case, image, reference, node, other).run()
+    """With every check, whatever other images have shown."""
+    with Trials(harness, set()) as trials:
+        return trials.judge(case, image, reference)
+
+
+class Trials(contextlib.ExitStack):
+    """Judges images of one crash point, and repeats no check on the very same bytes.
+
+    `sound_indexes` may be shared with other points.
+    """
+
+    def __init__(self, harness: Harness, sound_indexes: set[object]) -> None:
+        super().__init__()
+        self.harness, self.sound_indexes = harness, sound_indexes
+        # What recovery has left of the images that passed, with the present reference.
+        self.sound_states: list[object] = []
+        self._reference: Reference | None = None
+
+    def judge(self, case: Case, image: Image, reference: Image | None) -> Judgement:
+        if reference and not (self._reference and self._reference.is_of(reference)):
+            self.close()
+            self.sound_states.clear()
+            self._reference = self.enter_context(Reference(self.harness, reference, case.settings))
+        with recovery.node_for(self.harness, "recovered", reference or image) as node:
+            node.install(image)
+            return Trial(self, case, image, node, self._reference).run()
 
 
 class Trial:
     """Recovery, the checks, and a clean restart, which loses any repair that was only in memory."""
 
     def __init__(
-        self,
-        harness: Harness,
-        case: Case,
-        image: Image,
-        reference: Image | None,
-        node: Node,
-        other: Node,
+        self, earlier: Trials, case: Case, image: Image, node: Node, reference: Reference | None
     ) -> None:
-        self._harness, self._case, self._image, self._reference = harness, case, image, reference
-        self._node, self._other = node, other
+        self._earlier, self._harness, self._case, self._image = (
+            earlier,
+            earlier.harness,
+            case,
+            image,
+        )
+        self._node, self._reference = node, reference
         self._judgement = Judgement()
         # Each with how far the server had come. A page that differs says the least, so comes last.
         self._found: list[tuple[Finding, str | None]] = []
         self._page_findings: list[Finding] = []
         self._when: str | None = None
-        self._patience = (
-            PATIENCE_SECONDS + (reference or image).size / _BYTES_PER_SECOND_OF_PATIENCE
-        )
+        # Digests of the files that recovery has left, and of the rows in them.
+        self._files: Mapping[str, bytes] = {}
+        self._rows: dict[str, dict[int, rows.Digest]] = {}
         control = bytes(image.files.get(layout.CONTROL_FILE, b"")).ljust(512, b"\0")
         self._redo = layout.checkpoint_and_redo(control)[1]
         self._recovers = layout.state(control) != layout.SHUT_DOWN
@@ -86,6 +91,10 @@ class Trial:
         # By database: the paths of its logged relations, and its tables' rows after the writes.
         self._in_use: dict[int, set[str] | None] = {}
         self._written: dict[str, tuple[list[Relation], dict[int, rows.Digest]]] = {}
+
+    @property
+    def _nodes(self) -> list[Node]:
+        return [self._node, self._reference.node] if self._reference else [self._node]
 
     def run(self) -> Judgement:
         try:
@@ -95,13 +104,14 @@ class Trial:
         except psycopg.Error as error:
             if is_no_evidence(error):
                 raise NoVerdict(f"the recovered server could not be checked: {error}") from error
-            crashed = next((node for node in (self._node, self._other) if node.crashed()), None)
+            crashed = next((node for node in self._nodes if node.crashed()), None)
             self._add([Finding.of_error(crashed.last_words() if crashed else _words(error))])
         self._when = self._when and "and finds the damage"
         self._add(self._page_findings)
         if self._found:
             self._blame_the_machine_if_short()
-        crash = Crash(self._image, self._case, self._reference, self._node.log(), None)
+        reference = self._reference.image if self._reference else None
+        crash = Crash(self._image, self._case, reference, self._node.log(), None)
         findings = [replace(found, crash=replace(crash, when=when)) for found, when in self._found]
         return replace(self._judgement, findings=findings)
 
@@ -109,11 +119,20 @@ class Trial:
         self._found += [(finding, self._when) for finding in findings]
 
     def _check(self) -> None:
-        node, case = self._node, self._case
+        node = self._node
         settings = self._recover()
         self._when = "and finds the damage"
         end = layout.checkpoint_and_redo((node.data / layout.CONTROL_FILE).read_bytes())[1]
         self._judgement.replayed = range(self._redo, end if self._recovers else self._redo)
+        self._files = recovery.files_of(node)
+        state = self._image.point, settings, self._files
+        if state not in self._earlier.sound_states:
+            self._check_recovered(settings, end)
+            if not self._found and not self._page_findings:
+                self._earlier.sound_states.append(state)
+
+    def _check_recovered(self, settings: Settings, end: int) -> None:
+        node, case = self._node, self._case
         replay = self._replay()
         databases = Databases(node)
         connection = databases["postgres"].connection
@@ -127,16 +146,15 @@ class Trial:
         for name in names.values():
             self._read(databases[name], replay)
         # They hold locks that a script or a write would wait for.
-        prepared = _commit_prepared(databases)
+        prepared = catalog.commit_prepared(databases)
         if case.verify:
-            other = self._other if replay and case.origin == "crash" else None
-            if other:
-                _commit_prepared(Databases(other))
-            self._add(verify.check(self._harness.box, node, other, case.verify))
-        self._other.halt()
+            other = self._reference if replay and case.origin == "crash" else None
+            scripted = other.for_scripts if other else None
+            self._add(verify.check(self._harness.box, node, scripted, case.verify))
         for oid, name in names.items():
             if prepared or case.verify:
                 databases[name].forget_relations()
+                self._rows.pop(name, None)
             self._use(oid, databases[name])
         node.shut_down()
         self._when = "after a clean restart"
@@ -163,25 +181,21 @@ class Trial:
         return self._start(node, case.settings)
 
     def _start(self, node: Node, settings: Settings) -> Settings:
-        promoting = _PROMOTING if (node.data / "recovery.signal").exists() else {}
-        # No power loss follows, so syncing only takes time.
-        fsync = {"fsync": "on" if self._case.syncs and not node.starts else "off"}
-        # Version 17 brought triggers that fire on login.
-        triggers = {"event_triggers": "off"} if node.installation.major >= 17 else {}
-        given = {**fsync, **settings, **_QUIET, **promoting, **triggers}
-        node.start(given, self._harness.environment, self._patience)
+        fsync = {"fsync": "on"} if self._case.syncs and not node.starts else {}
+        larger = self._reference.image if self._reference else self._image
+        recovery.start(self._harness, node, {**fsync, **settings}, larger)
         return settings
 
     def _replay(self) -> Replay | None:
         if not self._reference:
             return None
         try:
-            self._start(self._other, {**self._case.settings, **_REPLAYING})
+            self._reference.replay()
         except StartFailed as error:
             self._add([Finding.of_error(f"a replay of the WAL from the start fails: {error}")])
             return None
-        self._harness.rmgrs.load(self._reference, self._case.settings)
-        return Replay(self._harness.rmgrs, self._case, self._node, self._other)
+        self._harness.rmgrs.load(self._reference.image, self._case.settings)
+        return Replay(self._harness.rmgrs, self._case, self._node, self._files, self._reference)
 
     def _databases(self, connection: Connection, replay: Replay | None) -> dict[int, str]:
         """Those to look into. The files of the others are as in the base cluster."""
@@ -192,12 +206,8 @@ class Trial:
         names = {oid: name for oid, name in every.items() if oid in changed or name == "postgres"}
         closed = connection.execute("SELECT datname FROM pg_database WHERE NOT datallowconn")
         for name in {name for (name,) in closed} & {*names.values()}:
-            opening = sql.SQL("ALTER DATABASE {} ALLOW_CONNECTIONS true").format(
-                sql.Identifier(name)
-            )
-            for node in (self._node, self._other) if replay else (self._node,):
-                with node.connect() as own:
-                    own.execute(opening)
+            for node in self._nodes if replay else [self._node]:
+                catalog.allow_connections(node, name)
         return names
 
     def _touched(self, database: Database) -> list[Relation]:
@@ -219,7 +229,7 @@ class Trial:
             if replay:
                 self._page_findings += replay.of_pages(database)
             tables = self._touched(database)
-            sums = rows.digests(database, tables, found)
+            sums = self._rows[database.name] = rows.digests(database, tables, found)
             found += replay.of_rows(database, tables, sums) if replay and not found else []
             for table in tables:
                 count = sums.get(table.oid, "")[:1]
@@ -236,7 +246,10 @@ class Trial:
     def _use(self, oid: int, database: Database) -> None:
         with self._collecting() as found:
             touched = self._touched(database)
-            bad = indexes.check(database, touched)
+            states = {each.oid: self._state_of(database, each) for each in touched if each.table}
+            known = self._earlier.sound_indexes
+            bad = indexes.check(database, (r for r in touched if states.get(r.oid) not in known))
+            known.update(state for index, state in states.items() if state and index not in bad)
             found += bad.values()
             broken = {database.relations[index].table for index in bad}
             sound = [each for each in touched if each.oid not in broken]
@@ -246,6 +259,19 @@ class Trial:
             self._in_use[oid] = {
                 r.path for r in database.relations.values() if r.persistence == "p"
             }
+
+    def _state_of(self, database: Database, index: Relation) -> object | None:
+        """All that the check of an index depends on: its bytes, its table's, and the rows seen."""
+        table = database.relations[index.table]
+        if (seen := self._rows.get(database.name, {}).get(table.oid)) is None:
+            return None
+        toast = database.relations.get(table.toast)
+        paths = [each.path for each in (index, table, toast) if each]
+        # A relation of several segments is checked every time.
+        if any(f"{path}.1" in self._files for path in paths):
+            return None
+        files = (self._files.get(path + fork) for path in paths for fork in ("", "_vm"))
+        return index, seen, *files
 
     def _read_again(
         self, database: Database, tables: list[Relation], before: dict[int, rows.Digest]
@@ -270,7 +296,7 @@ class Trial:
 
     def _blame_the_machine_if_short(self) -> None:
         first = self._found[0][0]
-        if short := next((n for n in (self._node, self._other) if n.lacked_resources()), None):
+        if short := next((n for n in self._nodes if n.lacked_resources()), None):
             raise NoVerdict(f"the machine ran short during a recovery:\n{short.last_words()}")
         # A full disk can stop a server, but it cannot tear a page or change a row.
         if first.property == "RecoverySucceeds":
@@ -279,14 +305,6 @@ class Trial:
             log = self._node.log()
             if not self._when and not (log.endswith("\n") if log else self._node.crashed()):
                 raise NoVerdict(f"the server's log is cut short, as by a full disk, and {failed}")
-
-
-def _commit_prepared(databases: Databases) -> int:
-    asked = "SELECT database, gid FROM pg_prepared_xacts"
-    prepared = databases["postgres"].connection.execute(asked).fetchall()
-    for name, gid in prepared:
-        databases[name].connection.execute(sql.SQL("COMMIT PREPARED {}").format(gid))
-    return len(prepared)
 
 
 def _words(error: psycopg.Error) -> str:

@@ -1,5 +1,6 @@
 """Recovers crash images side by side, until one shows something that is not known."""
 
+import itertools
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -13,21 +14,22 @@ from walproof.pg.harness import Harness
 from walproof.pg.outcome import story
 from walproof.pg.run.recording import Recording
 from walproof.pg.search import trial
+from walproof.pg.search.images import Group
 from walproof.tools import parallel
 
 _SECONDS_BETWEEN_REPORTS = 5
 
 
 def search(
-    harness: Harness, recording: Recording, images: Iterator[Image], found: Examination, label: str
+    harness: Harness, recording: Recording, groups: Iterator[Group], found: Examination, label: str
 ) -> Finding | None:
     """Adds to `found`. Gives the first new finding, which ends the search."""
     lock, over = threading.Lock(), threading.Event()
     reported, new = time.monotonic(), list[Finding]()
 
-    def next_image() -> Image | None:
+    def next_group() -> Group | None:
         with lock:
-            return None if over.is_set() else next(images, None)
+            return None if over.is_set() else next(groups, None)
 
     def note(judgement: trial.Judgement) -> None:
         nonlocal reported
@@ -46,8 +48,10 @@ def search(
 
     def work(_worker: int) -> None:
         try:
-            while image := next_image():
-                note(confirmed(harness, recording, image, found))
+            while group := next_group():
+                with trial.Trials(harness, found.sound_indexes) as trials:
+                    for image in itertools.takewhile(lambda _: not over.is_set(), group):
+                        note(confirmed(trials, recording, image, found))
         except NoVerdict as error:
             found.doubt(str(error))
             over.set()
@@ -55,28 +59,30 @@ def search(
             over.set()
             raise
 
-    parallel.side_by_side(work, range(parallel.cores()))
+    parallel.side_by_side(work, range(harness.cores), harness.cores)
     # Of the earliest image, the gravest.
     first = min(new, key=lambda each: each.crash.image.point if each.crash else 0, default=None)
     return first and found.add(first)
 
 
 def confirmed(
-    harness: Harness, recording: Recording, crashed: Image, found: Examination
+    trials: trial.Trials, recording: Recording, crashed: Image, found: Examination
 ) -> trial.Judgement:
     """A new finding counts only if the same image fails twice, which no passing mishap explains."""
+    given = recording.case(crashed), recording.as_recovered(crashed), recording.reference(crashed)
 
-    def judged() -> trial.Judgement:
-        image, case = recording.as_recovered(crashed), recording.case(crashed)
-        judgement = trial.judge(harness, case, image, recording.reference(crashed))
+    def told(judgement: trial.Judgement) -> trial.Judgement:
         return replace(judgement, findings=[story.told(recording, f) for f in judgement.findings])
 
-    return twice(judged, found)
+    return twice(
+        told(trials.judge(*given)), lambda: told(trial.judge(trials.harness, *given)), found
+    )
 
 
-def twice(judged: Callable[[], trial.Judgement], found: Examination) -> trial.Judgement:
-    first = judged()
+def twice(
+    first: trial.Judgement, again: Callable[[], trial.Judgement], found: Examination
+) -> trial.Judgement:
     new = [finding for finding in first.findings if not found.excuse(finding)]
-    if new and all(map(found.excuse, judged().findings)):
+    if new and all(map(found.excuse, again().findings)):
         raise NoVerdict(f"an image failed once, but not again:\n{new[0].cause}")
     return first

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from walproof.cluster.sandbox import Sandbox
 from walproof.pg import agent
+from walproof.spill import Spilled
 
 # struct report, in conformance/agent/commits.c.
 _REPORT = struct.Struct("=QII")
@@ -28,11 +29,11 @@ class CommitWatch(contextlib.ExitStack):
 
     def __init__(self, box: Sandbox, now: Callable[[], int]) -> None:
         super().__init__()
-        self.reports: list[Report] = []
+        self.reports = Spilled[Report]()
         # Runs after each commit, while its backend waits, unless it is running already.
         self.between_commits: Callable[[], None] = lambda: None
         self._now = now
-        self._busy = threading.Lock()
+        self._busy, self._noting = threading.Lock(), threading.Lock()
         folder = self.enter_context(box.folder())
         self._listener, self.environment = agent.listen(box, folder, "WALPROOF_COMMITS")
         accepting = threading.Thread(target=self._accept)
@@ -56,7 +57,8 @@ class CommitWatch(contextlib.ExitStack):
         with backend, contextlib.suppress(OSError):
             while len(message := backend.recv(_REPORT.size, socket.MSG_WAITALL)) == _REPORT.size:
                 lsn, xid, synchronous = _REPORT.unpack(message)
-                self.reports.append(Report(self._now(), lsn, xid, bool(synchronous)))
+                with self._noting:
+                    self.reports.append(Report(self._now(), lsn, xid, bool(synchronous)))
                 if xid and self._busy.acquire(blocking=False):
                     try:
                         self.between_commits()

@@ -1,0 +1,46 @@
+"""How a server is started on an image that is to be checked."""
+
+import functools
+
+from walproof.cluster.node import Node
+from walproof.cluster.sandbox import PATIENCE_SECONDS
+from walproof.cluster.settings import Settings
+from walproof.crash.image import Image
+from walproof.pg.harness import Harness
+from walproof.pg.io import layout
+
+# Nothing but the checkers is to change a page, or to reach out of the sandbox.
+_QUIET = {
+    "autovacuum": "off",
+    "max_logical_replication_workers": "0",
+    "restart_after_crash": "off",
+    "synchronous_standby_names": "",
+}
+_PROMOTING = {"restore_command": "false", "hot_standby": "off"}
+_LARGEST_IN_MEMORY = 100 << 20
+_BYTES_PER_SECOND_OF_PATIENCE = 1 << 18
+
+
+def node_for(harness: Harness, role: str, image: Image) -> Node:
+    return Node(harness.box, harness.installed, role, fast=image.size < _LARGEST_IN_MEMORY)
+
+
+def start(harness: Harness, node: Node, settings: Settings, image: Image) -> None:
+    promoting = _PROMOTING if (node.data / "recovery.signal").exists() else {}
+    # Version 17 brought triggers that fire on login.
+    triggers = {"event_triggers": "off"} if node.installation.major >= 17 else {}
+    # No power loss follows, so syncing only takes time.
+    given = {"fsync": "off", **settings, **_QUIET, **promoting, **triggers}
+    patience = PATIENCE_SECONDS + image.size / _BYTES_PER_SECOND_OF_PATIENCE
+    node.start(given, harness.environment, patience)
+
+
+def files_of(node: Node) -> dict[str, bytes]:
+    """Digests of what its recovery has left, but for what holds the time of day."""
+    control = layout.timeless((node.data / layout.CONTROL_FILE).read_bytes())
+    return node.digests(_differs_anyway) | {layout.CONTROL_FILE: control}
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _differs_anyway(path: str) -> bool:
+    return path.startswith("pg_wal/") or layout.is_dispensable(path)
