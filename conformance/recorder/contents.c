@@ -61,12 +61,11 @@ static void record_write(struct change *change, ssize_t written, off_t offset, i
         offset = lseek(change->fd, 0, SEEK_CUR) - written;
     struct record record = {
         .kind = RECORD_WRITE, .file = change->file, .offset = offset, .length = written};
-    uint64_t place = journal_append_write(&change->journal, change->fd, record);
+    uint64_t place = journal_append_write(change->fd, record);
 
     /* O_SYNC includes O_DSYNC. Between the two records, even such a write can tear. */
     if ((flags & O_DSYNC) || (options & (RWF_SYNC | RWF_DSYNC)))
-        journal_append(&change->journal, (struct record){.kind = RECORD_SYNC_END, .offset = place},
-                       NULL);
+        journal_append((struct record){.kind = RECORD_SYNC_END, .offset = place}, NULL);
 }
 
 static ssize_t end_write(struct change *change, ssize_t written, off_t offset, int options)
@@ -148,7 +147,7 @@ static int end_resize(struct change *change, int result, off_t size)
     if (change->file) {
         struct record record = {.kind = RECORD_RESIZE, .file = change->file, .offset = size};
         if (result == 0)
-            journal_append(&change->journal, record, NULL);
+            journal_append(record, NULL);
         journal_unlock(&change->journal);
     }
     return result;
@@ -204,7 +203,7 @@ static uint64_t record_alone(struct record record)
     struct journal journal;
 
     journal_lock(&journal);
-    uint64_t place = journal_append(&journal, record, NULL);
+    uint64_t place = journal_append(record, NULL);
     journal_unlock(&journal);
     return place;
 }

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -21,6 +22,15 @@ static char journal_path[PATH_MAX];
 #define BUFFER_SIZE 65536
 #define SECTOR_SIZE 512
 #define EXIT_CANNOT_RECORD 70
+/* Above the numbers that a shell lets its user choose. */
+#define LOWEST_OWN_FD 100
+#define REMEMBERED_FDS 1024
+
+static struct header *header;
+static int journal_fd = -1;
+static struct stat journal_status;
+/* By descriptor: the inode that was last found to be watched. Looking up a path is slow. */
+static _Atomic uint64_t watched_inodes[REMEMBERED_FDS];
 
 static _Noreturn void give_up(const char *doing)
 {
@@ -42,23 +52,55 @@ static void fd_link(int fd, char link[FD_LINK_SIZE])
     snprintf(link, FD_LINK_SIZE, "/proc/self/fd/%d", fd);
 }
 
+static void open_journal(void)
+{
+    int fd = raw_open(AT_FDCWD, journal_path, O_RDWR | O_APPEND);
+
+    if (fd < 0 || fstat(fd, &journal_status) != 0)
+        give_up("open its journal");
+    journal_fd = fcntl(fd, F_DUPFD_CLOEXEC, LOWEST_OWN_FD);
+    if (journal_fd < 0)
+        journal_fd = fd;
+    else
+        close(fd);
+}
+
+/* The first process does this. A lock whose owner dies passes to the next. */
+static void make_header_ready(void)
+{
+    pthread_mutexattr_t kind;
+
+    if (flock(journal_fd, LOCK_EX) != 0)
+        give_up("lock its journal");
+    if (!header->is_ready) {
+        pthread_mutexattr_init(&kind);
+        pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
+        pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
+        pthread_mutex_init(&header->lock, &kind);
+        header->end = HEADER_SIZE;
+        header->is_ready = true;
+    }
+    flock(journal_fd, LOCK_UN);
+}
+
 __attribute__((constructor)) static void configure(void)
 {
     const char *watched = getenv("WALPROOF_FOLDER");
     const char *journal = getenv("WALPROOF_JOURNAL");
-    char header[sizeof JOURNAL_HEADER] = "";
 
     if (!watched || !journal)
         return;
-    int fd = raw_open(AT_FDCWD, journal, O_RDONLY);
-    if (fd < 0 || read(fd, header, sizeof header - 1) < 0)
+    snprintf(journal_path, sizeof journal_path, "%s", journal);
+    open_journal();
+    header = REAL(mmap)(NULL, HEADER_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, journal_fd, 0);
+    if (header == MAP_FAILED)
         give_up("read its journal");
-    close(fd);
-    if (strcmp(header, JOURNAL_HEADER) != 0) {
+    if (journal_status.st_size < HEADER_SIZE ||
+        strncmp(header->text, JOURNAL_HEADER, sizeof header->text) != 0) {
         errno = EINVAL;
         give_up("append to a journal of another version");
     }
-    snprintf(journal_path, sizeof journal_path, "%s", journal);
+    make_header_ready();
     snprintf(folder, sizeof folder, "%s", watched);
 }
 
@@ -72,6 +114,8 @@ bool claim_sync_failure(uint64_t file)
     char request[PATH_MAX + 32];
     int saved = errno;
 
+    if (!header->has_requests)
+        return false;
     snprintf(request, sizeof request, "%s.fail-%" PRIu64, journal_path, file);
     bool claimed = syscall(SYS_unlinkat, AT_FDCWD, request, 0) == 0;
     errno = saved;
@@ -103,6 +147,8 @@ static int meet_request(int fd, const char *kind, const char *calls)
     char name[PATH_MAX + 32];
     char start[NAME_MAX + 1] = "";
 
+    if (!header->has_requests)
+        return -1;
     snprintf(name, sizeof name, "%s.%s%s", journal_path, kind, calls);
     int request = raw_open(AT_FDCWD, name, O_RDWR | O_APPEND);
     if (request < 0)
@@ -144,10 +190,22 @@ uint64_t watched_fd(int fd)
     int saved = errno;
     struct stat status;
     bool watched = recording() && fstat(fd, &status) == 0 &&
-                   (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) && lies_under(fd, "");
+                   (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode));
 
+    if (watched && fd >= REMEMBERED_FDS) {
+        watched = lies_under(fd, "");
+    } else if (watched && watched_inodes[fd] != status.st_ino) {
+        watched = lies_under(fd, "");
+        watched_inodes[fd] = watched ? status.st_ino : 0;
+    }
     errno = saved;
     return watched ? status.st_ino : 0;
+}
+
+void forget_fd(int fd)
+{
+    if (fd >= 0 && fd < REMEMBERED_FDS)
+        watched_inodes[fd] = 0;
 }
 
 uint64_t watched_path(int at, const char *path)
@@ -157,7 +215,9 @@ uint64_t watched_path(int at, const char *path)
     int fd = raw_open(at, path, O_PATH);
 
     if (fd >= 0) {
+        forget_fd(fd);
         inode = watched_fd(fd);
+        forget_fd(fd);
         close(fd);
     } else if (recording() && (errno == EMFILE || errno == ENFILE)) {
         give_up("look up a path");
@@ -188,59 +248,60 @@ struct entry watched_entry(int at, const char *path)
     return entry;
 }
 
-/* Opening afresh gives each thread and process a lock of its own, which dies with it. */
 void journal_lock(struct journal *journal)
 {
     int saved = errno;
+    struct stat status;
     sigset_t all;
 
     /* A signal handler that wrote to a watched file would wait for its own thread. */
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &journal->signals);
-    journal->fd = raw_open(AT_FDCWD, journal_path, O_WRONLY);
-    if (journal->fd < 0 || flock(journal->fd, LOCK_EX) != 0)
+    errno = pthread_mutex_lock(&header->lock);
+    bool owner_died = errno == EOWNERDEAD;
+    if (errno != 0 && !owner_died)
         give_up("lock its journal");
+    /* The program may have closed descriptors that are not its own. */
+    if (fstat(journal_fd, &status) != 0 || status.st_ino != journal_status.st_ino ||
+        status.st_dev != journal_status.st_dev)
+        open_journal();
+    if (owner_died) {
+        header->end = (uint64_t)lseek(journal_fd, 0, SEEK_END);
+        pthread_mutex_consistent(&header->lock);
+    }
     errno = saved;
 }
 
 void journal_unlock(struct journal *journal)
 {
-    int saved = errno;
-
-    /* Closing is not enough if another thread has forked meanwhile. */
-    flock(journal->fd, LOCK_UN);
-    close(journal->fd);
+    pthread_mutex_unlock(&header->lock);
     pthread_sigmask(SIG_SETMASK, &journal->signals, NULL);
-    errno = saved;
 }
 
-static void append_bytes(struct journal *journal, const void *bytes, size_t length)
+static void append_bytes(const void *bytes, size_t length)
 {
     for (size_t done = 0; done < length;) {
-        long written = syscall(SYS_write, journal->fd, (const char *)bytes + done, length - done);
+        long written = syscall(SYS_write, journal_fd, (const char *)bytes + done, length - done);
         if (written <= 0)
             give_up("append to its journal");
         done += (size_t)written;
     }
+    header->end += length;
 }
 
 /* Fills the record's pid in, and returns the place that it will have. */
-static uint64_t begin_record(struct journal *journal, struct record *record)
+static uint64_t begin_record(struct record *record)
 {
-    off_t place = lseek(journal->fd, 0, SEEK_END);
-
-    if (place < 0)
-        give_up("seek in its journal");
     record->pid = (uint32_t)getpid();
-    return (uint64_t)place;
+    return header->end;
 }
 
-uint64_t journal_append(struct journal *journal, struct record record, const void *payload)
+uint64_t journal_append(struct record record, const void *payload)
 {
-    uint64_t place = begin_record(journal, &record);
+    uint64_t place = begin_record(&record);
 
-    append_bytes(journal, &record, sizeof record);
-    append_bytes(journal, payload, record.length);
+    append_bytes(&record, sizeof record);
+    append_bytes(payload, record.length);
     return place;
 }
 
@@ -280,11 +341,11 @@ static uint64_t trailing_zeros(int reader, const struct record *record)
  * The payload is read back from the file. The caller's buffer will not do: other backends insert
  * into a WAL page, or set hints on a data page, while it is being written.
  */
-uint64_t journal_append_write(struct journal *journal, int fd, struct record record)
+uint64_t journal_append_write(int fd, struct record record)
 {
     /* Guarded by the journal's lock. Most records fit, and so take one write. */
     static char buffer[BUFFER_SIZE];
-    uint64_t place = begin_record(journal, &record);
+    uint64_t place = begin_record(&record);
     size_t filled = sizeof record;
     int reader = reader_of(fd);
 
@@ -292,13 +353,13 @@ uint64_t journal_append_write(struct journal *journal, int fd, struct record rec
     record.length -= record.zeros;
     memcpy(buffer, &record, sizeof record);
     if (record.length == 0)
-        append_bytes(journal, buffer, filled);
+        append_bytes(buffer, filled);
     for (uint64_t done = 0; done < record.length; filled = 0) {
         size_t wanted = MIN(sizeof buffer - filled, record.length - done);
         ssize_t got = pread(reader, buffer + filled, wanted, (off_t)(record.offset + done));
         if (got <= 0)
             give_up("read a write back");
-        append_bytes(journal, buffer, filled + (size_t)got);
+        append_bytes(buffer, filled + (size_t)got);
         done += (uint64_t)got;
     }
     if (reader != fd)
@@ -311,6 +372,6 @@ void journal_unseen(const char *what)
     struct journal journal;
 
     journal_lock(&journal);
-    journal_append(&journal, (struct record){.kind = RECORD_UNSEEN, .length = strlen(what)}, what);
+    journal_append((struct record){.kind = RECORD_UNSEEN, .length = strlen(what)}, what);
     journal_unlock(&journal);
 }

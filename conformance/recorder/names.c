@@ -31,7 +31,7 @@ static void record_name(struct change *change, enum record_kind kind, uint64_t f
                             .folder = change->entry.folder,
                             .length = strlen(change->entry.name)};
 
-    journal_append(&change->journal, record, change->entry.name);
+    journal_append(record, change->entry.name);
 }
 
 static int end_change(struct change *change, int result, enum record_kind kind, int at,
@@ -47,19 +47,19 @@ static int end_change(struct change *change, int result, enum record_kind kind, 
 
 static int open_recorded(int at, const char *path, int flags, mode_t mode)
 {
-    if (!(flags & (O_CREAT | O_TRUNC)))
-        return REAL(openat)(at, path, flags, mode);
-    struct change change = begin_change(at, path);
+    struct change change =
+        flags & (O_CREAT | O_TRUNC) ? begin_change(at, path) : (struct change){0};
     bool existed = change.entry.folder && watched_path(at, path);
     int fd = REAL(openat)(at, path, flags, mode);
 
+    forget_fd(fd);
     if (!change.entry.folder)
         return fd;
     uint64_t file = watched_fd(fd);
     if (file && !existed)
         record_name(&change, RECORD_CREATE, file);
     else if (file && (flags & O_TRUNC))
-        journal_append(&change.journal, (struct record){.kind = RECORD_RESIZE, .file = file}, NULL);
+        journal_append((struct record){.kind = RECORD_RESIZE, .file = file}, NULL);
     journal_unlock(&change.journal);
     return fd;
 }
@@ -115,6 +115,7 @@ EXPORT int mkostemps(char *pattern, int suffix, int flags)
     struct change change = begin_change(AT_FDCWD, pattern);
     int fd = REAL(mkostemps)(pattern, suffix, flags);
 
+    forget_fd(fd);
     if (change.entry.folder)
         memcpy(change.entry.name, watched_entry(AT_FDCWD, pattern).name, sizeof change.entry.name);
     return end_change(&change, fd, RECORD_CREATE, AT_FDCWD, pattern);
@@ -184,14 +185,14 @@ EXPORT int remove(const char *path)
     return result != 0 && errno == EISDIR ? rmdir(path) : result;
 }
 
-static void record_rename(struct journal *journal, const struct entry *from, const struct entry *to)
+static void record_rename(const struct entry *from, const struct entry *to)
 {
     char names[sizeof from->name + sizeof to->name];
     int length = snprintf(names, sizeof names, "%s%c%s", from->name, '\0', to->name);
     struct record record = {
         .kind = RECORD_RENAME, .file = to->folder, .folder = from->folder, .length = length};
 
-    journal_append(journal, record, names);
+    journal_append(record, names);
 }
 
 EXPORT int renameat2(int from_at, const char *from, int to_at, const char *to, unsigned flags)
@@ -209,7 +210,7 @@ EXPORT int renameat2(int from_at, const char *from, int to_at, const char *to, u
     journal_lock(&journal);
     int result = REAL(renameat2)(from_at, from, to_at, to, flags);
     if (result == 0)
-        record_rename(&journal, &source, &target);
+        record_rename(&source, &target);
     journal_unlock(&journal);
     return result;
 }

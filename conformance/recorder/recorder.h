@@ -2,8 +2,9 @@
  * An LD_PRELOAD library that journals every change to one folder, from every process.
  *
  *   WALPROOF_FOLDER    the folder, as an absolute path without symbolic links
- *   WALPROOF_JOURNAL   the journal, which must exist and begin with JOURNAL_HEADER
+ *   WALPROOF_JOURNAL   the journal, which must exist and begin with a struct header
  *
+ * Requests are looked for only once the header says that there may be some.
  * A file JOURNAL.fail-INODE makes the next sync of that inode fail with EIO, and is removed.
  * A file JOURNAL.hold-writes or JOURNAL.hold-syncs begins with a path prefix within the folder, and
  * a NUL. While another process has it locked, such calls on those paths wait, and each appends a
@@ -14,8 +15,8 @@
  *  1. A change is made and journalled under one lock, so the journal's order is the real one.
  *  2. A sync runs outside the lock, between two records. It covers only what precedes the first.
  *  3. A call returns only after its last record is in the journal.
- *  4. Nothing is remembered about descriptors. The kernel is asked on each call, so dup, fork,
- *     exec and threads need no handling.
+ *  4. What is remembered of a descriptor counts only while the kernel says that it is the same
+ *     file, so dup, fork, exec and threads need no handling.
  *  5. A process that cannot journal a change exits. I/O that cannot be followed is journalled
  *     as RECORD_UNSEEN.
  *
@@ -26,12 +27,25 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
-#define JOURNAL_HEADER "walproof journal 2\n"
+#define JOURNAL_HEADER "walproof journal 3\n"
+
+#define HEADER_SIZE 256
+
+/* Every process maps it. All but the text begins as zeros, and records follow at HEADER_SIZE. */
+struct header {
+    char text[32];
+    volatile bool has_requests;
+    bool is_ready;
+    uint64_t end;
+    pthread_mutex_t lock;
+};
+_Static_assert(sizeof(struct header) <= HEADER_SIZE, "the header has outgrown its place");
 
 /* Files and folders are named by inode number. */
 enum record_kind {
@@ -63,20 +77,22 @@ struct record {
 
 /* The journal's lock, while it is held. */
 struct journal {
-    int fd;
     sigset_t signals;
 };
 
-/* None of these changes errno. The two that append return the record's place in the journal. */
+/* None of these changes errno. The two that append need the lock, and return the record's place. */
 void journal_lock(struct journal *journal);
 void journal_unlock(struct journal *journal);
-uint64_t journal_append(struct journal *journal, struct record record, const void *payload);
-uint64_t journal_append_write(struct journal *journal, int fd, struct record record);
+uint64_t journal_append(struct record record, const void *payload);
+uint64_t journal_append_write(int fd, struct record record);
 void journal_unseen(const char *what);
 
 /* The inode behind a descriptor or path if it lies in the folder, or else 0. */
 uint64_t watched_fd(int fd);
 uint64_t watched_path(int at, const char *path);
+
+/* For a descriptor that has just been opened, as its file may have an old one's inode. */
+void forget_fd(int fd);
 
 /* A path's last component, and the watched folder that holds it (0 if there is none). */
 struct entry {

@@ -78,8 +78,12 @@ static int open_flags(const char *mode)
 
 EXPORT FILE *fopen(const char *path, const char *mode)
 {
-    if (!writes(mode) || !watched_entry(AT_FDCWD, path).folder)
-        return REAL(fopen)(path, mode);
+    if (!writes(mode) || !watched_entry(AT_FDCWD, path).folder) {
+        FILE *plain = REAL(fopen)(path, mode);
+
+        forget_fd(plain ? fileno(plain) : -1);
+        return plain;
+    }
     int fd = open(path, open_flags(mode), 0666);
     if (fd < 0)
         return NULL;

@@ -7,6 +7,7 @@ from walproof import measuring, paths
 from walproof.bench import job, postgres, steady_io, traces
 from walproof.cluster import sandbox
 from walproof.errors import BadInput
+from walproof.executor import shards
 from walproof.models import job as models_job
 from walproof.models import manifest
 from walproof.traces import file
@@ -91,7 +92,14 @@ def test_memory_that_grows_with_the_trace_is_a_shortfall():
 
 def test_each_way_judges_the_same_images():
     _, rows = measure("crash-images", 1 / 16)
-    assert [row["images"] for row in rows] == [1, 1, 1]
+    assert len({row["images"] for row in rows}) == 1 and len(rows) == 4
+
+
+def test_more_data_is_judged_in_a_process_of_its_own(monkeypatch):
+    monkeypatch.setattr(postgres.image_scaling, "_TIMES", 2)
+    _, (usual, larger) = measure("image-scaling", 1 / 16)
+    assert usual["table MB"] * 1.9 < larger["table MB"]
+    assert usual["peak MB"] > 0
 
 
 def test_only_the_recorded_server_journals(monkeypatch):
@@ -118,7 +126,9 @@ def test_a_program_has_no_privileges():
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 7, 100])
 def test_shards_split_a_tier_exactly_and_evenly(tier, count):
     models = manifest.select(manifest.load(paths.MODELS), (), tier)
-    shares = [models_job.share(models, f"{index + 1}/{count}") for index in range(count)]
+    shares = [
+        shards.share(models, f"{index + 1}/{count}", models_job.cost) for index in range(count)
+    ]
     dealt = [model.entry.name for share in shares for model in share]
     assert sorted(dealt) == sorted(model.entry.name for model in models)
     loads = [sum(map(models_job.cost, share)) for share in shares]

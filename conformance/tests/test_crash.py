@@ -181,6 +181,30 @@ def test_sampling_reaches_rare_syncs_and_the_end(commits_and_one_checkpoint, see
     assert {601, 603, 900} <= set(points) <= set(range(100, 901))
 
 
+def test_each_kind_of_file_has_a_point_before_any_has_two():
+    steps = []
+    for number in range(40):
+        # Unsynced files of ever more kinds make each of these syncs unlike the last.
+        steps += [Write(1, A, "x" * number, 0, b"x"), Sync(1, ROOT, "often", range(0))]
+    steps += [Sync(1, ROOT, "rare", range(0)), write(b"x")]
+    for seed in range(5):
+        assert 80 in sampling.crash_points(History(START, steps, []), range(83), 5, Random(seed))
+
+
+def test_the_variants_of_a_point_differ_only_where_they_may():
+    steps = [Write(1, A, "shared", 0, b"x" * 8192), Write(1, A, "own", 8192, b"y" * 8192)]
+    groups = sampling.variants(
+        History(START, steps, []), [2] * 4, Random(0), lambda step: step.path == "shared"
+    )
+    seen = set()
+    for group in groups:
+        halves = [[i.files["a"].read(at, 8192).rstrip(b"\0") for i in group] for at in (0, 8192)]
+        shared, own = map(set, halves)
+        assert len(shared) == 1 < len(own)
+        seen |= shared
+    assert len(seen) > 1
+
+
 @pytest.mark.parametrize("later", [sync(A, 2), Sync(1, ROOT, "", range(2), everything=True)])
 def test_no_later_sync_covers_the_writes_of_a_failed_one(later):
     steps = write(b"xxxx"), FailedSync(1, A, "", range(1)), later
@@ -239,7 +263,7 @@ def test_content_behaves_as_a_bytearray_and_its_copies_stay_as_they_were(size, c
     for copy, then in copies:
         assert b"".join(copy.pieces()) == then
         assert (copy == content) == (then == model)
-        assert then == model or copy.version is not content.version
+        assert (copy.digest() == content.digest()) == (then == model)
 
 
 def test_a_mirror_undoes_whatever_a_program_did_and_keeps_the_rest(tmp_path):
@@ -252,6 +276,12 @@ def test_a_mirror_undoes_whatever_a_program_did_and_keeps_the_rest(tmp_path):
         (folder / "empty").rmdir()
         (folder / "empty").symlink_to(tmp_path)
         (folder / "new/deep").mkdir(parents=True)
+        mirror.update(folder, wanted)
+        (folder / "sub/b").write_text("sub/B")
+        digests = mirror.digests(folder, lambda path: path == "sub/a")
+        assert digests.pop("sub/b") == Content(b"sub/B").digest()
+        same = {path: files[path].digest() for path in ("kept", "sub/written")}
+        assert digests == {**same, "sub/": b"", "empty/": b""}
         mirror.update(folder, wanted)
         assert wanted.differences(folder) == []
         assert os.fstat(kept.fileno()).st_nlink == 1

@@ -246,7 +246,7 @@ def test_an_interrupt_leaves_nothing_behind(tmp_path, scratch, ending, after, sc
             assert process.poll() is None
         os.kill(process.pid, ending)
         os.kill(process.pid, ending)
-        assert "[3/" not in process.stderr.read()
+        assert "[9/" not in process.stderr.read()
         assert process.wait(120) not in (0, 1, 2)
     rows = Path("/proc/sysvipc/shm").read_text().splitlines()[1:]
     assert not set(pids) & {int(row.split()[4]) for row in rows}

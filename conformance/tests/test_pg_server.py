@@ -120,10 +120,12 @@ def test_a_hang_gives_no_verdict_and_leaves_nothing(on_server, monkeypatch, grac
 
 def test_a_failure_that_does_not_repeat_is_no_verdict(monkeypatch):
     failed = trial.Judgement([Finding("RecoverySucceeds", "a fluke")])
-    assert workers.twice(lambda: failed, Examination()) == failed
-    answers, found = iter([failed, trial.Judgement()]), Examination()
-    monkeypatch.setattr(workers, "confirmed", lambda *_: workers.twice(answers.__next__, found))
-    assert workers.search(None, None, iter([image.Image(0, [], {}, [])]), found, "") is None
+    assert workers.twice(failed, lambda: failed, Examination()) == failed
+    found, harness = Examination(), SimpleNamespace(cores=1)
+    monkeypatch.setattr(
+        workers, "confirmed", lambda *_: workers.twice(failed, trial.Judgement, found)
+    )
+    assert workers.search(harness, None, iter([[image.Image(0, [], {}, [])]]), found, "") is None
     assert (found.findings, found.crash_images) == ([], 0)
     assert "a fluke" in found.doubts[0]
 

@@ -37,10 +37,12 @@ def record(tmp_path):
     folder, journal_file = tmp_path / "data", tmp_path / "journal"
     (folder / "sub").mkdir(parents=True)
     (folder / "old").write_bytes(OLD)
+    journal.create(journal_file)
 
-    def run(code, beneath=None):
+    def run(code, beneath=None, keep_journal=False):
         start = history.snapshot(folder)
-        journal.create(journal_file)
+        if not keep_journal:
+            journal.create(journal_file)
         environment = os.environ | recorder.environment(recorder.build(), folder, journal_file)
         if beneath:
             environment["LD_PRELOAD"] += f" {beneath}"
@@ -119,7 +121,7 @@ def test_a_change_of_content_is_recorded_as_volatile(record, code, content):
 def test_trailing_zeros_overwrite_but_take_no_room(record, tmp_path, before, zeros):
     recorded = record(f"os.pwrite(fd, b'x' * {before} + bytes({zeros}), 3)")
     assert files(recorded, survives=True) == {"old": b"012" + b"x" * before + bytes(zeros)}
-    assert (tmp_path / "journal").stat().st_size < before + 600
+    assert (tmp_path / "journal").stat().st_size < before + 900
 
 
 NAMINGS = {
@@ -219,6 +221,19 @@ if child:
     assert len({step.pid for step in recorded.steps}) == 2
 
 
+def test_a_program_may_close_every_descriptor_and_use_their_numbers(record):
+    recorded = record("""
+os.closerange(fd + 1, 1000)
+outside = os.open("../outside", O_CREAT | O_RDWR)
+os.dup2(outside, 100)
+os.write(fd, b"ab")
+os.dup2(outside, fd)
+os.write(fd, b"x")
+assert os.fstat(outside).st_size == 1
+""")
+    assert files(recorded, survives=True) == {"old": b"ab23456789"}
+
+
 def test_a_reused_inode_is_another_file(record):
     code = "os.close(fd); os.unlink('old'); os.write(os.open('new', O_CREAT | O_RDWR), b'x')"
     removal, _, write = record(code).steps
@@ -299,7 +314,7 @@ def test_io_uring_through_a_shared_liburing_may_only_read(record, opcode):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda content: content.replace(b"journal 2", b"journal 3"), "of version 2"),
+        (lambda content: content.replace(b"journal 3", b"journal 4"), "of version 3"),
         (lambda content: content[:-1], "ends inside"),
         (lambda content: content + bytes(40), "damaged at byte"),
     ],
@@ -309,7 +324,7 @@ def test_a_damaged_journal_is_refused(record, tmp_path, damage, cause):
     file = tmp_path / "damaged"
     file.write_bytes(damage((tmp_path / "journal").read_bytes()))
     with pytest.raises(NoVerdict, match=cause):
-        list(journal.read(file))
+        list(journal.records(journal.mapped(file)))
 
 
 def test_a_place_taken_after_a_call_follows_its_steps(record):
@@ -332,7 +347,7 @@ def test_a_held_call_waits_and_other_files_do_not(record, tmp_path, calls, held_
     elsewhere = "new = os.open('new', O_CREAT | O_RDWR); os.write(new, b'x'); os.fsync(new)"
     with ThreadPoolExecutor() as pool:
         with journal.holding(tmp_path / "journal", calls, "ol") as held:
-            run = pool.submit(record, f"{elsewhere}; {held_call}")
+            run = pool.submit(record, f"{elsewhere}; {held_call}", keep_journal=True)
             while not held() and not run.done():
                 time.sleep(0.01)
             assert (held(), run.done()) == (1, False)
@@ -359,7 +374,7 @@ except OSError as error:
 os.pwrite(fd, b"ab", 0)
 """
     with journal.out_of_space(tmp_path / "journal", "ol") as failures:
-        recorded = record(code)
+        recorded = record(code, keep_journal=True)
         assert failures() == 1
     assert files(recorded, survives=True) == {"old": b"ab23456789", "new": b"%d" % errno.ENOSPC}
     assert len(files(record(growth), survives=True)["old"]) > len(OLD)

@@ -13,7 +13,7 @@ from typing import Any, TypeVar, overload
 Item = TypeVar("Item")
 
 PAGE = 256
-PAGES_IN_MEMORY = 128
+PAGES_IN_MEMORY = 512
 
 
 def _as_it_is(_index: int, item: Any) -> Any:

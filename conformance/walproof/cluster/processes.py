@@ -15,17 +15,33 @@ _SECONDS_FOR_A_TITLE = 2
 _BUSY = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
 
 
-def all_asleep(ancestors: Collection[int], but: Collection[int] = ()) -> bool:
-    """Whether these processes and their descendants all wait for something other than I/O."""
-    family = set(ancestors)
-    # All are ours, so one look at the machine's processes will do. Parents come first.
-    for process in psutil.Process().children(recursive=True):
-        with contextlib.suppress(psutil.Error), process.oneshot():
-            if process.pid in family or process.ppid() in family:
-                family.add(process.pid)
-                if process.pid not in but and process.status() in _BUSY:
-                    return False
-    return True
+class Watch:
+    """For many looks in a row. It asks each of the machine's processes for its parent only once."""
+
+    def __init__(self) -> None:
+        self._parents: dict[int, int] = {}
+
+    def all_asleep(self, ancestors: Collection[int], but: Collection[int] = ()) -> bool:
+        """Whether these processes and their descendants all wait for something other than I/O."""
+        self._parents = {pid: self._parents.get(pid) or _parent(pid) for pid in psutil.pids()}
+        generation = set(ancestors)
+        while generation:
+            if any(is_busy(pid) for pid in generation if pid not in but):
+                return False
+            generation = {pid for pid, parent in self._parents.items() if parent in generation}
+        return True
+
+
+def is_busy(pid: int) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return psutil.Process(pid).status() in _BUSY
+    return False
+
+
+def _parent(pid: int) -> int:
+    with contextlib.suppress(psutil.Error):
+        return psutil.Process(pid).ppid()
+    return 0
 
 
 def roles(postmaster: int) -> dict[int, str]:

@@ -17,8 +17,10 @@ import msgspec
 
 from walproof.errors import NoVerdict
 
-VERSION = 2
+VERSION = 3
 _HEADER = f"walproof journal {VERSION}\n".encode()
+# Of struct header.
+_HAS_REQUESTS, _HEADER_SIZE = 32, 256
 _LARGE = 64 << 20
 _RECORD = struct.Struct("=IIQQQQ")
 
@@ -49,7 +51,7 @@ class Record(msgspec.Struct, frozen=True, gc=False):
 
 
 def create(journal: Path) -> None:
-    journal.write_bytes(_HEADER)
+    journal.write_bytes(_HEADER.ljust(_HEADER_SIZE, b"\0"))
 
 
 def now(journal: Path) -> int:
@@ -61,6 +63,7 @@ def fail_next_sync(journal: Path, file: Path) -> Path:
     """Leaves a request for the recorder, which removes it on failing the file's next sync."""
     request = journal.with_name(f"{journal.name}.fail-{file.stat().st_ino}")
     request.touch()
+    _announce_requests(journal)
     return request
 
 
@@ -88,11 +91,17 @@ def _requesting(journal: Path, name: str, prefix: str) -> Iterator[Callable[[], 
         # The recorded program may be another user's.
         draft.chmod(0o666)
         draft.rename(request)
+        _announce_requests(journal)
         try:
             yield lambda: os.fstat(file.fileno()).st_size - len(content)
         finally:
             request.unlink()
             fcntl.flock(file, fcntl.LOCK_UN)
+
+
+def _announce_requests(journal: Path) -> None:
+    with journal.open("r+b") as file:
+        os.pwrite(file.fileno(), b"\1", _HAS_REQUESTS)
 
 
 def mapped(journal: Path) -> memoryview:
@@ -110,7 +119,7 @@ def payload(content: memoryview, place: int, length: int) -> memoryview:
 
 
 def records(content: memoryview) -> Iterator[Record]:
-    place = len(_HEADER)
+    place = _HEADER_SIZE
     while place < len(content):
         start = place + _RECORD.size
         try:

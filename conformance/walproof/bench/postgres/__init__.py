@@ -1,5 +1,11 @@
 """The benchmarks that need a PostgreSQL server."""
 
-from walproof.bench.postgres import crash_images, modes, recorder
+from walproof.bench.postgres import crash_images, image_scaling, modes, recorder, workers
 
-BENCHMARKS = (modes.BENCHMARK, crash_images.BENCHMARK, recorder.BENCHMARK)
+BENCHMARKS = (
+    modes.BENCHMARK,
+    crash_images.BENCHMARK,
+    image_scaling.BENCHMARK,
+    recorder.BENCHMARK,
+    workers.BENCHMARK,
+)

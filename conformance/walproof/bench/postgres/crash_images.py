@@ -5,34 +5,45 @@ import os
 import shlex
 import signal
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from random import Random
 
 from walproof import measuring
-from walproof.cluster import installation, sandbox
+from walproof.bench.postgres import judging
+from walproof.cluster import sandbox
 from walproof.cluster.node import Node, StartFailed, lock_line
 from walproof.cluster.sandbox import Sandbox
-from walproof.cluster.settings import Settings
-from walproof.crash import sampling
+from walproof.cluster.settings import Settings, as_arguments
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
 from walproof.measuring import Benchmark, Context, Finding, Sample
-from walproof.pg import catalogue
-from walproof.pg.finding import Examination
 from walproof.pg.harness import Harness
-from walproof.pg.run import runner
 from walproof.pg.run.recording import Recording
-from walproof.pg.search import trial, workers
+from walproof.pg.search import trial
+from walproof.pg.search.reference import Reference
 from walproof.results import Table
+from walproof.tools import parallel
 
-_RATE = "images/s"
-_SCENARIO, _IMAGES = "storage-checkpoints", 16
-_SCRIPT, _ALONE, _WALPROOF = "cp and pg_ctl", "walproof, one at a time", "walproof"
+_ONE_QUERY = 'echo "SELECT count(*) FROM commits" | "$@"'
+_SCRIPT, _ALONE, _WALPROOF = "cp and pg_ctl", "walproof, one point at a time", "walproof"
+_FLOOR = "single-user mode, no checks"
 
 
 class _ScriptedNode(Node):
-    """Started and stopped with pg_ctl."""
+    """Copied with cp, and started and stopped with pg_ctl."""
+
+    def __init__(self, harness: Harness, source: Node) -> None:
+        super().__init__(harness.box, harness.installed, fast=True)
+        self._source = source
+
+    def install(self, image: Image, recorded: bool = False) -> None:
+        status, said = self._sandbox.run(["cp", "-a", self._source.data, self.data])
+        if status:
+            raise NoVerdict(f"cp failed: {said}")
+
+    def digests(self, ignores: Callable[[str], object]) -> dict[str, bytes]:
+        """They only serve to skip work, so the script does not pay for them."""
+        return {}
 
     def start(
         self,
@@ -61,90 +72,85 @@ class _ScriptedNode(Node):
                 time.sleep(0.01)
 
 
-def _by_script(harness: Harness, recorded: Recording, images: Iterator[Image]) -> float:
+class _ScriptedReference(Reference):
+    def __init__(self, harness: Harness, image: Image, settings: Settings, source: Node) -> None:
+        self._source = source
+        super().__init__(harness, image, settings)
+
+    def _create_node(self) -> Node:
+        return _ScriptedNode(self._harness, self._source)
+
+
+def _by_script(harness: Harness, recorded: Recording, images: Sequence[Image]) -> float:
     """Seconds. The script gets each image as a folder, on the file system that walproof uses."""
-    box, seconds = harness.box, 0.0
+    seconds = 0.0
     for image in images:
-        reference = recorded.reference(image)
-        assert reference
-        with contextlib.ExitStack() as stack:
-            given = [stack.enter_context(Node(box, harness.installed, fast=True)) for _ in range(2)]
-            for source, content in zip(given, (image, reference), strict=True):
-                source.install(content)
+        case, replayed = recorded.case(image), recorded.reference(image)
+        assert replayed
+        with _folder_of(harness, image) as crashed, _folder_of(harness, replayed) as start:
             began = time.monotonic()
             with (
-                _ScriptedNode(box, harness.installed, fast=True) as node,
-                _ScriptedNode(box, harness.installed, fast=True) as other,
+                _ScriptedNode(harness, crashed) as node,
+                _ScriptedReference(harness, replayed, case.settings, start) as reference,
             ):
-                for source, copy in zip(given, (node, other), strict=True):
-                    status, said = box.run(["cp", "-a", source.data, copy.data])
-                    if status:
-                        raise NoVerdict(f"cp failed: {said}")
-                case = recorded.case(image)
-                _must_hold(trial.Trial(harness, case, image, reference, node, other).run())
+                node.install(image)
+                fresh = trial.Trials(harness, set())
+                judging.must_hold(trial.Trial(fresh, case, image, node, reference).run())
             seconds += time.monotonic() - began
     return seconds
 
 
-def _must_hold(judged: trial.Judgement | Examination) -> None:
-    if judged.findings:
-        raise NoVerdict(f"an image fails, which cuts its checks short:\n{judged.findings[0].cause}")
+def _bare(harness: Harness, recorded: Recording, images: Sequence[Image]) -> float:
+    """Seconds for a start, redo, one query and a stop, on every core. Laying out is not timed."""
+
+    def recover(image: Image) -> float:
+        with _folder_of(harness, image) as node:
+            settings = as_arguments({**recorded.settings, "fsync": "off"})
+            single = [harness.installed.bin / "postgres", "--single", "-D", node.data, *settings]
+            began = time.monotonic()
+            status, said = harness.box.run(["sh", "-c", _ONE_QUERY, "sh", *single, "postgres"])
+            if status:
+                raise NoVerdict(f"a recovery in single-user mode failed:\n{said}")
+            return time.monotonic() - began
+
+    return sum(map(recover, images)) / parallel.cores()
 
 
-def _timed(work: Callable[[], None]) -> float:
-    began = time.monotonic()
-    work()
-    return time.monotonic() - began
+@contextlib.contextmanager
+def _folder_of(harness: Harness, image: Image) -> Iterator[Node]:
+    with Node(harness.box, harness.installed, "given", fast=True) as node:
+        node.install(image)
+        yield node
 
 
 def _measure(context: Context, box: Sandbox) -> Finding:
-    installed = installation.identify(box, installation.locate(context.bin_dir))
-    with contextlib.ExitStack() as stack:
-        return _compare(context, Harness(stack, box, installed))
+    with judging.recorded(box, context.bin_dir) as (harness, recorded):
+        points = context.scaled(judging.POINTS)
+        images = [image for group in judging.groups(recorded, points) for image in group]
+        ways: dict[str, Callable[[], float]] = {
+            _SCRIPT: lambda: _by_script(harness, recorded, images),
+            _ALONE: lambda: judging.timed(harness, recorded, points, 1)[0],
+            _WALPROOF: lambda: judging.timed(harness, recorded, points, parallel.cores())[0],
+            _FLOOR: lambda: _bare(harness, recorded, images),
+        }
 
+        def sample(way: str) -> Sample:
+            return {judging.RATE: len(images) / ways[way](), "images": len(images)}
 
-def _compare(context: Context, harness: Harness) -> Finding:
-    box, count = harness.box, context.scaled(_IMAGES)
-    [scenario] = catalogue.select([_SCENARIO])
-    run = runner.record(harness, scenario, Random(0))
-    if not run.recordings:
-        raise NoVerdict(f"{_SCENARIO} did not reach its end")
-    [recorded] = run.recordings
-
-    def images() -> Iterator[Image]:
-        points = sampling.crash_points(recorded.history, recorded.span, count, Random(0))
-        return sampling.images(recorded.history, points, Random(0))
-
-    def one_at_a_time() -> None:
-        for image in images():
-            _must_hold(trial.judge(harness, recorded.case(image), image, recorded.reference(image)))
-
-    def side_by_side() -> None:
-        workers.search(harness, recorded, images(), found := Examination(), "crash-images")
-        _must_hold(found)
-        if found.crash_images != count:
-            raise NoVerdict(next(iter(found.doubts), "not every image was judged"))
-
-    ways: dict[str, Callable[[], float]] = {
-        _SCRIPT: lambda: _by_script(harness, recorded, images()),
-        _ALONE: lambda: _timed(one_at_a_time),
-        _WALPROOF: lambda: _timed(side_by_side),
-    }
-
-    def sample(way: str) -> Sample:
-        return {_RATE: count / ways[way](), "images": count}
-
-    samples = context.interleave("crash-images", list(ways), sample, 3)
+        samples = context.interleave("crash-images", list(ways), sample, 3)
     place = "in memory" if box.fast_root != box.root else "in TMPDIR"
     rows = tuple(measuring.row(way, place, each) for way, each in samples.items())
-    title = f"Crash images of {_SCENARIO} on PostgreSQL {harness.installed.version}"
-    ratio = measuring.ratio(samples[_WALPROOF], samples[_SCRIPT], _RATE)
-    return Finding(ratio, [Table(title, "folders", rows, (_RATE,))])
+    title = f"Crash images of {judging.SCENARIO} on PostgreSQL {harness.installed.version}"
+    ratio, of_floor = (
+        measuring.ratio(samples[_WALPROOF], samples[way], judging.RATE) for way in (_SCRIPT, _FLOOR)
+    )
+    remark = f"That is {of_floor.median:.2f} of the rate of bare recoveries on every core."
+    return Finding(ratio, [Table(title, "folders", rows, (judging.RATE,))], remark=remark)
 
 
 BENCHMARK = Benchmark(
     "crash-images",
-    "Images judged a second, walproof ÷ copy, start, the same checks and stop, one after another.",
-    3,
+    "Distinct images judged a second, walproof ÷ copy, start, the same checks and stop, in turn.",
+    12,
     lambda context: sandbox.within(lambda box: _measure(context, box)),
 )

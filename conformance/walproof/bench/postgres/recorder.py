@@ -55,6 +55,6 @@ def _measure(context: Context, box: Sandbox) -> Finding:
 BENCHMARK = Benchmark(
     "recorder",
     "pgbench throughput, recorded ÷ unrecorded.",
-    0.8,
+    0.9,
     lambda context: sandbox.within(lambda box: _measure(context, box)),
 )

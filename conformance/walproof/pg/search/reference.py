@@ -31,8 +31,11 @@ class Reference(contextlib.ExitStack):
         self._new_node()
 
     def _new_node(self) -> None:
-        self.node = self.enter_context(recovery.node_for(self._harness, "reference", self.image))
+        self.node = self.enter_context(self._create_node())
         self._databases = Databases(self.node)
+
+    def _create_node(self) -> Node:
+        return recovery.node_for(self._harness, "reference", self.image)
 
     def replay(self) -> None:
         """Again only if its use has changed it. Raises StartFailed."""

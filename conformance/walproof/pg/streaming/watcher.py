@@ -21,6 +21,7 @@ class Watcher:
         self.applied: dict[str, int] = {}
         self.archived: dict[str, bytes] = {}
         self._nodes, self._observer = nodes, nodes.observer
+        self._processes = processes.Watch()
 
     def look(self) -> None:
         """Notes what the servers say of themselves, and what the archive holds."""
@@ -55,7 +56,7 @@ class Watcher:
             time.sleep(SAMPLE_SECONDS)
             pids = [pid for node in servers if (pid := node.pid)]
             echoing = [pid for proxy in proxies for pid in proxy.echoing]
-            asleep = processes.all_asleep([*pids, *self._nodes.other_pids], but=echoing)
+            asleep = self._processes.all_asleep([*pids, *self._nodes.other_pids], but=echoing)
             self.look()
             lines = [tuple(proxy.furthest) for proxy in proxies]
             now = progress(), lines, dict(self.applied), len(self.archived)

@@ -1,0 +1,81 @@
+"""How the rate of crash images, and the memory that it takes, follow the size of the data."""
+
+import contextlib
+import re
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from walproof import measuring
+from walproof.bench.postgres import judging
+from walproof.cluster import sandbox
+from walproof.executor import child
+from walproof.measuring import Benchmark, Context, Finding, Sample
+from walproof.pg.workloads import tables
+from walproof.results import Table
+from walproof.tools import parallel
+
+_TIMES = 10
+_PEAK, _SIZE = "peak MB", "table MB"
+# The rows lie in the clients' own table, so every check of that table has to read them.
+_MORE_ROWS = """
+    INSERT INTO items SELECT -1 - (key + {rows} * copy), stamp, tag, payload
+    FROM items, generate_series(0, {copies} - 1) copy
+"""
+
+
+@dataclass(frozen=True)
+class Session:
+    """Its one task is the number of crash points."""
+
+    bin_dir: Path | None
+    times: int
+
+    @contextlib.contextmanager
+    def open(self, cancelled: threading.Event, cores: int) -> Iterator[Callable[[int], Sample]]:
+        with sandbox.opened(cancelled) as box:
+            setup = box.root / "more.sql"
+            rows = len(tables.LOADED_KEYS)
+            setup.write_text(_MORE_ROWS.format(rows=rows, copies=self.times - 1))
+            with judging.recorded(box, self.bin_dir, setup) as (harness, recorded):
+                [path] = (p for p, name in recorded.glossary.relations.items() if name == "items")
+
+                def judge(points: int) -> Sample:
+                    seconds, images = judging.timed(harness, recorded, points, cores)
+                    [peak] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+                    size = len(recorded.base.image.files[path]) / 2**20
+                    return {judging.RATE: images / seconds, _PEAK: int(peak) / 1024, _SIZE: size}
+
+                yield judge
+
+
+def _measure(context: Context, cancelled: threading.Event) -> Finding:
+    def sample(times: int) -> Sample:
+        process = child.Process(Session(context.bin_dir, times))
+        with process.open(cancelled, parallel.cores()) as judge:
+            measured: Sample = judge(context.scaled(judging.POINTS))
+        return measured
+
+    samples = context.interleave("image-scaling", [1, _TIMES], sample, 3)
+    rows = tuple(measuring.row("walproof", times, each) for times, each in samples.items())
+    ratio, growth = (measuring.ratio(samples[_TIMES], samples[1], n) for n in (judging.RATE, _PEAK))
+    said = f"walproof's peak memory grows {growth.median:.2f} times."
+    return Finding(
+        ratio,
+        [
+            Table(
+                f"Crash images of {judging.SCENARIO}", "times the rows", rows, (judging.RATE, _PEAK)
+            )
+        ],
+        remark=said if growth.median <= 2 else None,
+        shortfall=said if growth.median > 2 else None,
+    )
+
+
+BENCHMARK = Benchmark(
+    "image-scaling",
+    f"Images a second, with {_TIMES} times the rows ÷ as usual, in twice the memory or less.",
+    0.5,
+    lambda context: parallel.interruptibly(lambda cancelled: _measure(context, cancelled)),
+)
