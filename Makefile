@@ -8,16 +8,20 @@ PRELOAD_C = $(wildcard conformance/recorder/*.c conformance/agent/*.c conformanc
 HEADERS = $(wildcard impl/*/*.h conformance/*/*.h)
 TIDY = xargs -P $(CORES) -I{} $(BIN)/clang-tidy --quiet --extra-arg=-fno-caret-diagnostics {}
 
-.PHONY: check test lint deep generate system-packages clean
+.PHONY: check test test-engine lint deep generate system-packages clean
 
 check: .venv/installed
 	$(BIN)/walproof all
 
-test: lint
-	$(MAKE) --no-print-directory -s -j $(CORES) -C impl test fuzz
+# Some tests mostly wait for a server, so there is one more of them at a time than there are cores.
+test: .venv/installed-dev
+	$(MAKE) --no-print-directory -s -j $(CORES) lint test-engine
 	$(BIN)/walproof check
-	$(BIN)/walproof conform --mutants
-	$(BIN)/pytest -n $(CORES) --dist worksteal
+	$(BIN)/walproof conform
+	$(BIN)/pytest -n $$(($(CORES) + 1)) --dist worksteal -m 'not deep'
+
+test-engine: .venv/installed-dev
+	$(MAKE) -C impl test fuzz
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
@@ -31,6 +35,8 @@ lint: .venv/installed-dev
 
 deep: .venv/installed-dev
 	$(BIN)/walproof check --tier deep
+	$(BIN)/walproof conform --mutants
+	$(BIN)/pytest -m deep
 	WALPROOF_DEEP=1 $(BIN)/pytest conformance/tests/test_manual.py conformance/tests/test_pg_command.py
 	$(MAKE) -j $(CORES) -C impl fuzz FUZZ_OPTIONS=-max_total_time=600
 

@@ -26,55 +26,57 @@ Violated ==
 
 \* The algorithm chooses pages and settings freely.  Here each choice is pinned to the line's.
 Take(line) ==
-    LET args == line.args
-        Is(action) == line.action = action
-        ByBackend(action) == Is(action) /\ args.by \in Backends
-        ByWriter(action) == Is(action) /\ args.by \in Writers
-        OnPage(action) == Is(action) /\ args.page \in Pages
-    IN  \/ ByBackend("LockPage") /\ LockPage(args.by) /\ locked'[args.by] = args.page
-        \/ ByBackend("LogChange") /\ LogChange(args.by)
-        \/ OnPage("ReadPage") /\ ReadPage /\ buffer'[args.page] # buffer[args.page]
-        \/ OnPage("EvictPage") /\ EvictPage /\ buffer'[args.page] # buffer[args.page]
-        \/ OnPage("SetHint") /\ SetHint /\ buffer'[args.page] # buffer[args.page]
-        \/ Is("Truncate") /\ Truncate /\ wal'[Len(wal')].page = args.page
-        \/ Is("Drop") /\ Drop /\ args.page \in PagesCut(wal'[Len(wal')])
-        \/ Is("Commit") /\ Commit
-        \/ Is("WriteWal") /\ WriteWal
-        \/ Is("SyncWal") /\ SyncWal
-        \/ /\ ByWriter("StartWrite") /\ StartWrite(args.by) /\ batch'[args.by].first = args.page
-           /\ args.by \in Evictors =>
-                  PagesOf(batch'[args.by]) = IF args.eager THEN EagerBatch(args.page) ELSE {args.page}
-        \/ ByWriter("FlushWal") /\ FlushWal(args.by)
-        \/ ByWriter("CopyPages") /\ CopyPages(args.by)
-        \/ ByWriter("SyncCopies") /\ SyncCopies(args.by)
-        \/ ByWriter("WritePages") /\ WritePages(args.by)
-        \/ Is("NoteSlots") /\ NoteSlots
-        \/ Is("FreeSlots") /\ FreeSlots
-        \/ Is("BeginCheckpoint") /\ BeginCheckpoint
-        \/ Is("SyncData") /\ SyncData
-        \/ Is("LogCheckpoint") /\ LogCheckpoint
-        \/ Is("UpdateControlFile") /\ UpdateControlFile
-        \/ Is("RemoveOldWal") /\ RemoveOldWal
-        \/ /\ Is("StartServer") /\ StartServer
-           /\ mode' = args.mode /\ slotState' = FreeSlotsFor(args.mode, args.slots)
-        \/ Is("SyncDataDirectory") /\ SyncDataDirectory
-        \/ Is("RepairPages") /\ RepairPages
-        \/ Is("SyncRepairs") /\ SyncRepairs
-        \/ Is("ClearCopies") /\ ClearCopies
-        \/ Is("Redo") /\ Redo
-        \/ Is("EndRedo") /\ EndRedo
-        \/ Is("OpenForWrites") /\ OpenForWrites
-        \/ Is("StartBackup") /\ StartBackup
-        \/ Is("WriteLabel") /\ WriteLabel
-        \/ Is("BackUpPage") /\ BackUpPage
-        \/ Is("StopBackup") /\ StopBackup
-        \/ Is("PowerLoss") /\ PowerLoss
-        \/ Is("ProcessCrash") /\ ProcessCrash
-        \/ Is("DataSyncFails") /\ DataSyncFails
-        \/ Is("CopySyncFails") /\ CopySyncFails
-        \/ Is("WalSyncFails") /\ WalSyncFails
-        \/ Is("RestoreBackup") /\ RestoreBackup
-        \/ Is("Decay") /\ Decay
+    \E action \in {line.action}, args \in {line.args} :
+        CASE action = "LockPage" ->
+                 args.by \in Backends /\ LockPage(args.by) /\ locked'[args.by] = args.page
+          [] action = "LogChange" -> args.by \in Backends /\ LogChange(args.by)
+          [] action = "ReadPage" ->
+                 args.page \in Pages /\ ReadPage /\ buffer'[args.page] # buffer[args.page]
+          [] action = "EvictPage" ->
+                 args.page \in Pages /\ EvictPage /\ buffer'[args.page] # buffer[args.page]
+          [] action = "SetHint" ->
+                 args.page \in Pages /\ SetHint /\ buffer'[args.page] # buffer[args.page]
+          [] action = "Truncate" -> Truncate /\ wal'[Len(wal')].page = args.page
+          [] action = "Drop" -> Drop /\ args.page \in PagesCut(wal'[Len(wal')])
+          [] action = "Commit" -> Commit
+          [] action = "WriteWal" -> WriteWal
+          [] action = "SyncWal" -> SyncWal
+          [] action = "StartWrite" ->
+                 /\ args.by \in Writers /\ StartWrite(args.by) /\ batch'[args.by].first = args.page
+                 /\ args.by \in Evictors =>
+                        PagesOf(batch'[args.by]) = IF args.eager THEN EagerBatch(args.page) ELSE {args.page}
+          [] action = "FlushWal" -> args.by \in Writers /\ FlushWal(args.by)
+          [] action = "CopyPages" -> args.by \in Writers /\ CopyPages(args.by)
+          [] action = "SyncCopies" -> args.by \in Writers /\ SyncCopies(args.by)
+          [] action = "WritePages" -> args.by \in Writers /\ WritePages(args.by)
+          [] action = "NoteSlots" -> NoteSlots
+          [] action = "FreeSlots" -> FreeSlots
+          [] action = "BeginCheckpoint" -> BeginCheckpoint
+          [] action = "SyncData" -> SyncData
+          [] action = "LogCheckpoint" -> LogCheckpoint
+          [] action = "UpdateControlFile" -> UpdateControlFile
+          [] action = "RemoveOldWal" -> RemoveOldWal
+          [] action = "StartServer" ->
+                 StartServer /\ mode' = args.mode /\ slotState' = FreeSlotsFor(args.mode, args.slots)
+          [] action = "SyncDataDirectory" -> SyncDataDirectory
+          [] action = "RepairPages" -> RepairPages
+          [] action = "SyncRepairs" -> SyncRepairs
+          [] action = "ClearCopies" -> ClearCopies
+          [] action = "Redo" -> Redo
+          [] action = "EndRedo" -> EndRedo
+          [] action = "OpenForWrites" -> OpenForWrites
+          [] action = "StartBackup" -> StartBackup
+          [] action = "WriteLabel" -> WriteLabel
+          [] action = "BackUpPage" -> BackUpPage
+          [] action = "StopBackup" -> StopBackup
+          [] action = "PowerLoss" -> PowerLoss
+          [] action = "ProcessCrash" -> ProcessCrash
+          [] action = "DataSyncFails" -> DataSyncFails
+          [] action = "CopySyncFails" -> CopySyncFails
+          [] action = "WalSyncFails" -> WalSyncFails
+          [] action = "RestoreBackup" -> RestoreBackup
+          [] action = "Decay" -> Decay
+          [] OTHER -> FALSE
 
 Stay(line) == UNCHANGED vars
 Matches(state) == IF Observed' = state THEN TRUE ELSE Offer(Observed')

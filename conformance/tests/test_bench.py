@@ -107,6 +107,7 @@ def test_each_mode_writes_what_it_should_and_the_buffers_bytes_count(context):
     assert min(buffer["recovery ms"], buffer["replayed txn/s"], buffer["buffer: fsyncs"]) > 0
 
 
+@pytest.mark.deep
 def test_the_engines_benchmarks_give_a_ratio_a_table_and_a_plot(tmp_path):
     names = ["dwb-wal", "dwb-size", "write-combining", "checkpoint-vs-device", "preflush"]
     results = job.run(job.BENCHMARKS, names, repeats=1, scale=SMALL)
@@ -131,6 +132,7 @@ def test_a_build_is_run_in_the_modes_that_it_has():
     assert later["zstd"] == {"io_torn_pages_protection": "full_pages", "wal_compression": "zstd"}
 
 
+@pytest.mark.deep
 def test_pgbench_runs_under_the_limiter(monkeypatch):
     few = {"full_pages": {}, "pglz": {"wal_compression": "pglz"}}
     monkeypatch.setattr(postgres.modes, "modes_of", lambda _: few)

@@ -95,6 +95,7 @@ def test_each_way_judges_the_same_images():
     assert len({row["images"] for row in rows}) == 1 and len(rows) == 4
 
 
+@pytest.mark.deep
 def test_more_data_is_judged_in_a_process_of_its_own(monkeypatch):
     monkeypatch.setattr(postgres.image_scaling, "_TIMES", 2)
     _, (usual, larger) = measure("image-scaling", 1 / 16)

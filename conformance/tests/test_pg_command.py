@@ -131,6 +131,7 @@ def test_without_full_page_writes_a_torn_page_is_found_and_saved(pg):
     assert (refused.returncode, "walproof trace check" in refused.stderr) == (2, True)
 
 
+@pytest.mark.deep
 def test_a_generated_program_that_fails_is_shrunk_and_saved(pg, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     done = pg("-c", "full_page_writes=off", "--scenario", "storage-generated")

@@ -37,6 +37,7 @@ def impostor(tmp_path):
     return make
 
 
+@pytest.mark.deep
 def test_without_apalache_nothing_is_proved_and_the_weaker_checks_hold(walproof, without_apalache):
     done = walproof("prove", results=True)
     assert done.returncode == 3

@@ -48,6 +48,7 @@ def test_an_engine_without_its_doublewrite_fsync_is_rejected(walproof, tmp_path,
     assert (again.returncode, again.results[0]["cause"]) == (1, result["cause"])
 
 
+@pytest.mark.deep
 def test_the_machine_takes_every_action_and_meets_the_hard_cases():
     suite = storage_machine.SUITES[0]
     seen = set()

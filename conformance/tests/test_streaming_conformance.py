@@ -104,6 +104,7 @@ def explore(suite, impl, checkers, seed=0):
         return runs, session.explore(runs, seed, job.DEFAULT_EXAMPLES, shrink=False)
 
 
+@pytest.mark.deep
 def test_the_default_run_takes_every_action_and_often_meets_the_hard_cases(checkers):
     taken, met = Counter(), Counter()
     for suite in SUITES.values():

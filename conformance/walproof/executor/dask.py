@@ -23,7 +23,7 @@ try:
 except ImportError as error:
     raise NoVerdict("--scheduler needs Dask: pip install 'walproof[dask]'") from error
 
-_SECONDS_TO_CONNECT = 10
+_SECONDS_TO_CONNECT = 8
 _SECONDS_FOR_A_WORKER = 15
 
 

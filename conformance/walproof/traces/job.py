@@ -1,11 +1,13 @@
 """`trace check` and `trace show`."""
 
 import contextlib
+import itertools
 import shlex
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +37,8 @@ def check(files: Sequence[Path], tlc_jar: Path | None = None) -> list[Result]:
     for positions in turns.values():
         steps = sum(_about_how_long(files[position]) for position in positions)
         with Checkers(tlc_jar, brief=steps < MANY_STEPS) as checkers:
-            results |= {position: _check_file(files[position], checkers) for position in positions}
+            while left := {at: files[at] for at in positions if at not in results}:
+                _check_in_a_row(left, checkers, results)
     return [results[position] for position in range(len(files))]
 
 
@@ -84,30 +87,67 @@ def _about_how_long(path: Path) -> float:
     return sample.count(b"\n") * path.stat().st_size / max(1, len(sample))
 
 
-def _check_file(path: Path, checkers: Checkers) -> Result:
-    progress.say(f"trace {path}")
-    reader = file.Reader(path)
+@dataclass
+class _Checking:
+    position: int
+    path: Path
+    reader: file.Reader
+    started: float = field(default_factory=time.monotonic)
+    recent: deque[Step[Any]] = field(default_factory=lambda: deque(maxlen=_STEPS_TOLD + 1))
+    sent: int = 0
+    judged: int = 0
+    is_read: bool = False
+
+    def seconds(self) -> float:
+        return round(time.monotonic() - self.started, 2)
+
+
+def _check_in_a_row(
+    files: Mapping[int, Path], checkers: Checkers, results: dict[int, Result]
+) -> None:
+    """TLC never waits between two files. If it fails, the files that follow get no result."""
+    readers = (_Checking(at, path, file.Reader(path)) for at, path in files.items())
+    # The first is the one whose verdict is awaited.
+    begun = deque([first := next(readers)])
+
+    def steps() -> Iterator[Step[Any]]:
+        for each in itertools.chain([first], readers):
+            progress.say(f"trace {each.path}")
+            begun.extend([each] * (each is not first))
+            # A bad file is refused even if an earlier step has failed.
+            for step in each.reader.steps:
+                if each.position not in results:
+                    each.sent += 1
+                    yield step
+            each.is_read = True
+
+    def finish_the_passed() -> None:
+        while begun and begun[0].is_read and begun[0].judged == begun[0].sent:
+            each = begun.popleft()
+            held = Result(
+                name=str(each.path), outcome="holds", seconds=each.seconds(), steps=each.judged - 1
+            )
+            results.setdefault(each.position, held)
+
     try:
-        result = _check(path, reader, checkers)
+        checker = checkers.get(first.reader.kind, first.reader.constants)
+        for step, verdict in checker.judge_all(steps()):
+            finish_the_passed()
+            now = begun[0]
+            now.recent.append(step)
+            if (verdict.mismatch or verdict.violated) and now.position not in results:
+                so_far = Trace(now.reader.kind, now.reader.constants, [*now.recent])
+                results[now.position] = _violation(
+                    now.path, so_far, now.judged, verdict, now.seconds()
+                )
+            now.judged += 1
+        finish_the_passed()
     except NoVerdict as error:
-        result = Result(name=str(path), outcome="inconclusive", seconds=0, cause=str(error))
-    # A bad file is refused even if an earlier step has failed.
-    deque(reader.steps, maxlen=0)
-    return result
-
-
-def _check(path: Path, reader: file.Reader, checkers: Checkers) -> Result:
-    started = time.monotonic()
-    checker = checkers.get(reader.kind, reader.constants)
-    recent: deque[Step[Any]] = deque(maxlen=_STEPS_TOLD + 1)
-    for number, (step, verdict) in enumerate(checker.judge_all(reader.steps)):
-        recent.append(step)
-        if verdict.mismatch or verdict.violated:
-            so_far = Trace(reader.kind, reader.constants, [*recent])
-            seconds = round(time.monotonic() - started, 2)
-            return _violation(path, so_far, number, verdict, seconds)
-    seconds = round(time.monotonic() - started, 2)
-    return Result(name=str(path), outcome="holds", seconds=seconds, steps=number)
+        finish_the_passed()
+        for now in itertools.islice(begun, 1):
+            deque(now.reader.steps, maxlen=0)
+            failed = Result(name=str(now.path), outcome="inconclusive", seconds=0, cause=str(error))
+            results.setdefault(now.position, failed)
 
 
 def _violation(path: Path, recent: Trace, number: int, verdict: Verdict, seconds: float) -> Result:

@@ -1,6 +1,7 @@
 """What a trace is made of, and how its values become TLA+ values."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -90,11 +91,24 @@ def wire(value: Any) -> str:
         return "T" if value else "F"
     if kind is tuple or kind is frozenset:
         return " ".join([f"{'(' if kind is tuple else '{'}{len(value)}", *map(wire, value)])
-    if kind is not dict:
-        value = dict(
-            zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)
-        )
-    return " ".join([f"[{len(value)}", *(f"{name} {wire(each)}" for name, each in value.items())])
+    if kind is dict:
+        return _wire_fields(value.items())
+    try:
+        return _wire_record(value)
+    except TypeError:
+        # It holds a dict.
+        return _wire_record.__wrapped__(value)
+
+
+@functools.lru_cache(maxsize=1024)
+def _wire_record(value: Any) -> str:
+    """Most of a state's records were in the last state too."""
+    names = value.__struct_encode_fields__
+    return _wire_fields(list(zip(names, msgspec.structs.astuple(value), strict=True)))
+
+
+def _wire_fields(fields: Collection[tuple[str, Any]]) -> str:
+    return " ".join([f"[{len(fields)}", *(f"{name} {wire(each)}" for name, each in fields)])
 
 
 def assignments(constants: Constants) -> str:
