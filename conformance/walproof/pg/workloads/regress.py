@@ -88,7 +88,9 @@ def staged(box: Sandbox, node: Node, suite: Suite) -> Iterator[tuple[Command, Pa
             f"--dlpath={modules}",
         ]
         options += [f"--bindir={node.installation.program('psql').parent}"]
-        yield ["sh", "-c", 'cd "$0" && exec "$@"', copy, program, *options, *suite.arguments], copy
+        # The expected output is that of the default, which the server itself cannot have.
+        script = 'cd "$0" && PGOPTIONS="-c allow_in_place_tablespaces=off" exec "$@"'
+        yield ["sh", "-c", script, copy, program, *options, *suite.arguments], copy
 
 
 def differences(copy: Path) -> str | None:
