@@ -4,6 +4,7 @@
  * for extensions. In any other program it does nothing.
  *
  *   WALPROOF_COMMITS   a socket that hears of each commit before the client does (commits.c)
+ *   WALPROOF_HOLDS     a socket whose other end may hold any process in mid-operation (holds.c)
  *   WALPROOF_RMGRS     a socket on which the resource managers' functions are served (rmgrs.c)
  */
 #ifndef WALPROOF_AGENT_H

@@ -16,17 +16,23 @@ struct change {
     struct journal journal;
 };
 
-static struct change begin_change(int fd)
+static struct change begin_call(const char *call, int fd)
 {
     struct change change = {.fd = fd, .file = watched_fd(fd)};
 
     if (change.file) {
+        announce_fd(call, fd);
         wait_while_held(fd, "writes");
         if (fcntl(fd, F_GETFL) & O_DSYNC)
             wait_while_held(fd, "syncs");
         journal_lock(&change.journal);
     }
     return change;
+}
+
+static struct change begin_change(int fd)
+{
+    return begin_call("write", fd);
 }
 
 static off_t size_of(int fd)
@@ -155,7 +161,7 @@ static int end_resize(struct change *change, int result, off_t size)
 
 EXPORT int ftruncate(int fd, off_t size)
 {
-    struct change change = begin_change(fd);
+    struct change change = begin_call("truncate", fd);
     return end_resize(&change, REAL(ftruncate)(fd, size), size);
 }
 ALIAS(ftruncate64, ftruncate);
@@ -166,6 +172,7 @@ EXPORT int truncate(const char *path, off_t size)
 
     /* With no descriptor to pin the inode, it has to be looked up again under the lock. */
     if (watched_path(AT_FDCWD, path)) {
+        announce_path("truncate", AT_FDCWD, path);
         journal_lock(&change.journal);
         change.file = watched_path(AT_FDCWD, path);
         if (!change.file)
@@ -215,6 +222,7 @@ static int run_sync(int (*sync_call)(int), int fd, bool whole_file_system)
 
     if (!file)
         return sync_call(fd);
+    announce_fd("sync", fd);
     wait_while_held(fd, "syncs");
     uint64_t begin = record_alone(
         (struct record){.kind = RECORD_SYNC_BEGIN, .file = whole_file_system ? 0 : file});

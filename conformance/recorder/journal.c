@@ -27,6 +27,7 @@ static char journal_path[PATH_MAX];
 #define REMEMBERED_FDS 1024
 
 static struct header *header;
+static void (**before_io)(const char *call, const char *path);
 static int journal_fd = -1;
 static struct stat journal_status;
 /* By descriptor: the inode that was last found to be watched. Looking up a path is slow. */
@@ -101,6 +102,7 @@ __attribute__((constructor)) static void configure(void)
         give_up("append to a journal of another version");
     }
     make_header_ready();
+    before_io = (__typeof__(before_io))dlsym(RTLD_DEFAULT, "walproof_before_io");
     snprintf(folder, sizeof folder, "%s", watched);
 }
 
@@ -122,23 +124,51 @@ bool claim_sync_failure(uint64_t file)
     return claimed;
 }
 
-/* Whether the path is the folder's own, or goes on from there with a slash and `start`. */
-static bool lies_under(int fd, const char *start)
+/* Where the part within the folder begins in `path`, which is filled in. NULL if it is outside. */
+static const char *path_within(int fd, char path[PATH_MAX])
 {
     char link[FD_LINK_SIZE];
-    char path[PATH_MAX];
     size_t prefix = strlen(folder);
 
     fd_link(fd, link);
-    ssize_t length = readlink(link, path, sizeof path - 1);
+    ssize_t length = readlink(link, path, PATH_MAX - 1);
     if (length < 0)
         give_up("read /proc/self/fd");
     path[length] = '\0';
     if ((size_t)length < prefix || memcmp(path, folder, prefix) != 0)
-        return false;
+        return NULL;
     if (path[prefix] == '\0')
-        return start[0] == '\0';
-    return path[prefix] == '/' && strncmp(path + prefix + 1, start, strlen(start)) == 0;
+        return path + prefix;
+    return path[prefix] == '/' ? path + prefix + 1 : NULL;
+}
+
+static bool lies_under(int fd, const char *start)
+{
+    char path[PATH_MAX];
+    const char *within = path_within(fd, path);
+
+    return within && strncmp(within, start, strlen(start)) == 0;
+}
+
+void announce_fd(const char *call, int fd)
+{
+    char path[PATH_MAX];
+    const char *within = before_io && *before_io ? path_within(fd, path) : NULL;
+
+    if (within)
+        (*before_io)(call, within[0] ? within : ".");
+}
+
+void announce_path(const char *call, int at, const char *path)
+{
+    int saved = errno;
+    int fd = before_io && *before_io ? raw_open(at, path, O_PATH) : -1;
+
+    if (fd >= 0) {
+        announce_fd(call, fd);
+        close(fd);
+    }
+    errno = saved;
 }
 
 /* The open request of that kind if it concerns this file, and counts the call in it. Or else -1. */

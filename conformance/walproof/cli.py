@@ -253,6 +253,9 @@ def pg(
     patch: Annotated[
         Path | None, _option("--patch", "A unified diff, whose functions must all run.")
     ] = None,
+    budget: Annotated[
+        str | None, _option("--budget", "Keep searching for this long, such as 30m.", "DURATION")
+    ] = None,
     seed: Seed = 0,
     shard: Shard = None,
     jobs: Jobs = None,
@@ -279,6 +282,7 @@ def pg(
         base=base,
         patch=patch,
         shard=shard,
+        budget=budget,
     )
     run = functools.cache(lambda: describe.pg(request))
     output = store.keep(

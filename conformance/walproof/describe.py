@@ -97,6 +97,7 @@ def pg(request: Request) -> Run:
             base=request.base,
             patch=request.patch,
             shard=_shard(request.shard),
+            budget=request.budget,
         ),
         sources=(
             *_files(*map(installation.server_of, builds), folder / "initdb", request.patch, *own),

@@ -76,6 +76,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     steps: int | None = None
     crash_images: int | None = None
     io_events: int | None = None
+    holds: int | None = None
     broken_rules: tuple[BrokenRule, ...] = ()
     # For a proof: the tool with its version, the specs that it read, and whether they have changed.
     checker: str | None = None

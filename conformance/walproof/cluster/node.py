@@ -84,7 +84,7 @@ class Node(contextlib.ExitStack):
         self._running = contextlib.ExitStack()
         self._process: subprocess.Popen[bytes] | None = None
         self._meant_to_run = False
-        self._earlier_lines = 0
+        self._earlier_lines, self._stale_lock = 0, list[bytes]()
         self._new_folder()
 
     @property
@@ -161,32 +161,35 @@ class Node(contextlib.ExitStack):
         settings: Settings,
         environment: Mapping[str, str] | None = None,
         patience: float | None = PATIENCE_SECONDS,
+        waits: bool = True,
     ) -> None:
-        """After an immediate shutdown, if it is running. Waits until it is ready."""
+        """After an immediate shutdown, if it is running. If it `waits`, the server is ready."""
         self.halt()
         self.settings, self._meant_to_run = settings, True
-        self.starts += 1
+        self.starts, self._stale_lock = self.starts + 1, lock_line(self.data, 1)
         self._earlier_lines = len(self._log_of(self.folder).splitlines())
         variables = joined(self.installation.environment, self._recording(), environment or {})
-        self._running.enter_context(self._serving(variables, patience))
-        self.was_ready = True
-        if self.lives and self._process:
+        self._running.enter_context(self._serving(variables, patience, waits))
+        self.was_ready |= waits
+        if waits and self.lives and self._process:
             self.roles |= processes.roles(self._process.pid)
 
     @contextlib.contextmanager
-    def _serving(self, variables: Mapping[str, str], patience: float | None) -> Iterator[None]:
+    def _serving(
+        self, variables: Mapping[str, str], patience: float | None, waits: bool
+    ) -> Iterator[None]:
         command = [str(self.installation.bin / "postgres"), "-D", str(self.data)]
         log, data = self.folder / "server.log", self.data
-        # A postmaster that was killed has left its lock file.
-        stale = lock_line(data, 1)
         shared_files, polls = list[Path](), itertools.count()
         self._process = None
         try:
             with self._sandbox.spawn(
                 [*command, *self.arguments(self.settings)], log, variables, signal.SIGQUIT, patience
             ) as self._process:
-                while lock_line(data, _STATUS_LINE) != [b"ready"] or lock_line(data, 1) == stale:
+                while not (self.is_ready() if waits else self._status()):
                     if (status := self._process.poll()) is not None:
+                        if not waits:
+                            break
                         raise StartFailed(self.last_words() or f"it exited with status {status}")
                     # The recorder ends a process on the spot if the disk is full.
                     if not shared_files and (self.lives or next(polls) > _QUICK_START):
@@ -200,6 +203,14 @@ class Node(contextlib.ExitStack):
                 processes.remove_system_v_memory(self._process.pid, int(key_and_id[-1]))
                 for file in shared_files:
                     file.unlink(missing_ok=True)
+
+    def _status(self) -> list[bytes]:
+        # A postmaster that was killed has left its lock file.
+        is_own = lock_line(self.data, 1) != self._stale_lock
+        return lock_line(self.data, _STATUS_LINE) if is_own else []
+
+    def is_ready(self) -> bool:
+        return self._status() == [b"ready"] and bool(self.pid)
 
     @contextlib.contextmanager
     def running(
@@ -282,7 +293,7 @@ class Node(contextlib.ExitStack):
         files = [*folder.glob("server.log"), *sorted(folder.glob("log/*"))]
         return "".join(file.read_text("utf-8", "replace") for file in files)
 
-    def _since_start(self) -> list[str]:
+    def since_start(self) -> list[str]:
         return self._log_of(self.folder).splitlines()[self._earlier_lines :]
 
     def failed(self) -> bool:
@@ -295,7 +306,7 @@ class Node(contextlib.ExitStack):
     def crashed(self) -> bool:
         """Whether a signal, a PANIC or an assertion has ended a process since the last start."""
         status = self._process.returncode or 0 if self._process else 0
-        return not 0 <= status < 128 or bool(_CRASH.search("\n".join(self._since_start())))
+        return not 0 <= status < 128 or bool(_CRASH.search("\n".join(self.since_start())))
 
     def refused(self) -> bool:
         """Whether it has stopped with a FATAL, and without a crash."""
@@ -310,7 +321,7 @@ class Node(contextlib.ExitStack):
 
     def last_words(self) -> str:
         """The gravest complaint since the last start, with its details, or else the last lines."""
-        lines = self._since_start()
+        lines = self.since_start()
         for kind in (_CRASH, _FATAL, _COMPLAINT):
             for number, line in enumerate(lines):
                 if kind.search(line) and not _OF_A_CONNECTION.search(line):

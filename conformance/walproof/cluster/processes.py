@@ -57,6 +57,20 @@ def roles(postmaster: int) -> dict[int, str]:
     return found
 
 
+def terminate(postmaster: int, role: str) -> None:
+    """As pg_terminate_backend does, for a server that may not take connections."""
+    for process in _family(postmaster):
+        with contextlib.suppress(psutil.Error):
+            if (found := _ROLE.match(" ".join(process.cmdline()))) and found[1] == role:
+                process.terminate()
+
+
+def exists(pid: int) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 def kill_family(pid: int) -> None:
     """Kills a process and its descendants. A postmaster's children each leave its process group."""
     with contextlib.suppress(psutil.Error):

@@ -12,16 +12,20 @@ class RecordedFolder:
     """Programs that run with `environment` journal what they do to the folder."""
 
     def __init__(self, sandbox: Sandbox, folder: Path, image: Image | None = None) -> None:
-        self._folder = folder
+        self._folder, self.image = folder, image
         self._start = history.snapshot(folder, image.files if image else None)
         self.journal = folder.with_name("journal")
         journal.create(self.journal)
         sandbox.give(self.journal)
+        self._empty = self.now()
         library = sandbox.library(recorder.build)
         self.environment = recorder.environment(library, folder, self.journal)
 
     def now(self) -> int:
         return journal.now(self.journal)
+
+    def has_steps(self) -> bool:
+        return self.now() > self._empty
 
     def history(self) -> History:
         """For when the programs have ended. Checks that the recording explains the folder."""

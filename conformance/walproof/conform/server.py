@@ -20,7 +20,7 @@ from walproof.traces import file, story
 from walproof.traces.checker import Checkers
 from walproof.traces.server import SERVER, ServerConstants
 from walproof.traces.streaming import LEVELS, Protocol
-from walproof.traces.values import Trace
+from walproof.traces.values import Step, Trace
 
 PROTOCOLS: tuple[Protocol, ...] = typing.get_args(Protocol)
 
@@ -170,10 +170,11 @@ def judge(
     protocol: Protocol, primary: Sequence[Line], standby: Sequence[Line], checkers: Checkers
 ) -> tuple[Trace, str | None, str | None]:
     """The trace up to the first failure, the property that fails there, and why."""
-    trace = Trace(SERVER, ServerConstants(protocol), [])
+    steps: list[Step[typing.Any]] = []
+    trace = Trace(SERVER, ServerConstants(protocol), steps)
     checker, translator = checkers.get(SERVER, trace.constants), Translator(primary)
     for event in server_order.merge(primary, standby):
-        trace.steps.append(translator.step(event))
+        steps.append(translator.step(event))
         verdict = checker.judge(trace.steps[-1])
         if verdict.mismatch:
             return trace, story.CONFORMS, story.mismatch_cause(trace, verdict.mismatch)

@@ -16,7 +16,7 @@ from walproof.conform.probe import Command, EngineCrashed, Probe
 from walproof.results import Result
 from walproof.traces import file, story
 from walproof.traces.checker import Checker
-from walproof.traces.values import Argument, Constants, Kind, Trace
+from walproof.traces.values import Argument, Constants, Kind, Step, Trace
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ class Session:
         # The properties that the current run may violate, and those that it has violated.
         self.excused: Collection[str] = ()
         self.violated: frozenset[str] = frozenset()
-        self.trace = Trace(suite.kind, suite.constants, [])
+        self._taken: list[Step[Any]] = []
+        self.trace = Trace(suite.kind, suite.constants, self._taken)
         self._probe, self._checker = probe, checker
 
     @property
@@ -58,7 +59,8 @@ class Session:
         return self.trace.steps[-1].state
 
     def begin(self, command: Command) -> None:
-        self.trace = Trace(self.suite.kind, self.suite.constants, [])
+        self._taken = []
+        self.trace = Trace(self.suite.kind, self.suite.constants, self._taken)
         self.excused, self.violated = (), frozenset()
         self.take("Init", **command)
 
@@ -68,7 +70,7 @@ class Session:
             step = self._probe.take(action, command)
         except EngineCrashed as crash:
             raise Failure(self.trace, "EngineKeepsRunning", f"the engine failed: {crash}") from None
-        self.trace.steps.append(step)
+        self._taken.append(step)
         self.steps += 1
         verdict = self._checker.judge(step)
         if verdict.mismatch:

@@ -77,9 +77,9 @@ def crash_points(history: History, span: range, count: int, random: Random) -> l
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def kind_of(path: str) -> str:
+def kind_of(path: str, number: str = "") -> str:
     """The same for paths that differ only in their numbers."""
-    return re.sub(r"[0-9A-F]+", "", path)
+    return re.sub(r"[0-9A-F]+", number, path)
 
 
 def _similar_points(history: History, span: range) -> dict[object, Sequence[int]]:
@@ -96,6 +96,12 @@ def _similar_points(history: History, span: range) -> dict[object, Sequence[int]
                 groups[previous, kind, frozenset(k for k in unsynced if unsynced[k])].append(point)
             unsynced[previous := kind].discard(step.file)
     return dict(groups)
+
+
+def whole_files(random: Random) -> Survival:
+    """Each file keeps all that is unsynced, or none of it."""
+    kept: defaultdict[int, bool] = defaultdict(lambda: random.random() < 0.5)
+    return lambda step, sectors: (kept[step.file],) * sectors
 
 
 def _either(

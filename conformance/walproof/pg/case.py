@@ -43,6 +43,8 @@ class Case:
     compared: bool = False
     # Whether recovery runs with fsync on.
     syncs: bool = False
+    # Where archive recovery ends, if not at the end of the newest timeline.
+    target: Literal["own timeline", "first consistent point"] | None = None
 
 
 def key(page: Page) -> str:

@@ -20,21 +20,39 @@ from walproof.pg.scenario import Scenario
 from walproof.pg.streaming import scenarios as streaming_scenarios
 
 _FIELDS = [
-    f.name for f in dataclasses.fields(Scenario) if f.name not in ("name", "options", "file")
+    f.name
+    for f in dataclasses.fields(Scenario)
+    if f.name not in ("name", "options", "file", "sweeps")
 ]
 
 
-def select(choices: Sequence[str]) -> list[Scenario]:
-    """Each choice is a glob or a Python file. With none, all that walproof ships."""
+def select(choices: Sequence[str], searching: bool = False) -> list[Scenario]:
+    """Each choice is a glob or a Python file. With none, the long ones need `searching`."""
     shipped = [*_of_package(storage_scenarios), *_of_package(streaming_scenarios)]
-    names = [scenario.name for scenario in shipped]
+    shipped += [with_holds(each) for each in shipped if each.sweep]
+    names = [scenario.name for scenario in shipped if choices or searching or not scenario.long]
     chosen: set[str] = set()
     for glob in [choice for choice in choices or ["*"] if not is_file(choice)]:
         if not (matches := fnmatch.filter(names, glob)):
             raise BadInput(f"no scenario matches {glob!r}; there are {', '.join(names)}")
         chosen.update(matches)
     own = [_of_file(Path(choice)) for choice in dict.fromkeys(choices) if is_file(choice)]
+    own += [with_holds(each) for each in own if each.sweep and searching]
     return [*(scenario for scenario in shipped if scenario.name in chosen), *own]
+
+
+def with_holds(scenario: Scenario) -> Scenario:
+    """Its twin, in which a sweep takes the place of the standby and of most sampled images."""
+    return dataclasses.replace(
+        scenario,
+        name=f"sweep-{scenario.name.removeprefix('storage-')}",
+        sweeps=True,
+        long=True,
+        standby=False,
+        images=1,
+        expects=(),
+        options=scenario.options and (*scenario.options, "--budget", "10m"),
+    )
 
 
 def is_file(choice: str) -> bool:

@@ -11,6 +11,7 @@ from walproof.errors import NoVerdict
 from walproof.pg.checkers import io_rules, replication_rules
 from walproof.pg.finding import Examination
 from walproof.pg.harness import Harness
+from walproof.pg.holds.hold import Hold
 from walproof.pg.outcome import story
 from walproof.pg.run import runner
 from walproof.pg.run.recording import Recording
@@ -56,12 +57,19 @@ def _crash(harness: Harness, run: Run, random: Random, found: Examination, label
     first, *others = (replace(each, samples=samples) for each in run.recordings)
     if "standby" in run.final and not found.has_damage():
         _check_end(harness, first, run.final["standby"], "promoted", found)
+
+    def judging(hold: Hold) -> None:
+        found.holds += 1
+        found.reached.add(hold.key)
+
+    if first.holds and not found.has_damage():
+        workers.search(harness, first, images.after_holds(first, judging), found, label)
     for whole in (first, *others):
         before = found.crash_images
         for recording, crashed in images.of(harness, whole, random):
             if found.has_damage() or workers.search(harness, recording, crashed, found, label):
                 return
-        if found.crash_images == before:
+        if found.crash_images == before and not harness.is_out_of_time():
             found.doubt(f"no crash image of the {whole.node} was recovered")
 
 

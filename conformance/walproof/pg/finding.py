@@ -112,6 +112,9 @@ class Examination:
     frames: tuple[Frame, ...] = ()
     # The kinds of WAL record that were replayed after a crash.
     replayed: set[tuple[int, int]] = field(default_factory=set)
+    # How many holds were judged, and all that a search counts as having been reached.
+    holds: int = 0
+    reached: set[str] = field(default_factory=set)
     # The states of indexes that have passed their check.
     sound_indexes: set[object] = field(default_factory=set)
     # To be saved with a finding, by file name.
@@ -144,4 +147,6 @@ class Examination:
         self.crash_images += other.crash_images
         self.io_events += other.io_events
         self.replayed |= other.replayed
+        self.reached |= other.reached
+        self.steps += other.steps
         self.traces |= other.traces

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import shlex
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,6 +42,9 @@ class Harness:
     command: Sequence[str] = ()
     # Those of its options that name the user's files.
     file_options: Sequence[str] = ()
+    # For a search: the holds that it has tried, and when a further run of a scenario is to stop.
+    tried: frozenset[str] = frozenset()
+    deadline: float | None = None
     # How many crash images are recovered side by side.
     cores: int = field(default_factory=parallel.cores)
     # The files whose first sync has had a crash image of its own.
@@ -64,6 +68,9 @@ class Harness:
     @functools.cached_property
     def empty_cluster(self) -> Image:
         return base_cluster.create(self.box, self.installed)
+
+    def is_out_of_time(self) -> bool:
+        return self.deadline is not None and time.time() > self.deadline
 
     def try_settings(self) -> None:
         """Raises BadInput unless a server starts with them."""

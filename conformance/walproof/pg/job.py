@@ -1,78 +1,103 @@
 """`walproof pg`: one result for each scenario, the distinct findings, and what was exercised."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import msgspec
-
-from walproof import progress, results
+from walproof import describe, progress
 from walproof.executor import shards, spread
 from walproof.executor.session import Where
 from walproof.pg import patch, session
-from walproof.pg.outcome import coverage, saved
+from walproof.pg.outcome.answers import Answers
 from walproof.pg.request import Request
 from walproof.pg.scenario import Scenario
+from walproof.pg.search import budget
+from walproof.pg.search.budget import Budget
 from walproof.pg.session import Answer, Session, Task
-from walproof.results import Coverage, Output, Result
+from walproof.results import Output
 from walproof.tools import parallel
-
-_amend = msgspec.structs.replace
 
 
 def run(out: Path, request: Request, where: Where | None = None) -> Output:
+    seconds = budget.seconds_of(request.budget) if request.budget is not None else None
     scenarios = session.chosen(request)
     if request.patch:
         patch.read(request.patch)
     where, request = where or Where(), request.located()
     own = shards.share(range(len(scenarios)), request.shard, lambda n: _cost(scenarios[n]))
-    tasks = [
-        Task(n, request.seed, f"pg [{number}/{len(own)}] {scenarios[n].name}")
-        for number, n in enumerate(sorted(own, key=lambda n: -_cost(scenarios[n])), 1)
-    ]
     version = f" {where.run.version}" if where.run and where.run.version else ""
     progress.say(f"pg: PostgreSQL{version} in {request.bin_dir}")
+    time_left = Budget(out, where.run or describe.pg(request), seconds) if seconds else None
+    search = _Search(out, scenarios, own, request.seed, time_left)
     # One more than there are cores, as a scenario often waits for its servers.
     jobs = where.jobs or parallel.cores() + (parallel.cores() > 1)
-    answers = _Answers(out)
-    lost = spread.run(Session(request), tasks, answers.add, where, jobs=min(jobs, len(tasks)) or 1)
-    for task in tasks:
-        cause = lost.get(task, spread.NO_WORKER)
-        missing = Result(
-            name=scenarios[task.scenario].name, outcome="not-run", seconds=0, cause=cause
-        )
-        answers.results.setdefault(task.scenario, missing)
-    return answers.output()
+    jobs = jobs if time_left else min(jobs, len(own)) or 1
+    unstarted = "the budget ended before it began" if time_left else spread.NO_WORKER
+    try:
+        lost = spread.run(Session(request), search.tasks(), search.finished, where, jobs=jobs)
+    except KeyboardInterrupt:
+        if not time_left:
+            raise
+        lost, unstarted = {}, "the search was interrupted"
+    for task, why in lost.items():
+        search.answers.add_none(task.scenario, why)
+    for number in set(own) - search.answers.results.keys():
+        search.answers.add_none(number, unstarted)
+    return search.answers.output()
 
 
 def _cost(scenario: Scenario) -> float:
     """Roughly, in seconds. The user's own workload may take any time, so it starts first."""
-    return 2 + scenario.images / 6 + 12 * scenario.standby + 100 * bool(scenario.options)
+    long = scenario.standby or scenario.sweeps or scenario.programs is not None
+    return 2 + scenario.images / 6 + 12 * long + 100 * bool(scenario.options)
 
 
-class _Answers:
-    def __init__(self, out: Path) -> None:
-        self.results: dict[int, Result] = {}
-        self._out = out
-        self._findings: dict[int, list[results.Finding]] = {}
-        self._coverage: list[Coverage] = []
-        self._of_patch: list[patch.PatchCoverage] = []
+class _Search:
+    """Each scenario once, and then others seeds for as long as the budget lasts."""
 
-    def add(self, task: Task, answer: Answer) -> None:
-        result, findings = answer.verdict
-        here = {
-            there: str(saved.receive(self._out, result.name, files))
-            for there, files in answer.failures.items()
-        }
-        self.results[task.scenario] = _amend(result, saved=here.get(result.saved or ""))
-        self._findings[task.scenario] = [_amend(each, saved=here[each.saved]) for each in findings]
-        self._coverage += filter(None, [answer.coverage])
-        self._of_patch += filter(None, [answer.of_patch])
+    def __init__(
+        self,
+        out: Path,
+        scenarios: Sequence[Scenario],
+        own: Sequence[int],
+        seed: int,
+        time_left: Budget | None,
+    ) -> None:
+        self.answers = Answers(out, [each.name for each in scenarios])
+        self._scenarios, self._seed, self._budget = scenarios, seed, time_left
+        self._own = sorted(own, key=lambda number: -_cost(scenarios[number]))
+
+    def tasks(self) -> Iterator[Task]:
+        for turn, number in enumerate(self._own, 1):
+            if self._budget and self._budget.seconds_left() <= 0:
+                return
+            yield self._task(number, f"pg [{turn}/{len(self._own)}]", None)
+        while self._budget and (left := self._budget.seconds_left()) > 0:
+            # One that was refused would be refused again.
+            results = self.answers.results
+            runnable = [n for n in self._own if n not in results or results[n].outcome != "not-run"]
+            if not (by_name := {self._scenarios[number].name: number for number in runnable}):
+                return
+            number = by_name[self._budget.choose(list(by_name))]
+            yield self._task(number, f"pg [{left / 60:.0f} min left]", self._budget.deadline)
+
+    def _task(self, number: int, prefix: str, deadline: float | None) -> Task:
+        name = self._scenarios[number].name
+        if not self._budget:
+            return Task(number, self._seed, f"{prefix} {name}")
+        seed, found = self._budget.next_seed(name), self.answers.found()
+        tried = frozenset(self._budget.reached if self._scenarios[number].sweeps else ())
+        # In its first run, a scenario must show all that it finds.
+        found = found if deadline else frozenset()
+        return Task(number, seed, f"{prefix} {name}, seed {seed}", tried, found, deadline)
+
+    def finished(self, task: Task, answer: Answer) -> None:
+        result, news = answer.verdict.result, ""
+        self.answers.add(task.scenario, answer, is_further=task.deadline is not None)
+        if self._budget:
+            new = self._budget.note(result.name, answer.reached, result.seconds)
+            found = sum(not each.known for each in self.answers.output().findings or ())
+            news = (
+                f"; {new} new of {len(self._budget.reached):,} reached, {found} finding(s) so far"
+            )
         outcome = "a known fault" if result.known else result.outcome
-        progress.say(f"{task.label}: {outcome}, {result.seconds:.1f} s")
-
-    def output(self) -> Output:
-        of_patch = [coverage.of_patch(patch.joined(self._of_patch))] if self._of_patch else []
-        return Output(
-            [*(self.results[n] for n in sorted(self.results)), *of_patch],
-            results.distinct(each for n in sorted(self._findings) for each in self._findings[n]),
-            results.joined(self._coverage),
-        )
+        progress.say(f"{task.label}: {outcome}, {result.seconds:.1f} s{news}")

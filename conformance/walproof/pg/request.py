@@ -24,6 +24,7 @@ class Request:
     base: Path | None = None
     patch: Path | None = None
     shard: str | None = None
+    budget: str | None = None
 
     def located(self) -> "Request":
         """So that it means the same in any folder, and on a machine with other servers."""

@@ -45,6 +45,14 @@ class Scenario:
     # If given, `examples` of these are run in place of `drive`, and share the images.
     programs: "SearchStrategy[Program] | None" = None
     examples: int = 1
+    # Whether the programs are in the verbs of lifecycle/life.py.
+    life_cycles: bool = False
+
+    # Whether a search also runs it with holds, and whether this is that run.
+    sweep: bool = False
+    sweeps: bool = False
+    # Whether it runs only under --budget, or when it is named.
+    long: bool = False
 
     # ---- The power losses ----
     # How many crash images are sampled. In a streaming scenario they are the standby's.

@@ -18,7 +18,7 @@ from walproof.cluster.sandbox import Sandbox
 from walproof.cluster.settings import as_arguments, parse
 from walproof.errors import BadInput, NoVerdict
 from walproof.pg import catalogue, patch, user_files
-from walproof.pg.finding import Finding, Known
+from walproof.pg.finding import Examination, Finding, Known
 from walproof.pg.harness import Harness
 from walproof.pg.io import formats
 from walproof.pg.outcome import coverage, known, saved, verdict
@@ -36,6 +36,11 @@ class Task(NamedTuple):
     scenario: int
     seed: int
     label: str
+    # For a search: the holds that it has tried, and the findings that it is to go on past.
+    tried: frozenset[str] = frozenset()
+    found: frozenset[str] = frozenset()
+    # When a further run of a scenario stops, in seconds since the epoch.
+    deadline: float | None = None
 
 
 @dataclass(frozen=True)
@@ -46,12 +51,14 @@ class Answer:
     coverage: Coverage | None
     # What has run on this worker so far.
     of_patch: patch.PatchCoverage | None
+    reached: frozenset[str]
 
 
 def chosen(request: Request) -> list[Scenario]:
-    given = own.scenarios(request)
+    given, searching = own.scenarios(request), request.budget is not None
+    given += [catalogue.with_holds(each) for each in given if searching]
     scenarios = [
-        *(catalogue.select(request.scenarios) if request.scenarios or not given else ()),
+        *(catalogue.select(request.scenarios, searching) if request.scenarios or not given else ()),
         *given,
     ]
     if request.standby_settings and not any(each.streaming or each.standby for each in scenarios):
@@ -110,11 +117,12 @@ class _Tester:
 
     def test(self, task: Task) -> Answer:
         harness, scenario, started = self._harness, self._scenarios[task.scenario], time.monotonic()
-        harness.seed, replayed = task.seed, set[tuple[int, int]]()
+        harness.seed, harness.tried, harness.deadline = task.seed, task.tried, task.deadline
+        found = Examination()
         with tempfile.TemporaryDirectory(dir=harness.box.root) as out:
             try:
                 found = verdict.examined(harness, scenario, self._excuse(task), task.label)
-                replayed = found.replayed
+                found.findings = [each for each in found.findings if each.id() not in task.found]
                 result, findings = verdict.merged(harness, scenario, found, Path(out))
             except (NotRun, NoVerdict) as error:
                 outcome: results.Outcome = "inconclusive"
@@ -124,15 +132,22 @@ class _Tester:
             failures = {each.saved: saved.files_of(Path(each.saved)) for each in findings}
         seconds = round(time.monotonic() - started, 2)
         result = msgspec.structs.replace(result, seconds=seconds, repeat=harness.repeat(scenario))
-        return Answer(
-            Verdict(result, findings),
-            failures,
-            coverage.of_wal(harness, replayed),
-            self._tracer.coverage() if self._tracer else None,
-        )
+        of_wal = coverage.of_wal(harness, found.replayed)
+        of_patch = self._tracer.coverage() if self._tracer else None
+        reached = *found.reached, *(of_wal.replayed if of_wal else ())
+        reached += (*of_patch.ran, *of_patch.lines_run) if of_patch else ()
+        return Answer(Verdict(result, findings), failures, of_wal, of_patch, frozenset(reached))
 
     def _excuse(self, task: Task) -> Callable[[Finding], Known | None]:
+        listed: Callable[[Finding], Known | None]
         if self._baseline:
             scenario = self._scenarios[task.scenario]
-            return self._baseline.excuse(scenario, task.seed, f"{task.label}, on the base")
-        return functools.partial(known.match, version=self._harness.installed.version)
+            listed = self._baseline.excuse(scenario, self._harness, f"{task.label}, on the base")
+        else:
+            listed = functools.partial(known.match, version=self._harness.installed.version)
+
+        def excuse(finding: Finding) -> Known | None:
+            again = Known(finding.id(), "found before") if finding.id() in task.found else None
+            return listed(finding) or again
+
+        return excuse

@@ -203,11 +203,10 @@ class Workload:
         adding = Disturber(
             self._node, self._nodes.servers.get("standby"), Random(self._random.random())
         )
-        self._watch.between_commits = adding.after_commit
-        try:
+        # A sweep adds its own, and any more would make good what those had missed.
+        sweeps = self._nodes.scenario.sweeps
+        with contextlib.nullcontext() if sweeps else self._watch.running(adding.after_commit):
             failure = clients.run(self._nodes.harness.box, self._node, command, as_caller)
-        finally:
-            self._watch.settle()
         if failure:
             raise NoVerdict(failure)
         if not any(report.xid for report in reports[before:]):

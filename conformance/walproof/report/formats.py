@@ -166,6 +166,7 @@ def _headline(result: Result) -> str:
         "steps": result.steps,
         "states": result.distinct_states if result.outcome == "holds" else None,
         "I/O events": result.io_events,
+        "holds": result.holds,
         "crash images": result.crash_images,
     }
     figures = [f"{count:,} {what}" for what, count in counts.items() if count is not None]

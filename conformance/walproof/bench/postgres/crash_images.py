@@ -50,6 +50,7 @@ class _ScriptedNode(Node):
         settings: Settings,
         environment: Mapping[str, str] | None = None,
         patience: float | None = None,
+        waits: bool = True,
     ) -> None:
         self.starts += 1
         options = shlex.join(self.arguments(settings))
@@ -106,7 +107,8 @@ def _bare(harness: Harness, recorded: Recording, images: Sequence[Image]) -> flo
     def recover(image: Image) -> float:
         with _folder_of(harness, image) as node:
             settings = as_arguments({**recorded.settings, "fsync": "off"})
-            single = [harness.installed.bin / "postgres", "--single", "-D", node.data, *settings]
+            program = str(harness.installed.bin / "postgres")
+            single = [program, "--single", "-D", str(node.data), *settings]
             began = time.monotonic()
             status, said = harness.box.run(["sh", "-c", _ONE_QUERY, "sh", *single, "postgres"])
             if status:

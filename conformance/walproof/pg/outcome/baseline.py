@@ -43,10 +43,11 @@ class Baseline:
         return True
 
     def excuse(
-        self, scenario: Scenario, seed: int, label: str
+        self, scenario: Scenario, patched: Harness, label: str
     ) -> Callable[[Finding], Known | None]:
         """Every finding of the base's counts as known, so its search goes on past each."""
-        version, self._harness.seed = self._harness.installed.version, seed
+        version = self._harness.installed.version
+        self._harness.seed, self._harness.deadline = patched.seed, patched.deadline
 
         def as_the_bases(finding: Finding) -> Known:
             return known.match(finding, version) or Known(finding.id(), "the base has it too")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from walproof.cluster.settings import as_arguments
-from walproof.crash.history import Create, FailedSync, Move, Resize, Step, Sync, Write
+from walproof.crash.history import Create, FailedSync, History, Move, Resize, Step, Sync, Write
 from walproof.crash.image import Image, Loss
 from walproof.pg.finding import INVALID_PAGE, Finding
 from walproof.pg.io.layout import is_dispensable
@@ -33,14 +33,14 @@ def told(recording: Recording, finding: Finding) -> Finding:
         )
         return replace(finding, timeline=timeline, how=how, facts=frozenset({origin}))
     timeline = _timeline(recording, finding, image, finding.crash.when)
-    facts = frozenset({recording.node, *_facts(recording, image)})
-    return replace(finding, timeline=timeline, how=_how(recording), facts=facts)
+    known = frozenset({recording.node, *facts(recording.history, image)})
+    return replace(finding, timeline=timeline, how=_how(recording), facts=known)
 
 
-def _facts(recording: Recording, image: Image) -> Iterator[str]:
-    steps, point = recording.history.steps, image.point
+def facts(history: History, image: Image) -> Iterator[str]:
+    steps, point = history.steps, image.point
     lost = {loss.step for loss in image.losses}
-    moved = [at for at, _ in redo_points(recording.history.until(point)) if at not in lost]
+    moved = [at for at, _ in redo_points(history.until(point)) if at not in lost]
     given_up = {
         (step.file, at)
         for step in steps[:point]
@@ -100,6 +100,11 @@ def _timeline(
     if (commit := finding.commit) and commit.acknowledged <= point:
         told = f"is told that transaction {commit.stamp} has committed"
         events.append(Event(commit.acknowledged, f"client {commit.client + 1}", told))
+    for hold in [each for each in recording.holds if each.released <= point][-2:]:
+        raced = "runs" if hold.racer_ended <= hold.released else "begins"
+        role = hold.role.removeprefix("client ")
+        events.append(Event(hold.began, role, f"is held {hold.where}", f"{hold.racer} {raced}"))
+        events.append(Event(hold.released, role, "goes on"))
     events.sort(key=lambda event: event.step)
 
     losses = image.losses

@@ -77,6 +77,7 @@ def merged(harness: Harness, scenario: Scenario, found: Examination, out: Path) 
         steps=found.steps or None,
         crash_images=found.crash_images or None,
         io_events=found.io_events or None,
+        holds=found.holds or None,
         refusal=found.refusal,
         repeat=harness.repeat(scenario),
     )

@@ -10,6 +10,7 @@ from walproof.crash.content import Content
 from walproof.crash.history import History, Write
 from walproof.crash.image import Image
 from walproof.pg.case import Case, Told, key
+from walproof.pg.holds.hold import Hold
 from walproof.pg.io.layout import CONTROL_FILE, Layout, checkpoint_and_redo
 from walproof.pg.io.log import Log
 from walproof.pg.run.base_cluster import BaseCluster
@@ -19,7 +20,7 @@ from walproof.pg.workloads.ledger import Ledger
 _FIRST_TIMELINE = "pg_wal/00000001"
 _AUTO_CONF = "postgresql.auto.conf"
 # A standby's image replays all of pg_wal, insists on reaching a consistent state, and promotes.
-_PROMOTING = {"standby.signal": None, "recovery.signal": b""}
+PROMOTING = {"standby.signal": None, "recovery.signal": b""}
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Recording:
     backup: str | None = None
     # Before this point the workload had itself turned a safeguard off.
     safe_from: int = 0
+    holds: Sequence[Hold] = ()
     # If this is the recovery from a power loss: the recording that crashed, and its image.
     crashed: "tuple[Recording, Image] | None" = None
 
@@ -74,7 +76,7 @@ class Recording:
         """With the files that tell the server how to recover it."""
         if self.backup:
             return image.with_files({"backup_label": self.backup.encode()})
-        return image if self.node == "primary" else image.with_files(_PROMOTING)
+        return image if self.node == "primary" else image.with_files(PROMOTING)
 
     def case(self, image: Image) -> Case:
         harmed = sorted({self.history.steps[loss.step].path for loss in image.losses})

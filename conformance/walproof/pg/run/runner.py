@@ -1,7 +1,7 @@
 """Runs a scenario on real servers, and keeps all that its checkers need."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from random import Random
@@ -15,6 +15,9 @@ from walproof.errors import NoVerdict
 from walproof.pg.case import Told
 from walproof.pg.finding import Finding
 from walproof.pg.harness import Harness
+from walproof.pg.holds.gate import Gate
+from walproof.pg.holds.hold import Hold
+from walproof.pg.holds.sweep import PLANS, Sweep
 from walproof.pg.io import wal
 from walproof.pg.io.log import Log
 from walproof.pg.run import node_settings, standby, targets
@@ -32,6 +35,7 @@ from walproof.traces.replication import ReplicationConstants
 from walproof.traces.values import Trace
 
 _OFF = ("off", "false", "no", "0")
+_MOST_HOLDS = 60
 
 
 @dataclass
@@ -86,7 +90,9 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
     scenario, primary = nodes.scenario, nodes.add_server("primary")
     now = primary.lives[0].now
     watch = nodes.enter_context(CommitWatch(nodes.harness.box, now))
-    nodes.environment = watch.environment
+    gate = nodes.enter_context(Gate(nodes.harness.box)) if scenario.sweeps else None
+    nodes.environment = {**watch.environment, **(gate.environment if gate else {})}
+    holds: list[Hold] = []
     with blaming(nodes, run.findings, run.doubts):
         nodes.start("primary")
         replayable = _setting(primary, "wal_level") != "minimal"
@@ -96,7 +102,10 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
                 scenario.prelude(connection.execute)
         work = Workload(nodes, books, watch, random)
         began = nodes.observer.places()
-        scenario.drive(work)
+        if gate:
+            holds = _swept(nodes, gate, watch, random, run, lambda: scenario.drive(work))
+        else:
+            scenario.drive(work)
         ended, glossary = now(), _glossary(primary)
         if follower:
             standby.catch_up(primary, follower)
@@ -128,6 +137,7 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
     recorded = replace(
         recorded,
         glossary=glossary,
+        holds=[hold.at(history.steps_before) for hold in holds],
         told=Spilled(_told(nodes, recorded, watch.reports)),
         backup=work.backup.label if work.backup else None,
     )
@@ -143,6 +153,29 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
         run.recordings.append(
             recording(follower, history.until(history.steps_before(followed)), followed)
         )
+
+
+def _swept(
+    nodes: Topology,
+    gate: Gate,
+    watch: CommitWatch,
+    random: Random,
+    run: Run,
+    drive: Callable[[], None],
+) -> list[Hold]:
+    harness, primary = nodes.harness, nodes.servers["primary"]
+    plan = PLANS[harness.seed % len(PLANS)]
+    kinds = harness.rmgrs.load(nodes.base.image, primary.settings)
+    # A further run stays short, so that the search can turn elsewhere.
+    most = _MOST_HOLDS if harness.deadline else None
+    sweep = Sweep(primary, plan, kinds, harness.tried, most, random)
+    with sweep.running(gate), watch.running(sweep.after_commit):
+        drive()
+    if not gate.hooks_insertions:
+        run.doubts.append("XLogInsert cannot be hooked in this build or on this processor")
+    if not sweep.reached:
+        run.doubts.append("no process came to a place where it could be held")
+    return sweep.holds()
 
 
 def _follow(nodes: Topology) -> Node:

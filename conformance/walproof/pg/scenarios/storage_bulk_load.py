@@ -4,6 +4,7 @@ from walproof.pg.workload import Workload
 
 SETTINGS = {"shared_buffers": "1MB"}
 EXPECTS = ("checkpoint",)
+SWEEP = True
 
 
 def drive(work: Workload) -> None:

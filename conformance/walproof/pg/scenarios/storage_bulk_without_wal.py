@@ -4,6 +4,7 @@ from walproof.pg.workload import Workload
 
 SETTINGS = {"wal_level": "minimal", "max_wal_senders": "0", "wal_skip_threshold": "0"}
 EXPECTS = ("skipped-wal",)
+SWEEP = True
 
 
 def drive(work: Workload) -> None:

@@ -8,6 +8,7 @@ STANDBY = True
 IMAGES = 6
 EXPECTS = ("eviction",)
 TEMPLATES = True
+SWEEP = True
 
 
 def drive(work: Workload) -> None:

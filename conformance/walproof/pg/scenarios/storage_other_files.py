@@ -5,6 +5,7 @@ from walproof.pg.workloads import other_state
 
 SETTINGS = {"max_prepared_transactions": "2", "track_commit_timestamp": "on"}
 IMAGES = 14
+SWEEP = True
 
 
 def prelude(run: other_state.Run) -> None:

@@ -4,6 +4,7 @@ from walproof.pg.workload import Workload
 
 SETTINGS = {"shared_buffers": "512kB"}
 EXPECTS = ("truncation",)
+SWEEP = True
 
 
 def drive(work: Workload) -> None:

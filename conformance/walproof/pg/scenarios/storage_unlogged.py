@@ -7,6 +7,7 @@ SETTINGS = _broad.SETTINGS
 STANDBY = True
 IMAGES = 6
 EXPECTS = ("eviction",)
+SWEEP = True
 
 
 def drive(work: Workload) -> None:

@@ -4,14 +4,15 @@ import functools
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from random import Random
 
 from walproof.crash import sampling
-from walproof.crash.disk import Disk, everything_survives, nothing_survives
+from walproof.crash.disk import Disk, Survival, everything_survives, nothing_survives
 from walproof.crash.history import FailedSync, Step, Sync, Write
 from walproof.crash.image import Image
 from walproof.pg.harness import Harness
+from walproof.pg.holds.hold import Hold
 from walproof.pg.io import layout
 from walproof.pg.run import runner
 from walproof.pg.run.recording import Recording
@@ -64,6 +65,29 @@ def of(
         yield first, alone(_plausible_tears(first, count // 2))
         count -= count // 2
     yield first, sampled(first, count, random, _special_points(first, count))
+
+
+def after_holds(recorded: Recording, judging: Callable[[Hold], None]) -> Iterator[Group]:
+    """Power fails while the process is still held, and again just before the next checkpoint."""
+    steps, disk, last = recorded.history.steps, Disk(recorded.history), 0
+    checkpointers = {p for p, role in recorded.glossary.processes.items() if role == "checkpointer"}
+    for hold, following in itertools.zip_longest(recorded.holds, recorded.holds[1:]):
+        judging(hold)
+        over = max(hold.released, hold.racer_ended)
+        evicts = hold.racer == "an eviction"
+        limit = max(over, following.released) if following else max(over, recorded.span[-1])
+        healing = (at for at in range(over, limit) if steps[at].pid in checkpointers)
+        crashes: list[tuple[int, Survival]] = [] if evicts else [(next(healing, limit), _only_wal)]
+        if hold.racer_ended <= hold.released:
+            crashes.insert(0, (hold.released, _without_wal if evicts else nothing_survives))
+        for point, survival in crashes:
+            if point > last:
+                disk.advance(last := point)
+                yield [disk.crash(survival)]
+
+
+def _only_wal(step: Step, sectors: int) -> Sequence[bool]:
+    return (step.path.startswith("pg_wal/"),) * sectors
 
 
 def alone(images: Iterable[Image]) -> Iterator[Group]:

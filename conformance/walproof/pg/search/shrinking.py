@@ -8,6 +8,7 @@ from walproof.errors import BadInput, NoVerdict
 from walproof.pg.examine import examine
 from walproof.pg.finding import Examination
 from walproof.pg.harness import Harness
+from walproof.pg.lifecycle import checks
 from walproof.pg.scenario import Scenario
 from walproof.pg.workloads.generation import Generator
 from walproof.pg.workloads.programs import Program
@@ -27,7 +28,10 @@ def examine_programs(harness: Harness, scenario: Scenario, found: Examination, l
             images=max(1, scenario.images // scenario.examples),
         )
         own = Examination(found.excuse)
-        examine(harness, one, own, label)
+        if scenario.life_cycles:
+            checks.examine(harness, one, program, own, label)
+        else:
+            examine(harness, one, own, label)
         return own
 
     with harness.box.folder() as scratch:

@@ -170,6 +170,8 @@ class Trial:
     def _recover(self) -> Settings:
         """Gives the settings under which it did."""
         case, node = self._case, self._node
+        if case.target:
+            return self._recover_to_target()
         if case.other_settings is not None:
             try:
                 return self._start(node, case.other_settings)
@@ -179,6 +181,18 @@ class Trial:
                     raise
                 self._judgement.refusal = str(error)
         return self._start(node, case.settings)
+
+    def _recover_to_target(self) -> Settings:
+        settings = {**self._case.settings, "recovery_target_timeline": "current"}
+        if self._case.target == "first consistent point":
+            early = {"recovery_target": "immediate", "recovery_target_action": "promote"}
+            try:
+                return self._start(self._node, settings | early)
+            except StartFailed as error:
+                # No record follows that point.
+                if "before configured recovery target" not in str(error):
+                    raise
+        return self._start(self._node, settings)
 
     def _start(self, node: Node, settings: Settings) -> Settings:
         fsync = {"fsync": "on"} if self._case.syncs and not node.starts else {}

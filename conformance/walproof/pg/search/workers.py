@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from walproof import progress
 from walproof.crash.image import Image
+from walproof.crash.sampling import kind_of
 from walproof.errors import NoVerdict
 from walproof.pg.finding import Examination, Finding
 from walproof.pg.harness import Harness
@@ -29,12 +30,13 @@ def search(
 
     def next_group() -> Group | None:
         with lock:
-            return None if over.is_set() else next(groups, None)
+            return None if over.is_set() or harness.is_out_of_time() else next(groups, None)
 
-    def note(judgement: trial.Judgement) -> None:
+    def note(image: Image, judgement: trial.Judgement) -> None:
         nonlocal reported
         with lock:
             found.crash_images += 1
+            found.reached.add(_kind_of_crash(recording, image))
             found.refusal = found.refusal or judgement.refusal
             found.replayed |= recording.log.kinds_between(judgement.replayed)
             new.extend(finding for finding in judgement.findings if not found.excuse(finding))
@@ -51,7 +53,7 @@ def search(
             while group := next_group():
                 with trial.Trials(harness, found.sound_indexes) as trials:
                     for image in itertools.takewhile(lambda _: not over.is_set(), group):
-                        note(confirmed(trials, recording, image, found))
+                        note(image, confirmed(trials, recording, image, found))
         except NoVerdict as error:
             found.doubt(str(error))
             over.set()
@@ -63,6 +65,16 @@ def search(
     # Of the earliest image, the gravest.
     first = min(new, key=lambda each: each.crash.image.point if each.crash else 0, default=None)
     return first and found.add(first)
+
+
+def _kind_of_crash(recording: Recording, image: Image) -> str:
+    """Who was about to do what, to which kind of file."""
+    coming = recording.history.steps[image.point : image.point + 1]
+    doing = [
+        (recording.glossary.processes.get(step.pid), type(step).__name__, kind_of(step.path))
+        for step in coming
+    ]
+    return f"{recording.scenario.name} {recording.node} {doing}"
 
 
 def confirmed(

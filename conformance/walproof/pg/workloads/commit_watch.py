@@ -4,7 +4,7 @@ import contextlib
 import socket
 import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from walproof.cluster.sandbox import Sandbox
@@ -24,44 +24,33 @@ class Report(NamedTuple):
     synchronous: bool
 
 
-class CommitWatch(contextlib.ExitStack):
-    """Leave it only after the server has stopped."""
-
+class CommitWatch(agent.Listener):
     def __init__(self, box: Sandbox, now: Callable[[], int]) -> None:
-        super().__init__()
         self.reports = Spilled[Report]()
         # Runs after each commit, while its backend waits, unless it is running already.
         self.between_commits: Callable[[], None] = lambda: None
         self._now = now
         self._busy, self._noting = threading.Lock(), threading.Lock()
-        folder = self.enter_context(box.folder())
-        self._listener, self.environment = agent.listen(box, folder, "WALPROOF_COMMITS")
-        accepting = threading.Thread(target=self._accept)
-        accepting.start()
-        self.callback(self._listener.close)
-        self.callback(accepting.join)
-        self.callback(self._listener.shutdown, socket.SHUT_RDWR)
+        super().__init__(box, "WALPROOF_COMMITS", self._listen)
 
-    def settle(self) -> None:
-        """Returns once `between_commits` has ended for the last time."""
-        with self._busy:
-            self.between_commits = lambda: None
-
-    def _accept(self) -> None:
-        with contextlib.suppress(OSError):
-            while True:
-                backend, _ = self._listener.accept()
-                threading.Thread(target=self._listen, args=[backend], daemon=True).start()
+    @contextlib.contextmanager
+    def running(self, between_commits: Callable[[], None]) -> Iterator[None]:
+        """After the block it has ended for the last time."""
+        self.between_commits = between_commits
+        try:
+            yield
+        finally:
+            with self._busy:
+                self.between_commits = lambda: None
 
     def _listen(self, backend: socket.socket) -> None:
-        with backend, contextlib.suppress(OSError):
-            while len(message := backend.recv(_REPORT.size, socket.MSG_WAITALL)) == _REPORT.size:
-                lsn, xid, synchronous = _REPORT.unpack(message)
-                with self._noting:
-                    self.reports.append(Report(self._now(), lsn, xid, bool(synchronous)))
-                if xid and self._busy.acquire(blocking=False):
-                    try:
-                        self.between_commits()
-                    finally:
-                        self._busy.release()
-                backend.send(b".", socket.MSG_NOSIGNAL)
+        while len(message := backend.recv(_REPORT.size, socket.MSG_WAITALL)) == _REPORT.size:
+            lsn, xid, synchronous = _REPORT.unpack(message)
+            with self._noting:
+                self.reports.append(Report(self._now(), lsn, xid, bool(synchronous)))
+            if xid and self._busy.acquire(blocking=False):
+                try:
+                    self.between_commits()
+                finally:
+                    self._busy.release()
+            backend.send(b".", socket.MSG_NOSIGNAL)

@@ -7,6 +7,8 @@ import psycopg
 
 from walproof.cluster.node import Connection, Node
 
+LARGE_CATALOGS = ("pg_proc", "pg_attribute", "pg_description")
+
 # Enough turns of the clock hand to wear out any usage count.
 _EVICTING_READS = 6
 _LARGEST_CHANCE = 0.25
@@ -46,7 +48,7 @@ class Disturber:
     def evict(self) -> None:
         with self._primary.connect() as connection:
             connection.execute("SET lock_timeout = 100; SET enable_seqscan = off; SET jit = off")
-            evict(connection, ("pg_proc", "pg_attribute", "pg_description"))
+            evict(connection, LARGE_CATALOGS)
 
     def checkpoint(self, restartpoint: bool = False) -> None:
         for node in filter(None, (self._primary, self._standby if restartpoint else None)):

@@ -92,4 +92,4 @@ class Generator:
 def _assume_worth_a_run(program: Program) -> None:
     """There is time for few programs, and Hypothesis is fond of trivial ones."""
     names = [each.name for each in program.verbs]
-    hypothesis.assume(len(names) >= _FEWEST_VERBS and "transact" in names)
+    hypothesis.assume(len(names) >= _FEWEST_VERBS and bool({"transact", "begin"} & {*names}))

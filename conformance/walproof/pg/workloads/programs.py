@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
+
+from hypothesis import strategies as st
 
 from walproof.pg.workload import Workload
 
@@ -27,6 +30,17 @@ class Verb:
 def verb(name: str, *arguments: Argument, **options: Argument) -> Verb:
     """An option that is None is left out."""
     return Verb(name, arguments, tuple(item for item in options.items() if item[1] is not None))
+
+
+def any_of(*choices: Any) -> st.SearchStrategy[Any]:
+    """Shrinking prefers the first."""
+    return st.sampled_from(choices)
+
+
+def call(
+    name: str, *arguments: st.SearchStrategy[Any], **options: st.SearchStrategy[Any]
+) -> st.SearchStrategy[Verb]:
+    return st.builds(verb, st.just(name), *arguments, **options)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,215 @@
+/*
+ * Lets the other end hold any process of the server: before and after each XLogInsert, and before
+ * each change to the data directory that the recorder sees. It is asked only while a file exists
+ * whose name is the socket's with ".armed". walproof/pg/holds/gate.py is the other end.
+ *
+ * A process sends one line, of its pid, role, call, subject and callers with tabs between them, and
+ * waits for one byte. After an 'n' it never asks about the same again.
+ */
+#include "agent.h"
+
+#include <errno.h>
+#include <execinfo.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define MOST_FRAMES 12
+#define SETTLED_SLOTS 16384
+#define LINE_SIZE 2048
+
+static struct sockaddr_un address;
+static char armed[sizeof address.sun_path + 8];
+static pid_t postmaster;
+static uint64_t settled[SETTLED_SLOTS];
+static Dl_info program;
+static int *backend_type;
+static const char *(*describe_type)(int);
+
+/* The recorder calls it, if it is set. */
+__attribute__((visibility("default"))) void (*walproof_before_io)(const char *, const char *);
+
+static int own_connection(void)
+{
+    static int fd = -1;
+    static pid_t owner;
+
+    if (owner != getpid()) {
+        if (fd >= 0)
+            close(fd);
+        fd = connect_to(&address);
+        owner = getpid();
+    }
+    return fd;
+}
+
+static uint64_t mixed(uint64_t hash, uint64_t value)
+{
+    return (hash ^ value) * 0x100000001B3;
+}
+
+/* Relations and segments differ only in their numbers, and are all alike here. */
+static uint64_t identity(const char *call, const char *subject, bool is_path, void **frames,
+                         int count)
+{
+    uint64_t hash = mixed(mixed(0xCBF29CE484222325, (uintptr_t)call), (uint64_t)*backend_type);
+
+    for (const char *at = subject; *at; at++)
+        if (!is_path || !strchr("0123456789ABCDEF", *at))
+            hash = mixed(hash, (uint8_t)*at);
+    for (int i = 0; i < count; i++)
+        hash = mixed(hash, (uintptr_t)frames[i]);
+    return hash;
+}
+
+/* Each as NAME+OFFSET, where a function that is not exported goes by its file's name. */
+static size_t list_callers(char *line, size_t length, void **frames, int count)
+{
+    for (int i = 0; i < count && length < LINE_SIZE - 256; i++) {
+        Dl_info at;
+
+        if (!dladdr(frames[i], &at) || !at.dli_fname)
+            continue;
+        /* The program's own name is its title by now. */
+        const char *file = at.dli_fbase == program.dli_fbase ? "postgres" : basename(at.dli_fname);
+        size_t offset = (char *)frames[i] - (char *)(at.dli_sname ? at.dli_saddr : at.dli_fbase);
+
+        if (strcmp(file, "agent.so") != 0 && strcmp(file, "recorder.so") != 0)
+            length += (size_t)snprintf(line + length, 256, "\t%.200s+%zx",
+                                       at.dli_sname ? at.dli_sname : file, offset);
+    }
+    return length;
+}
+
+static void reach(const char *call, const char *subject, bool is_path)
+{
+    int saved = errno;
+
+    if (getpid() != postmaster && access(armed, F_OK) == 0) {
+        void *frames[MOST_FRAMES];
+        int count = backtrace(frames, MOST_FRAMES);
+        uint64_t hash = identity(call, subject, is_path, frames, count);
+        uint64_t *slot = &settled[(hash >> 32) % SETTLED_SLOTS];
+        char line[LINE_SIZE];
+        char reply = 0;
+
+        if (*slot != hash) {
+            size_t length = (size_t)snprintf(line, sizeof line, "%d\t%.100s\t%s\t%.500s", getpid(),
+                                             describe_type(*backend_type), call, subject);
+
+            length = list_callers(line, length, frames, count);
+            line[length++] = '\n';
+            if (send_all(own_connection(), line, length))
+                receive_all(own_connection(), &reply, 1);
+            if (reply == 'n')
+                *slot = hash;
+        }
+    }
+    errno = saved;
+}
+
+static void before_io(const char *call, const char *path)
+{
+    reach(call, path, true);
+}
+
+#ifdef __x86_64__
+
+#define PAGE_SIZE_OF_CODE 4096
+#define MOVED_CODE_AT 16
+#define MOVED_CODE_SIZE 112
+#define LOOKED_AT 32
+
+static uint64_t (*real_insert)(uint8_t rmgr, uint8_t info);
+
+static uint64_t hooked_insert(uint8_t rmgr, uint8_t info)
+{
+    char kind[16];
+
+    snprintf(kind, sizeof kind, "%d/%d", rmgr, info & 0xF0);
+    reach("before", kind, false);
+    uint64_t end = real_insert(rmgr, info);
+    reach("after", kind, false);
+    return end;
+}
+
+/* Within the reach of a jump of five bytes. */
+static uint8_t *page_near(uint8_t *code)
+{
+    uint8_t *page = code - (uintptr_t)code % PAGE_SIZE_OF_CODE;
+
+    for (ptrdiff_t step = 1; step < 256; step++) {
+        uint8_t *wanted = page + (step % 2 ? -step : step) * (4L << 20);
+        uint8_t *got = mmap(wanted, PAGE_SIZE_OF_CODE, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+
+        if (got == wanted)
+            return got;
+    }
+    return NULL;
+}
+
+/*
+ * Calls inside the program pass no table, so the function's first bytes become a jump. The other
+ * end moves the instructions that were there, and hears whether all went well.
+ */
+static void hook_insert(void)
+{
+    static const uint8_t far_jump[] = {0xFF, 0x25, 0, 0, 0, 0};
+    uint8_t *code = SERVER("XLogInsert");
+    uint8_t *page = code ? page_near(code) : NULL;
+    uint64_t (*hook)(uint8_t, uint8_t) = hooked_insert;
+    char line[LINE_SIZE];
+    int fd = own_connection();
+
+    if (!page)
+        return;
+    int length = snprintf(line, sizeof line, "move\t%p\t%p\t", code, page + MOVED_CODE_AT);
+    for (int i = 0; i < LOOKED_AT; i++)
+        length += snprintf(line + length, 4, i + 1 < LOOKED_AT ? "%02x" : "%02x\n", code[i]);
+    if (!send_all(fd, line, (size_t)length) ||
+        !receive_all(fd, page + MOVED_CODE_AT, MOVED_CODE_SIZE) || !page[MOVED_CODE_AT])
+        return;
+    memcpy(page, far_jump, sizeof far_jump);
+    memcpy(page + sizeof far_jump, (void *)&hook, sizeof hook);
+    real_insert = (uint64_t (*)(uint8_t, uint8_t))(page + MOVED_CODE_AT);
+
+    size_t inside = (uintptr_t)code % PAGE_SIZE_OF_CODE;
+    int32_t distance = (int32_t)(page - (code + 5));
+    /* It stays writable, as the tracer's breakpoints may share it. */
+    /* NOLINTNEXTLINE(clang-analyzer-security.MmapWriteExec) */
+    if (mprotect(code - inside, inside + 5, PROT_READ | PROT_WRITE | PROT_EXEC) != 0 ||
+        mprotect(page, PAGE_SIZE_OF_CODE, PROT_READ | PROT_EXEC) != 0)
+        return;
+    code[0] = 0xE9;
+    memcpy(code + 1, &distance, sizeof distance);
+    send_all(fd, "hooked\n", strlen("hooked\n"));
+}
+
+#else
+
+static void hook_insert(void)
+{
+}
+
+#endif
+
+__attribute__((constructor)) static void configure(void)
+{
+    void *frame;
+
+    address = address_in("WALPROOF_HOLDS");
+    backend_type = address.sun_path[0] ? SERVER("MyBackendType") : NULL;
+    describe_type = backend_type ? SERVER("GetBackendTypeDesc") : NULL;
+    if (!describe_type)
+        return;
+    snprintf(armed, sizeof armed, "%s.armed", address.sun_path);
+    postmaster = getpid();
+    dladdr(backend_type, &program);
+    /* Its first call loads a library, which a critical section is no place for. */
+    backtrace(&frame, 1);
+    walproof_before_io = before_io;
+    hook_insert();
+}

@@ -1,0 +1,1 @@
+"""Holds a server's processes in mid-operation, while something else races with them."""

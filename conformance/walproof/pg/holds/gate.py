@@ -1,0 +1,83 @@
+"""Where each process of a server may be held. conformance/agent/holds.c is the other end."""
+
+import contextlib
+import socket
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from walproof.cluster.sandbox import Sandbox
+from walproof.pg import agent
+
+_VARIABLE = "WALPROOF_HOLDS"
+_JUMP_SIZE, _MOVED_CODE_SIZE = 5, 112
+
+
+class Point(NamedTuple):
+    pid: int
+    # As in pg_stat_activity's backend_type.
+    role: str
+    # `before` or `after` XLogInsert, or else a call such as `write`, `sync` or `rename`.
+    call: str
+    # The record's resource manager and info, as 10/32, or the path in the data directory.
+    subject: str
+    # The innermost first.
+    callers: tuple[str, ...]
+
+    @property
+    def is_insertion(self) -> bool:
+        return self.call in ("before", "after")
+
+
+# The process waits until it returns. True means that it need not ask about the same again.
+Keeper = Callable[[Point], bool]
+
+
+class Gate(agent.Listener):
+    def __init__(self, box: Sandbox) -> None:
+        self.hooks_insertions = False
+        self._keeper: Keeper | None = None
+        super().__init__(box, _VARIABLE, self._listen)
+
+    @contextlib.contextmanager
+    def kept_by(self, keeper: Keeper) -> Iterator[None]:
+        armed, self._keeper = Path(f"{self.environment[_VARIABLE]}.armed"), keeper
+        armed.touch()
+        try:
+            yield
+        finally:
+            self._keeper = None
+            armed.unlink()
+
+    def _listen(self, process: socket.socket) -> None:
+        with process.makefile(encoding="utf-8", errors="replace", newline="\n") as lines:
+            for line in lines:
+                match line.removesuffix("\n").split("\t"):
+                    case ["move", source, target, code]:
+                        moved = _moved(bytes.fromhex(code), int(source, 16), int(target, 16))
+                        process.sendall(moved.ljust(_MOVED_CODE_SIZE, b"\0"))
+                    case ["hooked"]:
+                        self.hooks_insertions = True
+                    case [pid, role, call, subject, *callers]:
+                        point, keeper = (
+                            Point(int(pid), role, call, subject, (*callers,)),
+                            self._keeper,
+                        )
+                        process.send(
+                            b"n" if keeper and keeper(point) else b"a", socket.MSG_NOSIGNAL
+                        )
+
+
+def _moved(code: bytes, source: int, target: int) -> bytes:
+    """The instructions that a jump at `source` covers, and a jump back. Or else nothing."""
+    from iced_x86 import BlockEncoder, Code, Decoder, FlowControl, Instruction
+
+    encoder = BlockEncoder(64)
+    for instruction in Decoder(64, code, ip=source):
+        if instruction.flow_control != FlowControl.NEXT:
+            break
+        encoder.add(instruction)
+        if instruction.next_ip >= source + _JUMP_SIZE:
+            encoder.add(Instruction.create_branch(Code.JMP_REL32_64, instruction.next_ip))
+            return bytes(encoder.encode(target))
+    return b""

@@ -1,0 +1,309 @@
+"""Does what PostgreSQL's manual asks of an administrator, so that a server has no excuse."""
+
+import contextlib
+import re
+import shutil
+import signal
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+
+import psycopg
+
+from walproof.cluster.node import PORT, USER, Node, conninfo
+from walproof.cluster.sandbox import joined
+from walproof.crash import image
+from walproof.crash.disk import nothing_survives
+from walproof.crash.image import Image
+from walproof.pg.io import layout
+from walproof.pg.lifecycle.world import STANDBY, Broken, Server, World
+
+# What a standby says if it has gone past the point at which a newer timeline forked.
+_FORKED = re.compile(
+    "forked off current database system timeline|is not a child of|is not in this server's history"
+    "|does not contain minimum recovery point"
+)
+_REMOVED = re.compile("has already been removed")
+_LACKS_WAL = re.compile(r'could not (open file "[^"]*pg_wal/|find previous WAL record)')
+_NUDGE_SECONDS = 0.3
+_STREAMS = """
+    SELECT coalesce(pg_last_wal_replay_lsn() - '0/0', 0),
+           (SELECT received_tli FROM pg_stat_wal_receiver WHERE status = 'streaming')
+"""
+
+
+def ask(node: Node, query: str, *values: object) -> tuple[int, ...]:
+    """One row of numbers, on a connection of its own."""
+    with node.connect() as connection:
+        [row] = connection.execute(query, values or None)
+    return tuple(int(value or 0) for value in row)
+
+
+class Administrator:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self.timeline = 1
+        # A full backup of the primary, on its present timeline.
+        self.backup: Path | None = None
+
+    @property
+    def _has_page_images(self) -> bool:
+        return self._world.settings.get("full_page_writes", "on") == "on"
+
+    # ---- Following ----
+
+    def bring_up(self, server: Server) -> None:
+        """The primary is ready afterwards, and a standby has caught up with it."""
+        world = self._world
+        if not server.upstream:
+            if not server.is_up:
+                world.start(server)
+            world.await_ready(server)
+            return
+        while True:
+            self.bring_up(server.upstream)
+            if server.fork == "certain" or (trouble := self._follow(server)) == "forked":
+                self._rewind(server)
+            elif trouble:
+                self.clone(server, world.primary)
+            else:
+                return
+
+    def launch(self, server: Server) -> None:
+        """Starts a standby, and waits for nothing."""
+        self._provide_for(server)
+        self._world.connect(server)
+        if not server.is_up:
+            self._world.start(server)
+
+    def _provide_for(self, server: Server) -> None:
+        assert server.upstream
+        if self._world.keeping == "slots" and server.upstream.node.is_ready():
+            ask(
+                server.upstream.node,
+                "SELECT count(pg_create_physical_replication_slot(%s, true)) WHERE NOT EXISTS "
+                "(SELECT FROM pg_replication_slots WHERE slot_name = %s)",
+                *[server.node.name] * 2,
+            )
+
+    def _follow(self, server: Server) -> Literal["forked", "lacks WAL"] | None:
+        world, node, primary = self._world, server.node, self._world.primary.node
+        heard = len(node.since_start()) if server.is_up and node.pid else 0
+        world.stall_archivers(False)
+        self.launch(server)
+        [goal] = ask(primary, "SELECT pg_current_wal_flush_lsn() - '0/0'")
+        began, nudged, replayed = time.monotonic(), False, 0
+
+        def trouble() -> Literal["forked", "lacks WAL"] | None:
+            said = "\n".join(node.since_start()[heard:])
+            if server.fork == "possible" and _FORKED.search(said):
+                return "forked"
+            excused = not world.archive and not server.is_provided_for
+            return "lacks WAL" if excused and _REMOVED.search(said) else None
+
+        def has_caught_up() -> bool:
+            nonlocal goal, nudged, replayed
+            if not nudged and time.monotonic() - began > _NUDGE_SECONDS:
+                # The flushed WAL may end inside a record.
+                emit = "SELECT pg_logical_emit_message(true, 'walproof', '') - '0/0'"
+                [goal], nudged = ask(primary, emit), True
+            with contextlib.suppress(psycopg.OperationalError):
+                if node.is_ready():
+                    ask(node, "SELECT count(pg_wal_replay_resume())")
+                    replayed, timeline = ask(node, _STREAMS)
+                    return replayed >= goal and timeline == self.timeline
+            return False
+
+        def is_settled() -> bool:
+            return bool(trouble() or has_caught_up())
+
+        try:
+            settled = world.wait(server, is_settled, lambda: replayed)
+        except Broken:
+            if not (settled := bool(trouble())):
+                raise
+        if not settled:
+            cause = f"{server.name} does not follow {server.upstream and server.upstream.name}"
+            raise Broken(f"{cause}:\n{world.words(server)}", "FlushedWalIsApplied")
+        if not (found := trouble()):
+            world.await_ready(server)
+            server.caught_up_to, server.is_provided_for, server.fork = goal, True, "none"
+        return found
+
+    # ---- Tools ----
+
+    def clone(self, server: Server, source: Server, incremental: bool = False) -> None:
+        """Power fails as soon as the tools are done, since they promise to have synced."""
+        world, node = self._world, server.node
+        source = source if self._has_page_images else world.primary
+        self.bring_up(source)
+        world.stop(server, "immediate")
+        world.replace(server, Image(0, [], {}, []))
+        server.upstream = source
+        self._provide_for(server)
+        if incremental and self.backup and source is world.primary:
+            increment = world.folder() / "increment"
+            manifest = f"--incremental={self.backup}/backup_manifest"
+            self._back_up(source, increment, None, manifest, "--no-sync")
+            self._tool("pg_combinebackup", node, self.backup, increment, "--output", node.data)
+        else:
+            self._back_up(source, node.data, node)
+        self._rebuilt(server)
+
+    def back_up(self) -> None:
+        self.backup = self._world.folder() / "full"
+        self._back_up(self._world.primary, self.backup, None, "--no-sync")
+
+    def _back_up(self, source: Server, target: Path, recorded: Node | None, *options: str) -> None:
+        server = f"--host={source.node.folder}", f"--port={PORT}", f"--username={USER}"
+        given = *server, "--checkpoint=fast", f"--pgdata={target}", *options
+        self._world.stall_archivers(False)
+        self._tool("pg_basebackup", recorded, *given)
+
+    def _tool(self, name: str, recorded: Node | None, *arguments: str | Path) -> None:
+        box, installed = self._world.harness.box, self._world.harness.installed
+        variables = joined(
+            installed.environment, recorded.lives[-1].environment if recorded else {}
+        )
+        status, said = box.run([installed.program(name), *arguments], variables)
+        if status:
+            last_lines = "\n".join(said.replace(f"{box.root}/", "").splitlines()[-4:])
+            raise Broken(f"{name} fails:\n{last_lines}")
+
+    def _rebuilt(self, server: Server) -> None:
+        self._world.reinstall(server, nothing_survives, STANDBY)
+        server.is_consistent, server.caught_up_to, server.fork = False, 0, "none"
+        for each in self._world.standbys:
+            each.is_provided_for &= server not in (each, each.upstream)
+
+    def _rewind(self, server: Server) -> None:
+        world, node, primary = self._world, server.node, self._world.primary
+        if not self._has_page_images or not server.is_consistent:
+            self.clone(server, primary)
+            return
+        world.stop(server, "immediate")
+        if (node.data / "standby.signal").exists():
+            self._finish_own_wal(server)
+        world.end_span(server)
+        options = [
+            "--target-pgdata",
+            str(node.data),
+            *["--restore-target-wal"] * bool(world.archive),
+        ]
+        source = f"--source-server={conninfo(primary.node.folder)} dbname=postgres"
+        try:
+            self._tool("pg_rewind", node, source, *options)
+        except Broken as broken:
+            if world.archive or not _LACKS_WAL.search(str(broken)):
+                raise
+            self.clone(server, primary)
+            return
+        server.upstream = primary
+        self._rebuilt(server)
+
+    def _finish_own_wal(self, server: Server) -> None:
+        """pg_rewind needs a clean shutdown, and goes by what the standby has replayed."""
+        world = self._world
+        world.disconnect(server)
+        world.start(server, {"recovery_target_timeline": "current", "restore_command": ""})
+        world.await_ready(server)
+        world.wait(server, lambda: False, lambda: ask(server.node, _STREAMS), rest=10)
+        with server.node.connect() as connection:
+            connection.execute("CHECKPOINT")
+        world.stop(server, "fast")
+
+    # ---- Failing over ----
+
+    def promote(self, server: Server) -> None:
+        world, node = self._world, server.node
+        if not server.is_up:
+            world.start(server)
+
+        def asked_and_done() -> bool:
+            # A request that comes before the startup process does is dropped.
+            if not (done := self._is_in_production(node)) and not (node.data / "promote").exists():
+                node.touch("promote")
+            node.signal(signal.SIGUSR1)
+            return done
+
+        world.await_ready(server)
+        self._await_production(server, asked_and_done)
+
+    def restore(self, server: Server, backup: Path | None, stops_early: bool) -> None:
+        """Archive recovery, of a backup or of its own data directory."""
+        world, signals = self._world, {"standby.signal": None, "recovery.signal": b""}
+        world.stop(server, "immediate")
+        if backup:
+            world.replace(server, image.read(backup).with_files(signals))
+            server.is_consistent = False
+        else:
+            world.reinstall(server, changes=signals)
+        settings = {} if world.archive else {"restore_command": "false"}
+        target = {"recovery_target": "immediate", "recovery_target_action": "promote"}
+        world.start(server, settings | (target if stops_early else {}))
+        try:
+            self._await_production(server, lambda: self._is_in_production(server.node))
+        except Broken as broken:
+            # No record follows the first consistent point.
+            if not stops_early or "before configured recovery target" not in str(broken):
+                raise
+            world.start(server, settings)
+            self._await_production(server, lambda: self._is_in_production(server.node))
+
+    def _await_production(self, server: Server, done: Callable[[], bool]) -> None:
+        if not self._world.wait(server, done):
+            cause = f"{server.name} is not promoted:\n{self._world.words(server)}"
+            raise Broken(cause, "PromotionFinishes")
+
+    @staticmethod
+    def _is_in_production(node: Node) -> bool:
+        with contextlib.suppress(psycopg.OperationalError):
+            return node.is_ready() and not ask(node, "SELECT pg_is_in_recovery()")[0]
+        return False
+
+    def take_over(self, new: Server) -> int:
+        """Makes the others its followers. Gives the LSN at which it has left the old timeline."""
+        world, old = self._world, self._world.primary
+        history = max((new.node.data / "pg_wal").glob("*.history"))
+        entries = [line.split() for line in history.read_text("utf-8").splitlines() if line.strip()]
+        ends = {int(timeline): layout.parse_lsn(lsn) for timeline, lsn, *_ in entries}
+        fork = ends.get(self.timeline, ends[max(ends)])
+        self._complete_archive(history, fork)
+        self.timeline, self.backup = int(history.stem, 16), None
+        world.note_consistent(new)
+        world.disconnect(new)
+        new.upstream, new.fork, old.upstream = None, "none", new
+        for server in world.standbys:
+            server.fork = "possible" if server.fork == "none" else server.fork
+            server.caught_up_to = 0
+            if server.upstream is old or server is old:
+                server.upstream, server.is_provided_for = new, False
+                world.disconnect(server)
+            server.is_provided_for &= server.upstream is not new
+        if old is not new:
+            control = (old.node.data / layout.CONTROL_FILE).read_bytes()
+            is_clean = layout.state(control) == layout.SHUT_DOWN
+            if is_clean and layout.checkpoint_and_redo(control)[0] < fork:
+                world.reinstall(old, changes=STANDBY)
+            else:
+                old.fork = "certain"
+        return fork
+
+    def _complete_archive(self, history: Path, fork: int) -> None:
+        """With the new history, and the full segments that the old primary had not archived."""
+        if not (archive := self._world.archive):
+            return
+        sizes, written = self._world.base.layout, {}
+        for file in (self._world.primary.node.data / "pg_wal").glob(f"{self.timeline:08X}*"):
+            with contextlib.suppress(FileNotFoundError), file.open("rb") as opened:
+                # A recycled segment has the address of its earlier life.
+                start = int.from_bytes(opened.read(16)[8:], "little")
+                if start == sizes.segment_start(f"pg_wal/{file.name}"):
+                    written[file] = start + sizes.segment_size
+        last = max(written.values(), default=0)
+        for file in [history, *(f for f, end in written.items() if end < last or end <= fork)]:
+            if not (archive / file.name).exists():
+                draft = Path(shutil.copyfile(file, archive / ".by-hand"))
+                self._world.harness.box.give(draft)
+                draft.rename(archive / file.name)

@@ -1,0 +1,158 @@
+"""Runs one life cycle, compares its servers in the end, and crash-tests each of their lives."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from random import Random
+
+import psycopg
+
+from walproof.cluster import space
+from walproof.cluster.node import StartFailed
+from walproof.crash import image, sampling
+from walproof.crash.disk import Disk, everything_survives, nothing_survives
+from walproof.crash.image import Image
+from walproof.errors import NoVerdict
+from walproof.pg.case import Case
+from walproof.pg.finding import Examination, Finding, shows_damage
+from walproof.pg.harness import Harness
+from walproof.pg.io import layout
+from walproof.pg.io.log import Log
+from walproof.pg.lifecycle.life import Life
+from walproof.pg.lifecycle.world import Broken, Keeping, World
+from walproof.pg.run import node_settings
+from walproof.pg.run.recording import PROMOTING, Glossary, Recording
+from walproof.pg.scenario import Scenario
+from walproof.pg.search import images, trial, workers
+from walproof.pg.workloads.programs import Program
+from walproof.results import Event
+
+_SETTINGS = {
+    "max_prepared_transactions": "4",
+    "min_wal_size": "2MB",
+    "wal_buffers": "64kB",
+    "wal_retrieve_retry_interval": "50ms",
+    "checkpoint_warning": "0",
+}
+
+
+def examine(
+    harness: Harness, scenario: Scenario, program: Program, found: Examination, label: str
+) -> None:
+    """The program's first verb gives the settings, and what keeps WAL for the standbys."""
+    begin, *verbs = program.verbs
+    [keeping], options = begin.arguments, {name: str(value) for name, value in begin.options}
+    assert keeping in ("wal_keep_size", "slots", "on", "always")
+    kept: Keeping = keeping  # type: ignore[assignment]
+    if harness.installed.major >= 17 and any(each.name == "back_up" for each in verbs):
+        options["summarize_wal"] = "on"
+    options["wal_keep_size"] = "1GB" if keeping == "wal_keep_size" else "0"
+    settings = _SETTINGS | options | node_settings.chosen(harness, scenario, "primary")
+    random, timeline = Random(f"{program} {harness.seed}"), list[Event]()
+    with World(harness, harness.base(scenario), settings, kept, random) as world:
+        try:
+            life = Life(world)
+            for step, each in enumerate(verbs, 1):
+                timeline.append(Event(step, "walproof", str(each)))
+                getattr(life, each.name)(*each.arguments, **dict(each.options))
+            timeline.append(Event(len(verbs) + 1, "walproof", "has every server catch up"))
+            findings = list(_at_the_end(world, life, found))
+        except (Broken, StartFailed, psycopg.Error) as error:
+            findings = [_blamed(world, error)]
+        finally:
+            for server in world.servers:
+                server.node.halt()
+            found.logs = {f"{each.node.name}.log": each.node.log() for each in world.servers}
+        found.steps = len(timeline)
+        words = (" ".join([v.name, *map(str, v.arguments), *dict(v.options)]) for v in verbs)
+        found.reached.update(f"{keeping}: {a}; {b}" for a, b in itertools.pairwise(words))
+        for finding in findings:
+            told = replace(finding, timeline=tuple(timeline), facts=frozenset(world.facts))
+            found.add(told)
+        lives = [] if findings else list(_lives(world, life, scenario))
+        for recording in lives:
+            count = max(1, scenario.images // len(lives))
+            if workers.search(harness, recording, _images(recording, count, random), found, label):
+                return
+
+
+def _blamed(world: World, error: Exception) -> Finding:
+    if world.harness.box.cancelled.is_set():
+        raise NoVerdict("interrupted") from error
+    space.blame_if_short(world.harness.box.root, str(error))
+    if any(server.node.lacked_resources() for server in world.servers):
+        raise NoVerdict(f"the machine ran short:\n{error}") from error
+    if isinstance(error, Broken):
+        return error.finding
+    if dead := next((server for server in world.servers if server.node.crashed()), None):
+        return Finding.of_error(f"{dead.name} fails: {dead.node.last_words()}")
+    if isinstance(error, psycopg.Error) and not (error.sqlstate and shows_damage(error)):
+        raise NoVerdict(f"a query failed: {error}") from error
+    return Finding.of_error(f"a server fails: {error}")
+
+
+def _case(world: World, life: Life, promising: bool) -> Case:
+    sizes, ledger = world.base.layout, life.work.ledger(promising)
+    settings = {**world.settings, "archive_mode": "off"}
+    return Case(settings, None, sizes.checksums, sizes.block_size, ledger, ())
+
+
+def _at_the_end(world: World, life: Life, found: Examination) -> Iterator[Finding]:
+    """Each standby gets all of the primary's WAL, and must then equal it page by page."""
+    life.catch_up()
+    primary = world.primary
+    world.stop(primary, "fast")
+    end, _ = layout.checkpoint_and_redo((primary.node.data / layout.CONTROL_FILE).read_bytes())
+    for server in world.standbys:
+        if not world.wait(server, functools.partial(life.has_replayed, server, end)):
+            cause = f"{server.name} lacks the primary's shutdown checkpoint:\n{world.words(server)}"
+            raise Broken(cause, "CleanShutdownLeavesNothingBehind")
+    case = replace(_case(world, life, promising=True), origin="live", compared=True)
+    final = image.read(primary.node.data)
+    for server in world.standbys:
+        world.stop(server, "fast")
+        standby = image.read(server.node.data).with_files(PROMOTING)
+        judge = functools.partial(trial.judge, world.harness, case, final, standby)
+        how = f"{primary.name} was compared with {server.name}, which had caught up.".capitalize()
+        for finding in workers.twice(judge(), judge, found).findings[:1]:
+            yield replace(finding, how=how)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Life(Recording):
+    """With several timelines there is no replay from the start, so the clients' books decide."""
+
+    template: Case
+
+    def as_recovered(self, image: Image) -> Image:
+        return image.with_files(PROMOTING) if "standby.signal" in image.files else image
+
+    def case(self, image: Image) -> Case:
+        early = image.point % 2 and "standby.signal" in image.files
+        return replace(self.template, target="first consistent point" if early else "own timeline")
+
+
+def _lives(world: World, life: Life, scenario: Scenario) -> Iterator[Recording]:
+    log = Log(world.servers[0].node.lives[0].history().until(0), world.base.layout)
+    template = _case(world, life, promising=False)
+    for server in world.servers:
+        world.end_span(server)
+        name, glossary = f"server {server.node.name}", Glossary(server.node.roles)
+        for folder, (start, end) in server.spans.items():
+            if end > start:
+                history = folder.history()
+                span = range(history.steps_before(start), history.steps_before(end) + 1)
+                given = scenario, name, world.base, template.settings, history, span, log, glossary
+                yield _Life(*given, replayable=False, template=template)
+
+
+def _images(recording: Recording, count: int, random: Random) -> Iterator[images.Group]:
+    """No page tears, as full_page_writes may be off. Other scenarios see to that."""
+    disk = Disk(recording.history)
+    points = sampling.crash_points(recording.history, recording.span, count + 1, random)
+    for point in sorted(set(points[1:])):
+        disk.advance(point)
+        fates = nothing_survives, everything_survives, sampling.whole_files(random)
+        crashed = [disk.crash(fate) for fate in random.sample(fates, 2)]
+        yield list({each.fingerprint(layout.is_dispensable): each for each in crashed}.values())

@@ -1,0 +1,195 @@
+"""The verbs that life cycles are written in. Each does something sensible in any state.
+
+A server goes by a number: 0 is the primary of the moment, and 1 and 2 are its standbys.
+`crash_at` makes power fail at that change to the server's files, if the verb makes so many.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Literal
+
+from walproof.cluster.node import Connection
+from walproof.pg.io.layout import lsn_text
+from walproof.pg.lifecycle.administrator import Administrator, ask
+from walproof.pg.lifecycle.work import STATEMENTS, Work
+from walproof.pg.lifecycle.world import STANDBY, Broken, Server, Stop, World
+from walproof.pg.workloads import tables
+
+_MOST_SERVERS = 3
+
+
+class Life:
+    """It begins with a primary, and a standby that has caught up."""
+
+    def __init__(self, world: World) -> None:
+        self.work, self._world, self._admin = Work(world.random), world, Administrator(world)
+        self._admin.bring_up(world.add(world.add(None)))
+
+    def _server(self, number: int) -> Server:
+        standbys = self._world.standbys
+        return standbys[(number - 1) % len(standbys)] if number else self._world.primary
+
+    @contextlib.contextmanager
+    def _crashing(self, server: Server, at: int | None) -> Iterator[list[bool]]:
+        with self._world.crashing(server, at) as fired:
+            yield fired
+        if fired and not server.upstream:
+            self.work.lose_server()
+
+    def _client(self) -> Connection:
+        return self._world.primary.node.connect()
+
+    # ---- Work ----
+
+    def transact(self, transactions: int) -> None:
+        self._admin.bring_up(self._world.primary)
+        with self._client() as connection:
+            for _ in range(transactions):
+                self.work.transact(connection)
+
+    def run(self, name: str, crash_at: int | None = None, on: int = 0) -> None:
+        """One of STATEMENTS, or a method of Work. With `on`, it is that standby which crashes."""
+        self._admin.bring_up(self._world.primary)
+        server = self._server(on)
+        with self._crashing(server, crash_at), self._client() as connection:
+            for statement in STATEMENTS.get(name, ()):
+                connection.execute(statement)
+            if name not in STATEMENTS:
+                getattr(self.work, name.replace(" ", "_"))(connection)
+            if on and server.node.is_ready():
+                self._world.wait(server, lambda: False, rest=3)
+
+    def read(self, number: int) -> None:
+        if (node := self._server(number).node).is_ready():
+            with node.connect() as connection:
+                self.work.read(connection)
+
+    def to_wal_edge(self, unit: Literal["page", "segment"], short_by: int) -> None:
+        self._admin.bring_up(self._world.primary)
+        with self._client() as connection:
+            self.work.to_wal_edge(connection, unit, short_by)
+
+    def to_xid_edge(self, short_by: int) -> None:
+        self._admin.bring_up(self._world.primary)
+        with self._client() as connection:
+            self.work.to_xid_edge(connection, short_by)
+
+    def checkpoint(self, number: int, crash_at: int | None = None) -> None:
+        """A restartpoint follows a checkpoint of the primary."""
+        server = self._server(number)
+        if number:
+            self.checkpoint(0)
+        self._admin.bring_up(server)
+        with self._crashing(server, crash_at), server.node.connect() as connection:
+            connection.execute("CHECKPOINT")
+
+    # ---- Mishaps ----
+
+    def stop(self, number: int, how: Stop, crash_at: int | None = None) -> None:
+        server = self._server(number)
+        with self._crashing(server, crash_at if server.is_up else None):
+            self._world.stop(server, how)
+        if not number:
+            self.work.lose_server()
+
+    def restart(self, number: int, how: Stop, crash_at: int | None = None) -> None:
+        """Here it is the recovery that may crash."""
+        self.stop(number, how)
+        server = self._server(number)
+        if server.fork == "certain":
+            return
+        with self._crashing(server, crash_at):
+            if number:
+                self._admin.launch(server)
+                self._world.wait(server, lambda: not server.node.pid, rest=3)
+            else:
+                self._admin.bring_up(server)
+
+    def lag(self, number: int, how: Literal["disconnect", "pause"]) -> None:
+        """Until it is next asked to catch up."""
+        server = self._server(number or 1)
+        if how == "disconnect":
+            self._world.disconnect(server)
+        elif server.node.is_ready():
+            with server.node.connect() as connection:
+                connection.execute("SELECT pg_wal_replay_pause()")
+
+    def stall_archivers(self) -> None:
+        self._world.stall_archivers(True)
+
+    # ---- Administration ----
+
+    def catch_up(self) -> None:
+        """Every server comes up, and must have the rows that the clients' commits explain."""
+        for server in [self._world.primary, *self._world.standbys]:
+            self._admin.bring_up(server)
+            ledger = self.work.ledger(promising=True)
+            try:
+                with server.node.connect() as connection:
+                    wrong = ledger.judge(0, tables.read(connection, ledger.side_tables()))
+            except tables.Damaged as damage:
+                raise Broken(f"on {server.name}: {damage}", "RecoveredIsPrefix") from damage
+            if wrong:
+                raise Broken(f"on {server.name}: {wrong.cause}", wrong.property)
+
+    def has_replayed(self, server: Server, lsn: int) -> bool:
+        """The record that starts there."""
+        return ask(server.node, "SELECT pg_last_wal_replay_lsn() - '0/0'")[0] > lsn
+
+    def back_up(self) -> None:
+        self._admin.bring_up(self._world.primary)
+        self._admin.back_up()
+
+    def clone(self, source: int, incremental: bool = False) -> None:
+        """Adds a standby of that server, or makes the last one anew."""
+        world, upstream = self._world, self._server(source)
+        if len(world.servers) < _MOST_SERVERS:
+            server = world.add(upstream)
+        else:
+            leaves = [s for s in world.standbys if all(t.upstream is not s for t in world.servers)]
+            server = next((s for s in leaves if s is not upstream), leaves[0])
+            upstream = world.primary if server is upstream else upstream
+        incremental &= world.settings.get("summarize_wal") == "on"
+        self._admin.clone(server, upstream, incremental)
+        self._admin.launch(server)
+
+    def fail_over(
+        self,
+        number: int,
+        old: Stop,
+        by: Literal["promotion", "recovery", "early recovery", "backup"] = "promotion",
+        crash_at: int | None = None,
+        restartpoint_at: int | None = None,
+    ) -> None:
+        """The primary stops, and that server takes over. It may be the primary itself.
+
+        `restartpoint_at` holds a restartpoint at that change to the files during the promotion.
+        """
+        world, admin, new = self._world, self._admin, self._server(number)
+        if number and restartpoint_at:
+            self.checkpoint(0)
+        if not number or restartpoint_at or not new.caught_up_to:
+            admin.bring_up(new)
+        backup = admin.backup if by == "backup" and number else None
+        had = 0 if backup or by == "early recovery" else new.caught_up_to
+        world.stop(world.primary, old)
+        if not number:
+            world.reinstall(new, changes=STANDBY)
+        if by != "promotion":
+            admin.restore(new, backup, by == "early recovery")
+        elif restartpoint_at:
+            with world.slow_checkpoint(new, restartpoint_at):
+                admin.promote(new)
+        else:
+            with world.crashing(new, crash_at) as fired:
+                admin.promote(new)
+            if fired:
+                # Nobody was told that it is a primary, so it is asked again.
+                world.reinstall(new, changes=STANDBY)
+                admin.promote(new)
+        fork = admin.take_over(new)
+        # A primary that takes over from itself has lost nothing.
+        self.work.lose_server(fork if number else None)
+        if number and fork < had:
+            cause = f"{new.name} had replayed to {lsn_text(had)}, but forks at {lsn_text(fork)}"
+            raise Broken(cause, "AckedCommitsSurvive")

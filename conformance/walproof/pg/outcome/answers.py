@@ -1,0 +1,74 @@
+"""Gathers what the workers answer into one output, however many seeds a scenario has had."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from walproof import results
+from walproof.pg import patch
+from walproof.pg.outcome import coverage, saved
+from walproof.pg.session import Answer
+from walproof.results import Coverage, Finding, Output, Result
+
+_amend = msgspec.structs.replace
+
+
+class Answers:
+    """Scenarios go by their places in `names`."""
+
+    def __init__(self, out: Path, names: Sequence[str]) -> None:
+        self.results: dict[int, Result] = {}
+        self._out, self._names = out, names
+        self._findings: dict[int, list[Finding]] = {}
+        self._coverage: Coverage | None = None
+        self._of_patch: patch.PatchCoverage | None = None
+
+    def found(self) -> frozenset[str]:
+        return frozenset(each.id for findings in self._findings.values() for each in findings)
+
+    def add(self, scenario: int, answer: Answer, is_further: bool) -> None:
+        """A further run's failure is saved only if its cause is new, so that the disk lasts."""
+        result, findings = answer.verdict
+        if is_further:
+            findings = [each for each in findings if each.id not in self.found()]
+        here = {
+            there: str(saved.receive(self._out, result.name, answer.failures[there]))
+            for there in dict.fromkeys(each.saved for each in findings)
+        }
+        own = self._findings.setdefault(scenario, [])
+        own += [_amend(each, saved=here[each.saved]) for each in findings]
+        self._merge(scenario, _amend(result, saved=here.get(result.saved or "")))
+        self._coverage = results.joined(filter(None, [self._coverage, answer.coverage]))
+        if answer.of_patch:
+            self._of_patch = patch.joined([*filter(None, [self._of_patch]), answer.of_patch])
+
+    def add_none(self, scenario: int, why: str) -> None:
+        result = Result(name=self._names[scenario], outcome="not-run", seconds=0, cause=why)
+        self._merge(scenario, result)
+
+    def _merge(self, scenario: int, result: Result) -> None:
+        both = [*filter(None, [self.results.get(scenario)]), result]
+
+        def total(name: str) -> int | None:
+            return sum(getattr(each, name) or 0 for each in both) or None
+
+        self.results[scenario] = _amend(
+            max(both, key=_gravity),
+            seconds=round(sum(each.seconds for each in both), 2),
+            **{name: total(name) for name in ("steps", "crash_images", "io_events", "holds")},
+        )
+
+    def output(self) -> Output:
+        of_patch = [coverage.of_patch(self._of_patch)] if self._of_patch else []
+        return Output(
+            [*(self.results[n] for n in sorted(self.results)), *of_patch],
+            results.distinct(each for n in sorted(self._findings) for each in self._findings[n]),
+            self._coverage,
+        )
+
+
+def _gravity(result: Result) -> tuple[bool, ...]:
+    """A new finding outranks a run without a verdict, which outranks a known fault."""
+    is_new = result.outcome == "violated" and not result.known
+    return is_new, not results.has_verdict(result), bool(result.known)

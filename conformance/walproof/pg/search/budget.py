@@ -1,0 +1,95 @@
+"""`--budget`: which scenario gets another seed, guided by what each has lately reached."""
+
+import re
+import time
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from random import Random
+
+import msgspec
+
+from walproof import digest, text
+from walproof.errors import BadInput
+from walproof.report import store
+from walproof.runs import Run
+
+_VERSION = 1
+_UNITS = {"s": 1, "m": 60, "h": 3600}
+# New things a second that a scenario is credited with, so that none is left out for ever.
+_LEAST_YIELD = 0.02
+
+
+class _Record(msgspec.Struct):
+    # The last that was given out.
+    seed: int
+    # New things a second, with the latest run weighing as much as all before it.
+    recent_yield: float = 1.0
+    seconds: float = 10.0
+
+
+class Corpus(msgspec.Struct):
+    version: int = _VERSION
+    # What the run rests on. Places in another build are other places.
+    rests_on: dict[str, str] = {}
+    # Record kinds, holds, crash points, steps of life cycles, and functions of --patch.
+    reached: set[str] = set()
+    scenarios: dict[str, _Record] = {}
+
+
+def seconds_of(duration: str) -> float:
+    found = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?([smh])", duration.strip().lower())
+    if not found or not float(found[1]):
+        raise BadInput(f"--budget takes a time such as 90s, 30m or 8h, not {duration!r}")
+    return float(found[1]) * _UNITS[found[2]]
+
+
+class Budget:
+    def __init__(self, out: Path, run: Run, seconds: float) -> None:
+        self.deadline = time.time() + seconds
+        self._out, self._first_seed = out, run.seed or 0
+        options = {name: value for name, value in run.options.items() if name != "budget"}
+        identity = store.identity(msgspec.structs.replace(run, options=options))
+        self._file = out / "corpus" / f"{identity}.json"
+        self._corpus = _load(self._file)
+        if self._corpus.rests_on != (now := digest.of_run(run)):
+            self._corpus = Corpus(rests_on=now)
+        self._random = Random(f"{self._first_seed} {len(self._corpus.reached)}")
+
+    @property
+    def reached(self) -> Collection[str]:
+        return self._corpus.reached
+
+    def seconds_left(self) -> float:
+        return self.deadline - time.time()
+
+    def next_seed(self, scenario: str) -> int:
+        record = self._corpus.scenarios.setdefault(scenario, _Record(self._first_seed - 1))
+        record.seed += 1
+        return record.seed
+
+    def choose(self, scenarios: Sequence[str]) -> str:
+        """Each gets time in proportion to its yield."""
+        records = [self._corpus.scenarios[name] for name in scenarios]
+        weights = [max(each.recent_yield, _LEAST_YIELD) / each.seconds for each in records]
+        return self._random.choices(scenarios, weights)[0]
+
+    def note(self, scenario: str, reached: Collection[str], seconds: float) -> int:
+        """Gives how many of them are new."""
+        new, record = set(reached) - self._corpus.reached, self._corpus.scenarios[scenario]
+        self._corpus.reached |= new
+        record.seconds = max(seconds, 1)
+        record.recent_yield = (record.recent_yield + len(new) / record.seconds) / 2
+        store.write_whole(self._out, self._file, text.json(self._corpus))
+        return len(new)
+
+
+def _load(file: Path) -> Corpus:
+    try:
+        corpus = msgspec.json.decode(file.read_bytes(), type=Corpus)
+    except FileNotFoundError:
+        return Corpus()
+    except (OSError, msgspec.DecodeError) as error:
+        raise BadInput(f"{file}: {error}; delete it to search from the start") from error
+    if corpus.version != _VERSION:
+        raise BadInput(f"{file}: a corpus of version {corpus.version} needs a newer walproof")
+    return corpus
