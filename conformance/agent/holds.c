@@ -1,7 +1,8 @@
 /*
- * Lets the other end hold any process of the server: before and after each XLogInsert, and before
- * each change to the data directory that the recorder sees. It is asked only while a file exists
- * whose name is the socket's with ".armed". walproof/pg/holds/gate.py is the other end.
+ * Lets the other end hold any process of the server: before and after each XLogInsert, at each
+ * injection point, and before each change to the data directory that the recorder sees. It is asked
+ * only while a file exists whose name is the socket's with ".armed". walproof/pg/holds/gate.py is
+ * the other end.
  *
  * A process sends one line, of its pid, role, call, subject and callers with tabs between them, and
  * waits for one byte. After an 'n' it never asks about the same again.
@@ -135,6 +136,21 @@ static uint64_t hooked_insert(uint8_t rmgr, uint8_t info)
     return end;
 }
 
+static void (*real_point)(const char *name, void *argument);
+static void (*real_cached_point)(const char *name, void *argument);
+
+static void hooked_point(const char *name, void *argument)
+{
+    reach("at", name, false);
+    real_point(name, argument);
+}
+
+static void hooked_cached_point(const char *name, void *argument)
+{
+    reach("at", name, false);
+    real_cached_point(name, argument);
+}
+
 /* Within the reach of a jump of five bytes. */
 static uint8_t *page_near(uint8_t *code)
 {
@@ -153,28 +169,25 @@ static uint8_t *page_near(uint8_t *code)
 
 /*
  * Calls inside the program pass no table, so the function's first bytes become a jump. The other
- * end moves the instructions that were there, and hears whether all went well.
+ * end moves the instructions that were there. Gives what to call for the original, or NULL.
  */
-static void hook_insert(void)
+static void *hook(uint8_t *code, void *replacement)
 {
     static const uint8_t far_jump[] = {0xFF, 0x25, 0, 0, 0, 0};
-    uint8_t *code = SERVER("XLogInsert");
     uint8_t *page = code ? page_near(code) : NULL;
-    uint64_t (*hook)(uint8_t, uint8_t) = hooked_insert;
     char line[LINE_SIZE];
     int fd = own_connection();
 
     if (!page)
-        return;
+        return NULL;
     int length = snprintf(line, sizeof line, "move\t%p\t%p\t", code, page + MOVED_CODE_AT);
     for (int i = 0; i < LOOKED_AT; i++)
         length += snprintf(line + length, 4, i + 1 < LOOKED_AT ? "%02x" : "%02x\n", code[i]);
     if (!send_all(fd, line, (size_t)length) ||
         !receive_all(fd, page + MOVED_CODE_AT, MOVED_CODE_SIZE) || !page[MOVED_CODE_AT])
-        return;
+        return NULL;
     memcpy(page, far_jump, sizeof far_jump);
-    memcpy(page + sizeof far_jump, (void *)&hook, sizeof hook);
-    real_insert = (uint64_t (*)(uint8_t, uint8_t))(page + MOVED_CODE_AT);
+    memcpy(page + sizeof far_jump, (void *)&replacement, sizeof replacement);
 
     size_t inside = (uintptr_t)code % PAGE_SIZE_OF_CODE;
     int32_t distance = (int32_t)(page - (code + 5));
@@ -182,15 +195,24 @@ static void hook_insert(void)
     /* NOLINTNEXTLINE(clang-analyzer-security.MmapWriteExec) */
     if (mprotect(code - inside, inside + 5, PROT_READ | PROT_WRITE | PROT_EXEC) != 0 ||
         mprotect(page, PAGE_SIZE_OF_CODE, PROT_READ | PROT_EXEC) != 0)
-        return;
+        return NULL;
     code[0] = 0xE9;
     memcpy(code + 1, &distance, sizeof distance);
-    send_all(fd, "hooked\n", strlen("hooked\n"));
+    return page + MOVED_CODE_AT;
+}
+
+static void hook_all(void)
+{
+    real_insert = hook(SERVER("XLogInsert"), hooked_insert);
+    real_point = hook(SERVER("InjectionPointRun"), hooked_point);
+    real_cached_point = hook(SERVER("InjectionPointCached"), hooked_cached_point);
+    if (real_insert)
+        send_all(own_connection(), "hooked\n", strlen("hooked\n"));
 }
 
 #else
 
-static void hook_insert(void)
+static void hook_all(void)
 {
 }
 
@@ -211,5 +233,5 @@ __attribute__((constructor)) static void configure(void)
     /* Its first call loads a library, which a critical section is no place for. */
     backtrace(&frame, 1);
     walproof_before_io = before_io;
-    hook_insert();
+    hook_all();
 }

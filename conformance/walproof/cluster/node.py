@@ -31,7 +31,8 @@ _SHARED_MEMORY_LINE = 7
 _STATUS_LINE = 8
 _QUICK_START = 25
 _COMPLAINT = re.compile(r"\b(FATAL|PANIC|ERROR): |terminated by signal|^TRAP: |Sanitizer: ")
-_CRASH = re.compile(r"\bPANIC: |terminated by signal|^TRAP: |Sanitizer: ", re.MULTILINE)
+# Not an archive_command or restore_command, which an immediate shutdown ends by a signal.
+_CRASH = re.compile(r"\bPANIC: |\) was terminated by signal|^TRAP: |Sanitizer: ", re.MULTILINE)
 _FATAL = re.compile(r"\bFATAL: ")
 # These end a session and no server.
 _OF_A_CONNECTION = re.compile(r"FATAL: .*(connect|WAL stream|walreceiver|the database system is)")

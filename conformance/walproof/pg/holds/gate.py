@@ -17,16 +17,16 @@ class Point(NamedTuple):
     pid: int
     # As in pg_stat_activity's backend_type.
     role: str
-    # `before` or `after` XLogInsert, or else a call such as `write`, `sync` or `rename`.
+    # `before` or `after` XLogInsert, `at` an injection point, or a call such as `write`.
     call: str
-    # The record's resource manager and info, as 10/32, or the path in the data directory.
+    # The record's resource manager and info, as 10/32, the point's name, or the path.
     subject: str
     # The innermost first.
     callers: tuple[str, ...]
 
     @property
-    def is_insertion(self) -> bool:
-        return self.call in ("before", "after")
+    def is_io(self) -> bool:
+        return self.call not in ("before", "after", "at")
 
 
 # The process waits until it returns. True means that it need not ask about the same again.

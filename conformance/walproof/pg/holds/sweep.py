@@ -30,7 +30,7 @@ _PLUMBING_FRAMES = 4
 
 class Plan(NamedTuple):
     # With `the workload`, it is the checkpointer that is held.
-    racer: Literal["a checkpoint", "an eviction", "the workload"]
+    racer: Literal["a checkpoint", "an eviction", "another session", "the workload"]
     # How many of its callers tell one place from another.
     depth: int
 
@@ -41,8 +41,22 @@ PLANS = (
     Plan("a checkpoint", 2),
     Plan("the workload", 0),
     Plan("an eviction", 0),
+    Plan("another session", 0),
     Plan("a checkpoint", 4),
 )
+
+_OWN_TABLE = "CREATE SCHEMA walproof; CREATE TABLE walproof.racer AS SELECT 0 AS n"
+# It takes two xids and a multixact, and flushes the WAL.
+_TRANSACTION = """
+    BEGIN; SELECT FROM walproof.racer FOR SHARE; SAVEPOINT other_xid;
+    UPDATE walproof.racer SET n = n + 1; COMMIT
+"""
+_NEWEST_TABLES = """
+    SELECT string_agg(oid::regclass::text, ', ') FROM (
+        SELECT oid FROM pg_class WHERE relkind = 'r' AND relpersistence <> 't' AND oid >= 16384
+        ORDER BY oid DESC LIMIT 4
+    ) newest
+"""
 
 
 @dataclass(frozen=True)
@@ -78,6 +92,8 @@ class Sweep:
             self._session.execute(
                 "SET enable_seqscan = off; SET jit = off; SET lock_timeout = 1000"
             )
+            if self._plan.racer == "another session":
+                self._session.execute(_OWN_TABLE)
             self._own_pid = self._session.info.backend_pid
             with gate.kept_by(self._keep):
                 yield
@@ -98,7 +114,7 @@ class Sweep:
         if of_checkpointer != (self._plan.racer == "the workload") or not self._matters(point):
             return True
         where = self._where(point)
-        depth = self._plan.depth and self._plan.depth + _PLUMBING_FRAMES * (not point.is_insertion)
+        depth = self._plan.depth and self._plan.depth + _PLUMBING_FRAMES * point.is_io
         key = "|".join([self._plan.racer, point.role, where, *point.callers[:depth]])
         self.reached.add(key)
         if key in self._tried or len(self._races) == self._most:
@@ -112,7 +128,7 @@ class Sweep:
             assert self._racer
             functions = (each.partition("+")[0] for each in point.callers)
             named = [each for each in functions if not re.search(r"^postgres$|\.so", each)]
-            where += f" in {named[min(1, len(named) - 1)]}" if named and point.is_insertion else ""
+            where += f" in {named[min(1, len(named) - 1)]}" if named and not point.is_io else ""
             hold = Hold(key, point.role, where, self._plan.racer, began, self._now(), 0)
             self._tried.add(key)
             self._races.append(_Race(hold, self._racer))
@@ -123,12 +139,14 @@ class Sweep:
     def _matters(self, point: Point) -> bool:
         if point.pid == self._own_pid:
             return False
-        return point.is_insertion or not (
+        return not point.is_io or not (
             layout.is_dispensable(point.subject) or "pgsql_tmp" in point.subject
         )
 
     def _where(self, point: Point) -> str:
-        if not point.is_insertion:
+        if point.call == "at":
+            return f"at the injection point {point.subject}"
+        if point.is_io:
             return f"before a {point.call} of {kind_of(point.subject, 'N')}"
         manager, info = map(int, point.subject.split("/"))
         return f"{point.call} XLogInsert of {self._kinds.get((manager, info), point.subject)}"
@@ -155,6 +173,10 @@ class Sweep:
         with contextlib.suppress(psycopg.Error):
             if self._plan.racer == "an eviction":
                 disturber.evict(self._session, disturber.LARGE_CATALOGS)
+            elif self._plan.racer == "another session":
+                self._session.execute(_TRANSACTION)
+                [(tables,)] = self._session.execute(_NEWEST_TABLES)
+                self._session.execute(f"VACUUM (SKIP_LOCKED) {tables}")
             else:
                 self._session.execute("CHECKPOINT")
         return self._now()

@@ -185,12 +185,12 @@ class Administrator:
         world.stop(server, "immediate")
         if (node.data / "standby.signal").exists():
             self._finish_own_wal(server)
+        elif layout.state((node.data / layout.CONTROL_FILE).read_bytes()) != layout.SHUT_DOWN:
+            # As pg_rewind would, but for its use of template1. The old WAL is to stay.
+            single = "--single", "-F", "-D", node.data, "--wal_keep_size=1GB", "postgres"
+            self._tool("postgres", node, *single)
         world.end_span(server)
-        options = [
-            "--target-pgdata",
-            str(node.data),
-            *["--restore-target-wal"] * bool(world.archive),
-        ]
+        options = [f"--target-pgdata={node.data}", *["--restore-target-wal"] * bool(world.archive)]
         source = f"--source-server={conninfo(primary.node.folder)} dbname=postgres"
         try:
             self._tool("pg_rewind", node, source, *options)
@@ -273,7 +273,7 @@ class Administrator:
         self.timeline, self.backup = int(history.stem, 16), None
         world.note_consistent(new)
         world.disconnect(new)
-        new.upstream, new.fork, old.upstream = None, "none", new
+        old.upstream, new.upstream, new.fork = new, None, "none"
         for server in world.standbys:
             server.fork = "possible" if server.fork == "none" else server.fork
             server.caught_up_to = 0

@@ -13,7 +13,7 @@ from walproof.pg.io.layout import lsn_text
 from walproof.pg.lifecycle.administrator import Administrator, ask
 from walproof.pg.lifecycle.work import STATEMENTS, Work
 from walproof.pg.lifecycle.world import STANDBY, Broken, Server, Stop, World
-from walproof.pg.workloads import tables
+from walproof.pg.workloads import edges, tables
 
 _MOST_SERVERS = 3
 
@@ -64,15 +64,10 @@ class Life:
             with node.connect() as connection:
                 self.work.read(connection)
 
-    def to_wal_edge(self, unit: Literal["page", "segment"], short_by: int) -> None:
+    def to_edge(self, of: Literal["wal", "xids", "multixacts"], *where: str | int) -> None:
         self._admin.bring_up(self._world.primary)
         with self._client() as connection:
-            self.work.to_wal_edge(connection, unit, short_by)
-
-    def to_xid_edge(self, short_by: int) -> None:
-        self._admin.bring_up(self._world.primary)
-        with self._client() as connection:
-            self.work.to_xid_edge(connection, short_by)
+            getattr(edges, f"of_{of}")(connection, *where)
 
     def checkpoint(self, number: int, crash_at: int | None = None) -> None:
         """A restartpoint follows a checkpoint of the primary."""

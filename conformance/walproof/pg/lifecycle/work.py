@@ -14,7 +14,6 @@ from walproof.pg.workloads.ledger import Commit, Ledger, SideTable
 # The last keys are for prepared transactions, one each.
 _KEYS, _KEYS_TO_PREPARE = tables.KEYS[:-100], tables.KEYS[-100:]
 _SIDE = f"{tables.SIDE_PREFIX}table"
-_INSERTED = "SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint"
 
 STATEMENTS = {
     "vacuum": ["VACUUM (FREEZE) commits", "VACUUM (SKIP_LOCKED) items"],
@@ -107,7 +106,8 @@ class Work:
         if connection.execute("SELECT FROM pg_database WHERE datname = 'other'").rowcount:
             connection.execute("DROP DATABASE other")
             return
-        connection.execute("CREATE DATABASE other STRATEGY file_copy")
+        strategy = self._random.choice(["file_copy", "wal_log"])
+        connection.execute(f"CREATE DATABASE other TEMPLATE postgres STRATEGY {strategy}")
         with psycopg.connect(connection.info.dsn, dbname="other", autocommit=True) as other:
             other.execute("CREATE TABLE own AS SELECT 1 AS key")
 
@@ -120,31 +120,6 @@ class Work:
             connection.execute(
                 "SELECT count(payload) FROM items UNION SELECT max(stamp) FROM commits"
             )
-
-    # ---- Edges ----
-
-    def to_wal_edge(self, connection: Connection, unit: str, short_by: int) -> None:
-        """The next record begins that many bytes before the end of a WAL page or segment."""
-        [(page,)] = connection.execute("SELECT current_setting('wal_block_size')::int")
-        size = page if unit == "page" else SEGMENT_SIZE
-        for _ in range(8):
-            [(inserted,)] = connection.execute(_INSERTED)
-            if not 64 <= (room := -(inserted + short_by) % size) <= size - 64:
-                return
-            # A page's header takes 24 bytes, and that of a long message about 55.
-            payload = room - room // page * 24 - 200 if room > 280 else room - 52
-            connection.execute(
-                "SELECT pg_logical_emit_message(false, 'x', repeat('x', %s))", [payload]
-            )
-
-    def to_xid_edge(self, connection: Connection, short_by: int) -> None:
-        """The next xid is that many before the first of a new page of pg_xact and pg_subtrans."""
-        connection.execute(
-            f"""DO $$ DECLARE per_page int := current_setting('block_size')::int * 4; BEGIN
-                WHILE (txid_current() + 1 + {short_by}) % per_page <> 0 LOOP COMMIT; END LOOP;
-                PERFORM pg_logical_emit_message(true, 'walproof', '');
-            END $$"""
-        )
 
     def _has(self, connection: Connection) -> bool:
         return connection.execute("SELECT to_regclass(%s)", [_SIDE]).fetchone() != (None,)

@@ -251,7 +251,7 @@ class World(contextlib.ExitStack):
                 server.node.signal(signal.SIGQUIT)
                 while processes.exists(point.pid):
                     time.sleep(0.005)
-            return point.is_insertion
+            return not point.is_io
 
         try:
             with server.gate.kept_by(keep) if after else contextlib.nullcontext():
@@ -275,7 +275,7 @@ class World(contextlib.ExitStack):
                 until.append(time.monotonic() + 1)
                 while time.monotonic() < until[0]:
                     time.sleep(0.005)
-            return point.is_insertion
+            return not point.is_io
 
         with server.gate.kept_by(keep), contextlib.closing(server.node.connect()) as session:
             session.pgconn.send_query(b"CHECKPOINT")
@@ -293,7 +293,7 @@ class _Changes:
         self._left, self._last = wanted or 0, ""
 
     def is_the_one(self, point: Point) -> bool:
-        if point.is_insertion or layout.is_dispensable(point.subject):
+        if not point.is_io or layout.is_dispensable(point.subject):
             return False
         change = f"{point.call} {sampling.kind_of(point.subject)}"
         if change == self._last:

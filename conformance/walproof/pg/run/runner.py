@@ -28,6 +28,7 @@ from walproof.pg.scenario import Scenario
 from walproof.pg.streaming import events
 from walproof.pg.streaming.pair import Pair
 from walproof.pg.workload import Workload
+from walproof.pg.workloads import edges
 from walproof.pg.workloads.bookkeeper import CLIENTS, Bookkeeper
 from walproof.pg.workloads.commit_watch import CommitWatch, Report
 from walproof.spill import Spilled
@@ -36,6 +37,7 @@ from walproof.traces.values import Trace
 
 _OFF = ("off", "false", "no", "0")
 _MOST_HOLDS = 60
+_MOST_XIDS_TO_AN_EDGE = 60
 
 
 @dataclass
@@ -100,6 +102,8 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
         if scenario.prelude:
             with primary.connect() as connection:
                 scenario.prelude(connection.execute)
+        if scenario.sweep and nodes.harness.seed and random.random() < 0.5:
+            _go_to_edges(primary, random)
         work = Workload(nodes, books, watch, random)
         began = nodes.observer.places()
         if gate:
@@ -153,6 +157,13 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
         run.recordings.append(
             recording(follower, history.until(history.steps_before(followed)), followed)
         )
+
+
+def _go_to_edges(primary: Node, random: Random) -> None:
+    """So that the counters pass the end of a page somewhere in the workload."""
+    with primary.connect() as connection:
+        edges.of_multixacts(connection, random.choice(["offsets", "members"]), random.randrange(4))
+        edges.of_xids(connection, random.randrange(_MOST_XIDS_TO_AN_EDGE))
 
 
 def _swept(

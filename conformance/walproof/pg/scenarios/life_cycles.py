@@ -10,13 +10,13 @@ from walproof.pg.workloads.programs import Program, Verb, any_of, call
 LONG = True
 LIFE_CYCLES = True
 SETTINGS = {"autovacuum": "off"}
-TEMPLATES = True
 EXAMPLES = 3
 IMAGES = 18
 
 _server, _standby = any_of(0, 1, 2), any_of(1, 2)
 _stop = any_of("immediate", "fast", "power", "power, by file")
 _change = any_of(1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22)
+_few = any_of(0, 1, 2)
 _maybe = st.none() | _change
 _work = any_of(*STATEMENTS, "load", "shrink", "drop", "prepare", "finish prepared", "database")
 
@@ -37,8 +37,12 @@ _EPISODES = [
     [call("stop", _server, _stop, crash_at=_maybe), call("run", _work)],
     [call("lag", _standby, any_of("disconnect", "pause")), call("run", _work)],
     [call("stall_archivers"), call("run", any_of("switch", "long record"))],
-    [call("to_wal_edge", any_of("page", "segment"), any_of(0, 8, 24, 200))],
-    [call("to_xid_edge", any_of(0, 1, 2)), call("run", any_of("prepare", "load", "switch"))],
+    [call("to_edge", any_of("wal"), any_of("page", "segment"), any_of(0, 8, 24, 200))],
+    [call("to_edge", any_of("xids"), _few), call("run", any_of("prepare", "load", "switch"))],
+    [
+        call("to_edge", any_of("multixacts"), any_of("offsets", "members"), _few),
+        call("run", any_of("multixact")),
+    ],
     [call("clone", _server)],
     [call("back_up"), call("run", _work), call("clone", any_of(0), incremental=st.booleans())],
     [call("fail_over", _standby, _stop, crash_at=_maybe), call("run", _work)],

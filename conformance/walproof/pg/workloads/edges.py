@@ -1,0 +1,51 @@
+"""Moves a server's counters to just before the end of a page, where rarely run code takes over."""
+
+from walproof.cluster.node import SEGMENT_SIZE, Connection
+
+_INSERTED = "SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint"
+
+
+def of_wal(connection: Connection, unit: str, short_by: int) -> None:
+    """The next record begins that many bytes before the end of a WAL page or segment."""
+    [(page,)] = connection.execute("SELECT current_setting('wal_block_size')::int")
+    size = page if unit == "page" else SEGMENT_SIZE
+    for _ in range(8):
+        [(inserted,)] = connection.execute(_INSERTED)
+        if not 64 <= (room := -(inserted + short_by) % size) <= size - 64:
+            return
+        # A page's header takes 24 bytes, and the headers of a message 55, or 52 if it is short.
+        payload = room - room // page * 24 - 200 if room > 280 else room - 52
+        connection.execute("SELECT pg_logical_emit_message(false, 'x', repeat('x', %s))", [payload])
+
+
+def of_xids(connection: Connection, short_by: int) -> None:
+    """The next xid is that many before the first of a new page of pg_xact and pg_subtrans."""
+    connection.execute(
+        f"""DO $$ DECLARE per_page int := current_setting('block_size')::int * 4; BEGIN
+            WHILE (txid_current() + 1 + {short_by}) % per_page <> 0 LOOP COMMIT; END LOOP;
+            PERFORM pg_logical_emit_message(true, 'walproof', '');
+        END $$"""
+    )
+
+
+def of_multixacts(connection: Connection, unit: str, short_by: int) -> None:
+    """The next multixact is that many before a new page of `offsets`, or of `members`.
+
+    The latter is exact only while every multixact so far has had two members.
+    """
+    [(size,)] = connection.execute("SELECT current_setting('block_size')::int")
+    # An offset has 4 bytes, or 8 from version 19. Four members take 20, and the first is unused.
+    per_page = size // 4 if unit == "offsets" else size // 20 * 2
+    connection.execute(
+        f"""DO $$ BEGIN
+            CREATE TEMPORARY TABLE locked AS SELECT;
+            WHILE (mxid_age('1') + 1 + {short_by}) % {per_page} <> 0 LOOP
+                PERFORM FROM locked FOR KEY SHARE;
+                BEGIN PERFORM FROM locked FOR UPDATE; EXCEPTION WHEN no_data THEN END;
+                COMMIT;
+                SET LOCAL synchronous_commit = off;
+            END LOOP;
+            DROP TABLE locked;
+            RESET synchronous_commit;
+        END $$"""
+    )
