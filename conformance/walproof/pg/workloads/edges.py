@@ -41,7 +41,7 @@ def of_multixacts(connection: Connection, unit: str, short_by: int) -> None:
             CREATE TEMPORARY TABLE locked AS SELECT;
             WHILE (mxid_age('1') + 1 + {short_by}) % {per_page} <> 0 LOOP
                 PERFORM FROM locked FOR KEY SHARE;
-                BEGIN PERFORM FROM locked FOR UPDATE; EXCEPTION WHEN no_data THEN END;
+                BEGIN PERFORM FROM locked FOR UPDATE; EXCEPTION WHEN lock_not_available THEN END;
                 COMMIT;
                 SET LOCAL synchronous_commit = off;
             END LOOP;
