@@ -20,6 +20,7 @@ class Seen(NamedTuple):
 
 INIT, STATE, WAL = "base/5/16400_init", "pg_twophase/000002E5", "pg_wal/000000010000000000000003"
 IN_SEQUENCE = "the live server differs: in the sequence s (base/5/16400), block 0"
+STILL_PREPARED = "the recovered server differs: it has the prepared transaction a too"
 
 # By fault: a finding that it explains, and changes after each of which it does not.
 CASES = {
@@ -60,6 +61,13 @@ CASES = {
         {"facts": (f"old lost write {STATE}",)},
         {"facts": (f"lost write {STATE}", "old torn write pg_twophase/000002E4")},
         {"cause": 'FATAL:  incorrect size of file "pg_replslot/promised/state": 0 bytes'},
+    ),
+    "prepared-abort-lost": (
+        Seen("15.18", STILL_PREPARED, ("held after XLogInsert of Transaction/ABORT_PREPARED",)),
+        {"version": "15.20"},
+        {"facts": ()},
+        {"facts": ("held after XLogInsert of Transaction/COMMIT_PREPARED",)},
+        {"cause": "the recovered server differs: it lacks the prepared transaction a"},
     ),
     "unlogged-sequence-reset": (
         Seen("18.4", "a write to the unlogged sequence s fails: bad magic number in sequence"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from walproof import describe, progress
+from walproof import describe, progress, results
 from walproof.executor import shards, spread
 from walproof.executor.session import Where
 from walproof.pg import patch, session
@@ -52,7 +52,7 @@ def _cost(scenario: Scenario) -> float:
 
 
 class _Search:
-    """Each scenario once, and then others seeds for as long as the budget lasts."""
+    """Each scenario once, and then other seeds for as long as the budget lasts."""
 
     def __init__(
         self,
@@ -65,6 +65,9 @@ class _Search:
         self.answers = Answers(out, [each.name for each in scenarios])
         self._scenarios, self._seed, self._budget = scenarios, seed, time_left
         self._own = sorted(own, key=lambda number: -_cost(scenarios[number]))
+        for number in own:
+            if time_left and (earlier := time_left.violation(scenarios[number].name)):
+                self.answers.add_earlier(number, earlier)
 
     def tasks(self) -> Iterator[Task]:
         for turn, number in enumerate(self._own, 1):
@@ -73,8 +76,8 @@ class _Search:
             yield self._task(number, f"pg [{turn}/{len(self._own)}]", None)
         while self._budget and (left := self._budget.seconds_left()) > 0:
             # One that was refused would be refused again.
-            results = self.answers.results
-            runnable = [n for n in self._own if n not in results or results[n].outcome != "not-run"]
+            so_far = self.answers.results
+            runnable = [n for n in self._own if n not in so_far or so_far[n].outcome != "not-run"]
             if not (by_name := {self._scenarios[number].name: number for number in runnable}):
                 return
             number = by_name[self._budget.choose(list(by_name))]
@@ -84,17 +87,18 @@ class _Search:
         name = self._scenarios[number].name
         if not self._budget:
             return Task(number, self._seed, f"{prefix} {name}")
-        seed, found = self._budget.next_seed(name), self.answers.found()
+        seed, found = self._budget.next_seed(name), self.answers.found(number)
         tried = frozenset(self._budget.reached if self._scenarios[number].sweeps else ())
-        # In its first run, a scenario must show all that it finds.
-        found = found if deadline else frozenset()
         return Task(number, seed, f"{prefix} {name}, seed {seed}", tried, found, deadline)
 
     def finished(self, task: Task, answer: Answer) -> None:
         result, news = answer.verdict.result, ""
-        self.answers.add(task.scenario, answer, is_further=task.deadline is not None)
+        self.answers.add(task.scenario, answer)
         if self._budget:
-            new = self._budget.note(result.name, answer.reached, result.seconds)
+            # What was reached without a verdict is still to be tried.
+            reached = answer.reached if results.has_verdict(result) else ()
+            violation = self.answers.violation(task.scenario)
+            new = self._budget.note(result.name, reached, result.seconds, violation)
             found = sum(not each.known for each in self.answers.output().findings or ())
             news = (
                 f"; {new} new of {len(self._budget.reached):,} reached, {found} finding(s) so far"

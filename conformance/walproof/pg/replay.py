@@ -82,12 +82,12 @@ def _request(folder: Path, bin_dir: Path | None) -> Request:
         [f"{name}={value}" for name, value in given.items()]
         for given in (record.settings, record.standby_settings)
     )
-    options: dict[str, list[Any]] = {name: [] for name in ("scenario", *_OPTIONS)}
+    options: dict[str, list[Any]] = {name: [] for name in ("scenario", "budget", *_OPTIONS)}
     for flag, value in zip(record.options[::2], record.options[1::2], strict=False):
         if (name := flag.removeprefix("--")) not in options:
             raise BadInput(f"{folder / saved.RUN_FILE}: there is no option {flag}")
-        options[name].append(value if name in ("run", "scenario") else Path(value))
+        options[name].append(value if name in ("run", "scenario", "budget") else Path(value))
     own = any(options[name] for name in _OPTIONS[:4])
     scenarios = options.pop("scenario") or ([] if own else [record.scenario])
-    given: dict[str, Any] = options
+    given: dict[str, Any] = options | {"budget": next(iter(options["budget"]), None)}
     return Request(bin_dir or Path(record.bin), both, standby, scenarios, record.seed, **given)

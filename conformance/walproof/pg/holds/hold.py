@@ -17,6 +17,10 @@ class Hold:
     released: int
     racer_ended: int
 
+    def was_overtaken(self) -> bool:
+        """The racer did not wait for the held process."""
+        return self.racer_ended <= self.released
+
     def at(self, point_of: Callable[[int], int]) -> "Hold":
         places = self.began, self.released, self.racer_ended
         return Hold(self.key, self.role, self.where, self.racer, *map(point_of, places))

@@ -8,10 +8,12 @@ import msgspec
 from walproof import results
 from walproof.pg import patch
 from walproof.pg.outcome import coverage, saved
+from walproof.pg.outcome.verdict import Verdict
 from walproof.pg.session import Answer
 from walproof.results import Coverage, Finding, Output, Result
 
 _amend = msgspec.structs.replace
+_COUNTS = ("steps", "crash_images", "io_events", "holds")
 
 
 class Answers:
@@ -21,17 +23,27 @@ class Answers:
         self.results: dict[int, Result] = {}
         self._out, self._names = out, names
         self._findings: dict[int, list[Finding]] = {}
+        self._violations: dict[int, Result] = {}
         self._coverage: Coverage | None = None
         self._of_patch: patch.PatchCoverage | None = None
 
-    def found(self) -> frozenset[str]:
-        return frozenset(each.id for findings in self._findings.values() for each in findings)
+    def found(self, scenario: int) -> frozenset[str]:
+        return frozenset(each.id for each in self._findings.get(scenario, ()))
 
-    def add(self, scenario: int, answer: Answer, is_further: bool) -> None:
-        """A further run's failure is saved only if its cause is new, so that the disk lasts."""
+    def violation(self, scenario: int) -> Verdict | None:
+        """The gravest so far, with all of the scenario's findings."""
+        result = self._violations.get(scenario)
+        return Verdict(result, self._findings[scenario]) if result else None
+
+    def add_earlier(self, scenario: int, violation: Verdict) -> None:
+        """Its failures are saved already, and its figures belong to the search that made it."""
+        self._findings[scenario] = list(violation.findings)
+        self._merge(scenario, _amend(violation.result, seconds=0, **dict.fromkeys(_COUNTS)))
+
+    def add(self, scenario: int, answer: Answer) -> None:
+        """A failure is saved only if its cause is new to the scenario, so that the disk lasts."""
         result, findings = answer.verdict
-        if is_further:
-            findings = [each for each in findings if each.id not in self.found()]
+        findings = [each for each in findings if each.id not in self.found(scenario)]
         here = {
             there: str(saved.receive(self._out, result.name, answer.failures[there]))
             for there in dict.fromkeys(each.saved for each in findings)
@@ -48,6 +60,9 @@ class Answers:
         self._merge(scenario, result)
 
     def _merge(self, scenario: int, result: Result) -> None:
+        if result.outcome == "violated":
+            earlier = self._violations.get(scenario, result)
+            self._violations[scenario] = max(earlier, result, key=_gravity)
         both = [*filter(None, [self.results.get(scenario)]), result]
 
         def total(name: str) -> int | None:
@@ -56,7 +71,7 @@ class Answers:
         self.results[scenario] = _amend(
             max(both, key=_gravity),
             seconds=round(sum(each.seconds for each in both), 2),
-            **{name: total(name) for name in ("steps", "crash_images", "io_events", "holds")},
+            **{name: total(name) for name in _COUNTS},
         )
 
     def output(self) -> Output:

@@ -8,6 +8,7 @@ from walproof.cluster.settings import as_arguments
 from walproof.crash.history import Create, FailedSync, History, Move, Resize, Step, Sync, Write
 from walproof.crash.image import Image, Loss
 from walproof.pg.finding import INVALID_PAGE, Finding
+from walproof.pg.holds.hold import Hold
 from walproof.pg.io.layout import is_dispensable
 from walproof.pg.io.log import redo_points
 from walproof.pg.run.recording import Recording
@@ -33,7 +34,8 @@ def told(recording: Recording, finding: Finding) -> Finding:
         )
         return replace(finding, timeline=timeline, how=how, facts=frozenset({origin}))
     timeline = _timeline(recording, finding, image, finding.crash.when)
-    known = frozenset({recording.node, *facts(recording.history, image)})
+    raced = (f"held {h.where}" for h in _last_holds(recording, image.point) if h.was_overtaken())
+    known = frozenset({recording.node, *facts(recording.history, image), *raced})
     return replace(finding, timeline=timeline, how=_how(recording), facts=known)
 
 
@@ -59,6 +61,10 @@ def facts(history: History, image: Image) -> Iterator[str]:
     # The image may have a file that its control file's checkpoint had not made yet.
     recent = (step for step in steps[max(moved, default=0) : point] if isinstance(step, Create))
     yield from (f"new {s.path}" for s in recent if s.path in image.files and _STATE_FILE in s.path)
+
+
+def _last_holds(recording: Recording, point: int) -> list[Hold]:
+    return [each for each in recording.holds if each.released <= point][-2:]
 
 
 def _how(recording: Recording) -> str:
@@ -100,8 +106,8 @@ def _timeline(
     if (commit := finding.commit) and commit.acknowledged <= point:
         told = f"is told that transaction {commit.stamp} has committed"
         events.append(Event(commit.acknowledged, f"client {commit.client + 1}", told))
-    for hold in [each for each in recording.holds if each.released <= point][-2:]:
-        raced = "runs" if hold.racer_ended <= hold.released else "begins"
+    for hold in _last_holds(recording, point):
+        raced = "runs" if hold.was_overtaken() else "begins"
         role = hold.role.removeprefix("client ")
         events.append(Event(hold.began, role, f"is held {hold.where}", f"{hold.racer} {raced}"))
         events.append(Event(hold.released, role, "goes on"))

@@ -102,7 +102,7 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
         if scenario.prelude:
             with primary.connect() as connection:
                 scenario.prelude(connection.execute)
-        if scenario.sweep and nodes.harness.seed and random.random() < 0.5:
+        if gate and nodes.harness.seed and random.random() < 0.5:
             _go_to_edges(primary, random)
         work = Workload(nodes, books, watch, random)
         began = nodes.observer.places()

@@ -10,6 +10,7 @@ import msgspec
 
 from walproof import digest, text
 from walproof.errors import BadInput
+from walproof.pg.outcome.verdict import Verdict
 from walproof.report import store
 from walproof.runs import Run
 
@@ -25,6 +26,8 @@ class _Record(msgspec.Struct):
     # New things a second, with the latest run weighing as much as all before it.
     recent_yield: float = 1.0
     seconds: float = 10.0
+    # The next search leaves out the holds that showed it, and must not forget it for that.
+    violation: Verdict | None = None
 
 
 class Corpus(msgspec.Struct):
@@ -73,11 +76,17 @@ class Budget:
         weights = [max(each.recent_yield, _LEAST_YIELD) / each.seconds for each in records]
         return self._random.choices(scenarios, weights)[0]
 
-    def note(self, scenario: str, reached: Collection[str], seconds: float) -> int:
-        """Gives how many of them are new."""
+    def violation(self, scenario: str) -> Verdict | None:
+        record = self._corpus.scenarios.get(scenario)
+        return record.violation if record else None
+
+    def note(
+        self, scenario: str, reached: Collection[str], seconds: float, violation: Verdict | None
+    ) -> int:
+        """Gives how many of the things reached are new."""
         new, record = set(reached) - self._corpus.reached, self._corpus.scenarios[scenario]
         self._corpus.reached |= new
-        record.seconds = max(seconds, 1)
+        record.seconds, record.violation = max(seconds, 1), violation
         record.recent_yield = (record.recent_yield + len(new) / record.seconds) / 2
         store.write_whole(self._out, self._file, text.json(self._corpus))
         return len(new)

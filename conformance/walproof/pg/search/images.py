@@ -78,7 +78,7 @@ def after_holds(recorded: Recording, judging: Callable[[Hold], None]) -> Iterato
         limit = max(over, following.released) if following else max(over, recorded.span[-1])
         healing = (at for at in range(over, limit) if steps[at].pid in checkpointers)
         crashes: list[tuple[int, Survival]] = [] if evicts else [(next(healing, limit), _only_wal)]
-        if hold.racer_ended <= hold.released:
+        if hold.was_overtaken():
             crashes.insert(0, (hold.released, _without_wal if evicts else nothing_survives))
         for point, survival in crashes:
             if point > last:

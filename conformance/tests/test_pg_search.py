@@ -1,0 +1,61 @@
+"""Sweeps, life cycles and `--budget`, on the machine's own server."""
+
+import json
+
+import pytest
+
+from walproof.pg.outcome import known
+
+ABORT = """
+SETTINGS = {"max_prepared_transactions": "2"}
+SWEEP = True
+
+def drive(work):
+    work.run("BEGIN; SELECT txid_current(); PREPARE TRANSACTION 'a'")
+    work.run("ROLLBACK PREPARED 'a'")
+"""
+
+
+def outcomes(done):
+    return {result["name"]: result["outcome"] for result in done.results}
+
+
+def test_a_search_finds_a_race_and_remembers_it(walproof, harness, tmp_path):
+    (tmp_path / "abort.py").write_text(ABORT)
+    search = "pg", "--scenario", "abort.py", "--budget", "3s"
+    [fault] = [each for each in known.faults() if each.id == "prepared-abort-lost"]
+    expected = [fault.id] * fault.is_in(harness.installed.version)
+    for seed in (0, 1):
+        done = walproof(*search, results=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert f"sweep-abort, seed {seed}:" in done.stderr
+        found = [each["id"] for each in json.loads(done.stdout).get("findings", [])]
+        assert [each for each in found if each == fault.id] == expected
+        assert outcomes(done)["abort"] == "holds"
+
+
+@pytest.mark.parametrize("duration", ["30", "0m", "soon", "-1h"])
+def test_a_budget_needs_a_length_and_a_unit(walproof, duration):
+    done = walproof("pg", f"--budget={duration}")
+    assert done.returncode == 2
+    assert "such as 90s" in done.stderr
+
+
+def test_what_the_budget_leaves_out_does_not_hold(walproof):
+    chosen = "--scenario", "storage-freeze", "--scenario", "storage-reads"
+    done = walproof("pg", *chosen, "--jobs", "1", "--budget", "0.001s", results=True)
+    assert done.returncode == 3
+    assert set(outcomes(done).values()) == {"not-run"}
+
+
+@pytest.mark.deep
+def test_life_cycles_raise_no_alarm(walproof):
+    done = walproof("pg", "--scenario", "life-cycles", results=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.results[0]["crash_images"]
+
+
+@pytest.mark.deep
+def test_life_cycles_show_lost_commits(walproof):
+    done = walproof("pg", "--scenario", "life-cycles", "-c", "fsync=off", results=True)
+    assert outcomes(done) == {"life-cycles": "violated"}
