@@ -286,3 +286,14 @@ def test_a_mirror_undoes_whatever_a_program_did_and_keeps_the_rest(tmp_path):
         assert wanted.differences(folder) == []
         assert os.fstat(kept.fileno()).st_nlink == 1
     assert not (folder / "empty").is_symlink()
+
+
+def test_a_mirror_is_not_misled_by_a_file_that_returns_to_an_old_name(tmp_path):
+    six, four = (image.Image(0, [], {n: Content(n.encode())}, []) for n in ("six", "four"))
+    folder, mirror = tmp_path / "f", Mirror()
+    mirror.update(folder, six)
+    (folder / "six").rename(folder / "four")
+    mirror.update(folder, four)
+    (folder / "four").rename(folder / "six")
+    mirror.update(folder, six)
+    assert (folder / "six").read_text() == "six"

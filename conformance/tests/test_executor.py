@@ -1,5 +1,6 @@
 """--jobs, --shard and --scheduler, with a real Dask cluster on loopback."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -10,6 +11,8 @@ import pytest
 
 from walproof import paths
 from walproof.bench import dask_cluster
+from walproof.executor import spread
+from walproof.executor.session import Where
 
 CORE = min(os.sched_getaffinity(0))
 SHORT = "IMAGES = 1\ndef drive(work):\n    work.transact(4)\n"
@@ -48,6 +51,35 @@ def test_a_local_worker_that_keeps_dying_gives_no_verdict(walproof, tmp_path):
     done = walproof("pg", "--jobs", 2, *chosen, results=True)
     assert (done.returncode, outcomes(done)) == (3, {"fatal": "not-run", "talks": "holds"})
     assert "status -9" in done.results[0]["cause"] and "runs again" in done.stderr
+
+
+class FillsItsDisk:
+    @contextlib.contextmanager
+    def open(self, _cancelled, _cores):
+        def do(task):
+            if task:
+                raise OSError("the disk is full")
+            return "violated"
+
+        yield do
+
+
+def test_a_workers_trouble_costs_no_verdict_that_was_given():
+    answers = {}
+    lost = spread.run(FillsItsDisk(), range(3), answers.__setitem__, Where(), jobs=1)
+    assert (answers, lost) == ({0: "violated"}, {1: "the disk is full", 2: spread.NO_WORKER})
+
+
+def test_scenario_files_of_one_name_are_not_mixed_up(walproof, tmp_path):
+    for folder, text in {"idle": 'EXPECTS = ["eviction"]\n', "plain": ""}.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "x.py").write_text(text + SHORT)
+    both = walproof("pg", "--scenario", "idle/x.py", "--scenario", "plain/x.py")
+    assert (both.returncode, "are named x" in both.stderr) == (2, True)
+    for folder in ("idle", "plain"):
+        walproof("pg", "--scenario", f"{folder}/x.py", "-c", "shared_buffers=128MB")
+    report = walproof("report", results=True)
+    assert [result["outcome"] for result in report.results] == ["inconclusive", "holds"]
 
 
 def test_the_report_says_which_shard_is_missing(walproof, tmp_path):

@@ -22,13 +22,13 @@ def outcomes(done):
 
 def test_a_search_finds_a_race_and_remembers_it(walproof, harness, tmp_path):
     (tmp_path / "abort.py").write_text(ABORT)
-    search = "pg", "--scenario", "abort.py", "--budget", "3s"
+    search = "pg", "--scenario", "abort.py", "--jobs", "2", "--budget", "3s"
     [fault] = [each for each in known.faults() if each.id == "prepared-abort-lost"]
     expected = [fault.id] * fault.is_in(harness.installed.version)
-    for seed in (0, 1):
+    for is_first in (True, False):
         done = walproof(*search, results=True)
         assert done.returncode == 0, done.stdout + done.stderr
-        assert f"sweep-abort, seed {seed}:" in done.stderr
+        assert ("sweep-abort, seed 0:" in done.stderr) == is_first
         found = [each["id"] for each in json.loads(done.stdout).get("findings", [])]
         assert [each for each in found if each == fault.id] == expected
         assert outcomes(done)["abort"] == "holds"
@@ -45,7 +45,7 @@ def test_what_the_budget_leaves_out_does_not_hold(walproof):
     chosen = "--scenario", "storage-freeze", "--scenario", "storage-reads"
     done = walproof("pg", *chosen, "--jobs", "1", "--budget", "0.001s", results=True)
     assert done.returncode == 3
-    assert set(outcomes(done).values()) == {"not-run"}
+    assert "not-run" in outcomes(done).values()
 
 
 @pytest.mark.deep

@@ -214,3 +214,21 @@ def test_a_decoder_of_ones_own_is_held_to_the_rules(walproof, file):
     [result] = walproof("pg", "--scenario", scenario, "--decoder", decoder, results=True).results
     assert "CopyIsValid" in {rule["rule"] for rule in result["broken_rules"]}
     assert str(Path(decoder).name) in result["repeat"]
+
+
+def test_an_index_is_checked_again_once_it_is_valid(walproof, tmp_path):
+    function = "FUNCTION f(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS"
+    padding = ["INSERT INTO pad VALUES (1)"] * 40
+    script = [
+        "BEGIN; CREATE TABLE t AS SELECT generate_series(1, 50) i; CREATE TABLE pad (i int)",
+        f"CREATE {function} 'BEGIN RETURN $1; END'; CREATE INDEX ti ON t (f(i))",
+        f"CREATE OR REPLACE {function} 'BEGIN RETURN $1 + 1000; END'",
+        "UPDATE pg_index SET indisvalid = false WHERE indexrelid = 'ti'::regclass; COMMIT",
+        *padding,
+        "UPDATE pg_index SET indisvalid = true WHERE indexrelid = 'ti'::regclass",
+        *padding,
+        "DROP INDEX ti;",
+    ]
+    (tmp_path / "late.sql").write_text(";\n".join(script))
+    done = walproof("pg", "--sql", "late.sql", results=True)
+    assert (done.returncode, "disagrees with its table" in done.results[0]["cause"]) == (1, True)

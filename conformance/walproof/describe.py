@@ -79,6 +79,9 @@ def pg(request: Request) -> Run:
         name: getattr(request, name) for name in ("sql", "pgbench", "setup", "verify", "decoder")
     }
     own = [Path(name) for name in request.scenarios if name.lower().endswith(".py")]
+    names = [str(Path(n).absolute()) if Path(n) in own else n for n in request.scenarios]
+    own += [Path(word) for command in request.run for word in command.split()[:1] if "/" in word]
+    tools = [folder / name for name in ("initdb", "pg_checksums", "psql", "pgbench")]
     builds = [folder, *([installation.locate(request.base, "--base")] if request.base else [])]
     preloaded = parsed.get("shared_preload_libraries", "").split(",")
     own += [Path(name.strip(' "')) for name in preloaded if "/" in name]
@@ -88,7 +91,7 @@ def pg(request: Request) -> Run:
         version=sandbox.within(lambda box: installation.version_of(box, folder)),
         settings=dict(parsed),
         standby_settings=dict(for_standby),
-        names=tuple(request.scenarios),
+        names=tuple(names),
         seed=request.seed,
         options=options(
             **scripts,
@@ -100,10 +103,10 @@ def pg(request: Request) -> Run:
             budget=request.budget,
         ),
         sources=(
-            *_files(*map(installation.server_of, builds), folder / "initdb", request.patch, *own),
+            *_files(*map(installation.server_of, builds), *tools, request.patch, *own),
             *(Source.of(at, "*.so") for at in map(installation.modules_of, builds) if at),
             *_files(*(file for files in scripts.values() for file in files)),
-            *(Source.of(suite, "*.sql", "*_schedule") for suite in request.regress),
+            *(Source.of(suite, "*.sql", "*.data", "*_schedule") for suite in request.regress),
         ),
     )
 

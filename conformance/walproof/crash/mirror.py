@@ -23,8 +23,9 @@ class Mirror:
 
     def __init__(self, owner: tuple[int, int] | None = None) -> None:
         self._owner = owner
-        # By path: the content's digest, and the inode, as a rename keeps a file's time.
-        self._known: dict[str, tuple[bytes, int]] = {}
+        # The content's digest by inode, not by path, as a rename keeps a file's time.
+        self._known: dict[int, bytes] = {}
+        self._before: dict[int, bytes] = {}
 
     def update(self, folder: Path, image: Image) -> None:
         """No program may be using the folder."""
@@ -32,6 +33,7 @@ class Mirror:
         for path in (*image.folders, *image.files):
             prefix, slash, name = path.rpartition("/")
             names[prefix + slash].add(name)
+        self._before, self._known = self._known, {}
         self._update(None, str(folder), "", names, image)
 
     def digests(self, folder: Path, ignores: Callable[[str], object]) -> dict[str, bytes]:
@@ -39,10 +41,6 @@ class Mirror:
         found: dict[str, bytes] = {}
         self._digests(None, str(folder), "", ignores, found)
         return found
-
-    def _digest(self, path: str, status: os.stat_result) -> bytes | None:
-        digest, inode = self._known.get(path, (None, 0))
-        return digest if status.st_mtime_ns == _UNTOUCHED and status.st_ino == inode else None
 
     def _digests(
         self,
@@ -61,19 +59,19 @@ class Mirror:
                     self._digests(folder, entry.name, f"{path}/", ignores, found)
                     continue
                 try:
-                    known = self._digest(path, entry.stat(follow_symlinks=False))
-                    found[path] = known or self._read(folder, entry.name, path)
+                    known = _digest(self._known, entry.stat(follow_symlinks=False))
+                    found[path] = known or self._read(folder, entry.name)
                 except FileNotFoundError:
                     continue
 
-    def _read(self, folder: int, name: str, path: str) -> bytes:
+    def _read(self, folder: int, name: str) -> bytes:
         with _opened(name, os.O_RDONLY, folder) as file:
             # First, so that a write during the read shows too.
             os.utime(file, ns=(_UNTOUCHED, _UNTOUCHED))
             digest = hashlib.sha256()
             while piece := os.read(file, 1 << 16):
                 digest.update(piece)
-            self._known[path] = digest.digest(), os.fstat(file).st_ino
+            self._known[os.fstat(file).st_ino] = digest.digest()
         return digest.digest()
 
     def _update(
@@ -85,7 +83,7 @@ class Mirror:
             self._give(folder)
             stale = set(names[prefix])
             for entry in list(os.scandir(folder)):
-                content = image.files.get(path := prefix + entry.name)
+                content = image.files.get(prefix + entry.name)
                 if entry.is_dir(follow_symlinks=False):
                     if content is not None or entry.name not in stale:
                         shutil.rmtree(entry.name, dir_fd=folder)
@@ -93,25 +91,30 @@ class Mirror:
                 status = entry.stat(follow_symlinks=False)
                 if content is None or not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
                     os.unlink(entry.name, dir_fd=folder)
-                elif self._digest(path, status) == content.digest():
+                elif _digest(self._before, status) == content.digest():
+                    self._known[status.st_ino] = content.digest()
                     stale.remove(entry.name)
             for each in stale:
                 if (content := image.files.get(prefix + each)) is not None:
-                    self._write(folder, each, prefix + each, content)
+                    self._write(folder, each, content)
                 else:
                     self._update(folder, each, f"{prefix}{each}/", names, image)
 
-    def _write(self, folder: int, name: str, path: str, content: Content) -> None:
+    def _write(self, folder: int, name: str, content: Content) -> None:
         """In place, as it costs the kernel more to free and to allot pages than to compare them."""
         with _opened(name, os.O_RDWR | os.O_CREAT, folder) as file:
             content.save(file)
             self._give(file)
             os.utime(file, ns=(_UNTOUCHED, _UNTOUCHED))
-            self._known[path] = content.digest(), os.fstat(file).st_ino
+            self._known[os.fstat(file).st_ino] = content.digest()
 
     def _give(self, descriptor: int) -> None:
         if self._owner:
             os.fchown(descriptor, *self._owner)
+
+
+def _digest(known: dict[int, bytes], status: os.stat_result) -> bytes | None:
+    return known.get(status.st_ino) if status.st_mtime_ns == _UNTOUCHED else None
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Generic, TypeVar
 
 from walproof import progress
+from walproof.errors import NoVerdict
 from walproof.executor import child
 from walproof.executor.session import Lost, Session, Where
 from walproof.tools import parallel
@@ -62,6 +63,7 @@ class _Queue(Generic[Task, Answer]):
         self._waiting: deque[Task] = deque()
         self._attempts = Counter[Task]()
         self._lock = threading.Lock()
+        self._has_answers = self._gave_up = False
 
     def drain(self, workers: Callable[[], Sequence[Worker]], cancelled: threading.Event) -> None:
         failures: list[BaseException] = []
@@ -77,7 +79,8 @@ class _Queue(Generic[Task, Answer]):
 
         while not cancelled.is_set() and (task := self._take()) is not None:
             self._waiting.appendleft(task)
-            if not (present := workers()):
+            if self._gave_up or not (present := workers()):
+                self.lost |= dict.fromkeys(self._waiting, NO_WORKER)
                 return
             parallel.side_by_side(work, present, len(present))
         if failures:
@@ -97,11 +100,17 @@ class _Queue(Generic[Task, Answer]):
                     answer = do(task)
                     with self._lock:
                         self._finished(task, answer)
+                        self._has_answers = True
                     task = self._take()
         except Lost as lost:
             if task is not None:
                 self._put_back(task, lost)
             return isinstance(lost, child.Died)
+        except (NoVerdict, OSError) as error:
+            # One worker's trouble, such as a full disk, must not cost the verdicts that there are.
+            if task is None or cancelled.is_set() or not self._has_answers:
+                raise
+            self.lost[task], self._gave_up = str(error), True
         return False
 
     def _put_back(self, task: Task, lost: Lost) -> None:

@@ -5,6 +5,7 @@ import functools
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,6 +62,9 @@ def chosen(request: Request) -> list[Scenario]:
         *(catalogue.select(request.scenarios, searching) if request.scenarios or not given else ()),
         *given,
     ]
+    names = Counter(each.name for each in scenarios)
+    if twice := [name for name, count in names.items() if count > 1]:
+        raise BadInput(f"two of the chosen scenarios are named {twice[0]}; rename one's file")
     if request.standby_settings and not any(each.streaming or each.standby for each in scenarios):
         raise BadInput(
             "--standby-c would be dropped, as none of the chosen scenarios has a standby"
@@ -117,6 +121,8 @@ class _Tester:
 
     def test(self, task: Task) -> Answer:
         harness, scenario, started = self._harness, self._scenarios[task.scenario], time.monotonic()
+        if task.seed != harness.seed:
+            harness.synced_paths.clear()
         harness.seed, harness.tried, harness.deadline = task.seed, task.tried, task.deadline
         found = Examination()
         with tempfile.TemporaryDirectory(dir=harness.box.root) as out:

@@ -47,7 +47,9 @@ def results_of(kept: Sequence[Stored]) -> list[Result]:
 
 def _subject(run: Run) -> str:
     options = {name: value for name, value in run.options.items() if name not in _CHOOSING}
-    return store.identity(_amend(run, names=(), options=options))
+    # Scenario files in two folders may give their results one name.
+    files = tuple(name for name in run.names if name.lower().endswith(".py"))
+    return store.identity(_amend(run, names=files, options=options))
 
 
 def _adds_to(result: Result, later: Sequence[Result]) -> bool:

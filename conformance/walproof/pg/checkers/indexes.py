@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator
+from typing import cast
 
 import psycopg
 
@@ -57,6 +58,19 @@ def check(database: Database, relations: Iterable[Relation]) -> dict[int, Findin
         if found:
             bad[index.oid] = found[0]
     return bad
+
+
+def plain_definitions(database: Database) -> dict[int, str]:
+    """By oid, of the valid indexes whose check calls no function that the workload may replace."""
+    query = """SELECT indexrelid, i::text FROM pg_index i
+               WHERE indisvalid AND indexprs IS NULL AND indpred IS NULL"""
+    return dict(database.connection.execute(query).fetchall())
+
+
+def addresses(database: Database, table: Relation) -> int | None:
+    """A digest of where the visible rows are, which is what an index must point to."""
+    [(digest,)] = database.connection.execute(f"SELECT sum(hashtid(ctid)) FROM ONLY {table.name}")
+    return cast("int | None", digest)
 
 
 def _amcheck(database: Database) -> str | None:

@@ -31,7 +31,9 @@ _OTHER_STOCK_FILES = re.compile(
     re.VERBOSE,
 )
 # Recovery rebuilds, discards or does without these.
-_DISPENSABLE = re.compile(r"postmaster\.|pg_stat|pg_subtrans/|.*pg_internal\.init")
+_DISPENSABLE = re.compile(
+    r"postmaster\.|pg_stat/pgstat\.|pg_stat_tmp/|pg_subtrans/|.*pg_internal\.init"
+)
 _BUILT_IN_TABLESPACES = (1663, 1664)
 # PG_CONTROL_MAX_SAFE_SIZE
 _CONTROL_SIZE = 512

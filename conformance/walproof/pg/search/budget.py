@@ -48,7 +48,6 @@ def seconds_of(duration: str) -> float:
 
 class Budget:
     def __init__(self, out: Path, run: Run, seconds: float) -> None:
-        self.deadline = time.time() + seconds
         self._out, self._first_seed = out, run.seed or 0
         options = {name: value for name, value in run.options.items() if name != "budget"}
         identity = store.identity(msgspec.structs.replace(run, options=options))
@@ -57,6 +56,7 @@ class Budget:
         if self._corpus.rests_on != (now := digest.of_run(run)):
             self._corpus = Corpus(rests_on=now)
         self._random = Random(f"{self._first_seed} {len(self._corpus.reached)}")
+        self.deadline = time.time() + seconds
 
     @property
     def reached(self) -> Collection[str]:

@@ -260,7 +260,12 @@ class Trial:
     def _use(self, oid: int, database: Database) -> None:
         with self._collecting() as found:
             touched = self._touched(database)
-            states = {each.oid: self._state_of(database, each) for each in touched if each.table}
+            plain = indexes.plain_definitions(database)
+            states = {
+                each.oid: self._state_of(database, each, plain[each.oid])
+                for each in touched
+                if each.oid in plain
+            }
             known = self._earlier.sound_indexes
             bad = indexes.check(database, (r for r in touched if states.get(r.oid) not in known))
             known.update(state for index, state in states.items() if state and index not in bad)
@@ -274,7 +279,7 @@ class Trial:
                 r.path for r in database.relations.values() if r.persistence == "p"
             }
 
-    def _state_of(self, database: Database, index: Relation) -> object | None:
+    def _state_of(self, database: Database, index: Relation, definition: str) -> object | None:
         """All that the check of an index depends on: its bytes, its table's, and the rows seen."""
         table = database.relations[index.table]
         if (seen := self._rows.get(database.name, {}).get(table.oid)) is None:
@@ -285,7 +290,7 @@ class Trial:
         if any(f"{path}.1" in self._files for path in paths):
             return None
         files = (self._files.get(path + fork) for path in paths for fork in ("", "_vm"))
-        return index, seen, *files
+        return index, definition, seen, indexes.addresses(database, table), *files
 
     def _read_again(
         self, database: Database, tables: list[Relation], before: dict[int, rows.Digest]
