@@ -206,7 +206,7 @@ def test_a_server_that_escapes_the_recorder_gets_no_verdict(pg, altered):
     [
         (["--bin", "/nonexistent"], "no such folder"),
         (["--bin", "/"], "no program named initdb"),
-        (["--scenario", "storage-x*"], "there are storage-backup"),
+        (["--scenario", "storage-x*"], "storage-backup, storage-btree-gin"),
         (["-c", "fsync"], "NAME=VALUE"),
         (["-c", "Data-Directory=elsewhere"], "outside its throw-away folder"),
         (["-c", "listen_addresses=127.0.0.1"], "off its private socket"),

@@ -170,6 +170,8 @@ def test_a_failure_saved_in_the_first_release_replays(walproof):
 def test_the_next_run_clears_what_a_killed_one_left(walproof, public, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(scratch := public()))
     command = [Path(sys.executable).with_name("walproof"), "pg", "--out", tmp_path / "killed"]
+    # Workers in processes of their own would clear up by themselves.
+    command += ["--jobs", "1"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         while not list(scratch.glob("walproof-*/*/data/global/pg_control")):
             assert process.poll() is None

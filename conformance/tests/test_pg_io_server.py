@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
+import msgspec
 import pytest
 
 from walproof.crash.history import FailedSync, Sync, Write
@@ -151,7 +152,8 @@ def test_a_crash_aimed_at_a_broken_rule_confirms_the_damage(review, imageless):
     [broken] = result.broken_rules
     assert (broken.rule, broken.damage) == ("TearIsRepairable", "NoTornPageServed")
     assert "confirmed damage" in (Path(result.saved) / "io-rules.txt").read_text()
-    assert file.read(Path(result.saved) / "io.ndjson") == decode(imageless).trace
+    trace = decode(imageless).trace
+    assert file.read(Path(result.saved) / "io.ndjson") == replace(trace, steps=list(trace.steps))
 
 
 @pytest.mark.usefixtures("harmless_crashes")
@@ -206,7 +208,7 @@ def test_a_relation_in_a_tablespace_is_held_to_the_rules(harness, refilled):
 
 def test_a_logged_relation_at_an_unknown_path_gives_no_verdict(review, refilled):
     steps = [
-        replace(step, path=step.path.replace("pg_tblspc/", "elsewhere/"))
+        msgspec.structs.replace(step, path=step.path.replace("pg_tblspc/", "elsewhere/"))
         for step in refilled.history.steps
     ]
     result, _ = review(with_steps(refilled, steps))
@@ -217,7 +219,7 @@ def test_a_logged_relation_at_an_unknown_path_gives_no_verdict(review, refilled)
 
 def test_wal_that_cannot_be_read_gives_no_verdict(review, stock):
     steps = [
-        replace(step, head=b"", zeros=step.size)
+        msgspec.structs.replace(step, head=b"", zeros=step.size)
         if isinstance(step, Write) and step.path.startswith("pg_wal/")
         else step
         for step in stock.history.steps
@@ -232,7 +234,7 @@ def test_lsns_too_large_for_tlc_are_ranked_and_the_breaches_stay(
 ):
     # Its pages are then ahead of the WAL too, and so is its control file.
     steps = [
-        replace(step, covers=range(0))
+        msgspec.structs.replace(step, covers=range(0))
         if isinstance(step, Sync) and step.path.startswith("pg_wal/")
         else step
         for step in imageless.history.steps

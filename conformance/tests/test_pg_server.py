@@ -121,7 +121,7 @@ def test_a_hang_gives_no_verdict_and_leaves_nothing(on_server, monkeypatch, grac
 def test_a_failure_that_does_not_repeat_is_no_verdict(monkeypatch):
     failed = trial.Judgement([Finding("RecoverySucceeds", "a fluke")])
     assert workers.twice(failed, lambda: failed, Examination()) == failed
-    found, harness = Examination(), SimpleNamespace(cores=1)
+    found, harness = Examination(), SimpleNamespace(cores=1, is_out_of_time=lambda: False)
     monkeypatch.setattr(
         workers, "confirmed", lambda *_: workers.twice(failed, trial.Judgement, found)
     )

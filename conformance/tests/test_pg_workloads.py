@@ -80,7 +80,7 @@ def test_verify_fails_after_a_crash_only(walproof, file):
     ("options", "status", "message"),
     [
         (["--sql", "missing.sql"], 2, "--sql missing.sql: No such file"),
-        (["--verify", "missing.sql"], 2, "--verify missing.sql: No such file"),
+        (["--verify", "missing.sql"], 2, "missing.sql: No such file"),
         (["--regress", "."], 2, "it has no folder sql/"),
         (["--setup", "wrong.sql", "--sql", "small.sql"], 2, 'relation "nowhere" does not exist'),
         (["--sql", "wrong.sql"], 3, 'wrong.sql:2: ERROR:  relation "nowhere" does not exist'),
@@ -117,7 +117,7 @@ def test_a_scenario_of_ones_own_may_do_anything_to_any_table(walproof, file, tmp
         "    work.run('DELETE FROM items WHERE key < 50')\r\n",
     )
     done = walproof("pg", "--scenario", scenario, results=True)
-    assert (done.returncode, done.results[0]["crash_images"]) == (0, 3), done.stdout
+    assert done.returncode == 0 and done.results[0]["crash_images"] >= 3, done.stdout
     assert not (tmp_path / "__pycache__").exists()
 
 

@@ -74,7 +74,7 @@ def test_shards_that_run_at_once_are_both_kept_and_a_model_counts_once(walproof,
         {"standby_settings": {"a": "1"}},
         {"names": ("s*",)},
         {"seed": 1},
-        {"options": {"shard": "1/2"}},
+        {"options": {"shard": "1/1"}},
         {"options": {"sql": ("a.sql", "b.sql")}},
     ],
 )

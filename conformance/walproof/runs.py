@@ -1,11 +1,14 @@
 """How a job describes its run, so that the run can be told from others and can go stale."""
 
+import hashlib
 import os
 from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
 
 import msgspec
+
+from walproof import text
 
 
 class Source(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -44,6 +47,14 @@ class Run(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     # What it depends on outside walproof. The store adds walproof's own files.
     sources: tuple[Source, ...] = ()
     date: datetime = msgspec.field(default_factory=_now)
+
+
+def identity(run: Run) -> str:
+    inputs = msgspec.structs.asdict(run) | {"names": sorted(set(run.names))}
+    del inputs["sources"], inputs["date"]
+    # By way of its stored form, so that a run that was read back is still the same run.
+    ordered = msgspec.json.encode(msgspec.json.decode(text.json(inputs)), order="sorted")
+    return hashlib.sha256(ordered).hexdigest()[:16]
 
 
 def options(**given: object) -> dict[str, str | tuple[str, ...]]:

@@ -50,8 +50,8 @@ class Session:
         # The properties that the current run may violate, and those that it has violated.
         self.excused: Collection[str] = ()
         self.violated: frozenset[str] = frozenset()
-        self._taken: list[Step[Any]] = []
-        self.trace = Trace(suite.kind, suite.constants, self._taken)
+        self._trace_steps: list[Step[Any]] = []
+        self.trace = Trace(suite.kind, suite.constants, self._trace_steps)
         self._probe, self._checker = probe, checker
 
     @property
@@ -59,8 +59,8 @@ class Session:
         return self.trace.steps[-1].state
 
     def begin(self, command: Command) -> None:
-        self._taken = []
-        self.trace = Trace(self.suite.kind, self.suite.constants, self._taken)
+        self._trace_steps = []
+        self.trace = Trace(self.suite.kind, self.suite.constants, self._trace_steps)
         self.excused, self.violated = (), frozenset()
         self.take("Init", **command)
 
@@ -70,7 +70,7 @@ class Session:
             step = self._probe.take(action, command)
         except EngineCrashed as crash:
             raise Failure(self.trace, "EngineKeepsRunning", f"the engine failed: {crash}") from None
-        self._taken.append(step)
+        self._trace_steps.append(step)
         self.steps += 1
         verdict = self._checker.judge(step)
         if verdict.mismatch:

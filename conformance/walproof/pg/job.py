@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from walproof import describe, progress, results
+from walproof import progress, results
 from walproof.executor import shards, spread
 from walproof.executor.session import Where
 from walproof.pg import patch, session
@@ -26,7 +26,8 @@ def run(out: Path, request: Request, where: Where | None = None) -> Output:
     own = shards.share(range(len(scenarios)), request.shard, lambda n: _cost(scenarios[n]))
     version = f" {where.run.version}" if where.run and where.run.version else ""
     progress.say(f"pg: PostgreSQL{version} in {request.bin_dir}")
-    time_left = Budget(out, where.run or describe.pg(request), seconds) if seconds else None
+    assert where.run or not seconds, "a search keeps its corpus under the name of its run"
+    time_left = Budget(out, where.run, seconds) if seconds and where.run else None
     search = _Search(out, scenarios, own, request.seed, time_left)
     # One more than there are cores, as a scenario often waits for its servers.
     jobs = where.jobs or parallel.cores() + (parallel.cores() > 1)

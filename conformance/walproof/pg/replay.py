@@ -89,5 +89,7 @@ def _request(folder: Path, bin_dir: Path | None) -> Request:
         options[name].append(value if name in ("run", "scenario", "budget") else Path(value))
     own = any(options[name] for name in _OPTIONS[:4])
     scenarios = options.pop("scenario") or ([] if own else [record.scenario])
-    given: dict[str, Any] = options | {"budget": next(iter(options["budget"]), None)}
+    # Only the sweep of the user's own workload has that option.
+    sweep = bool(options.pop("budget"))
+    given: dict[str, Any] = options | {"only_sweeps": sweep}
     return Request(bin_dir or Path(record.bin), both, standby, scenarios, record.seed, **given)

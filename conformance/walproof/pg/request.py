@@ -25,6 +25,8 @@ class Request:
     patch: Path | None = None
     shard: str | None = None
     budget: str | None = None
+    # For `replay`: the sweeps of the user's workloads, in the place of those.
+    only_sweeps: bool = False
 
     def located(self) -> "Request":
         """So that it means the same in any folder, and on a machine with other servers."""

@@ -56,12 +56,14 @@ class Answer:
 
 
 def chosen(request: Request) -> list[Scenario]:
-    given, searching = own.scenarios(request), request.budget is not None
+    given = own.scenarios(request)
+    searching = request.budget is not None or request.only_sweeps
     given += [catalogue.with_holds(each) for each in given if searching]
     scenarios = [
         *(catalogue.select(request.scenarios, searching) if request.scenarios or not given else ()),
         *given,
     ]
+    scenarios = [each for each in scenarios if each.sweeps or not request.only_sweeps]
     names = Counter(each.name for each in scenarios)
     if twice := [name for name, count in names.items() if count > 1]:
         raise BadInput(f"two of the chosen scenarios are named {twice[0]}; rename one's file")

@@ -10,7 +10,7 @@ from walproof import digest, paths
 from walproof.report import shards, store
 from walproof.report.store import Stored
 from walproof.results import Result, has_verdict
-from walproof.runs import Run
+from walproof.runs import Run, identity
 
 _amend = msgspec.structs.replace
 # Like a run's names, these choose which results it has, and do not change any.
@@ -49,7 +49,7 @@ def _subject(run: Run) -> str:
     options = {name: value for name, value in run.options.items() if name not in _CHOOSING}
     # Scenario files in two folders may give their results one name.
     files = tuple(name for name in run.names if name.lower().endswith(".py"))
-    return store.identity(_amend(run, names=files, options=options))
+    return identity(_amend(run, names=files, options=options))
 
 
 def _adds_to(result: Result, later: Sequence[Result]) -> bool:

@@ -11,10 +11,11 @@ import jinja2
 
 from walproof import digest, paths, proposals
 from walproof.models import manifest
-from walproof.report import current, formats, lemmas, mail, modules, store, verdicts
+from walproof.report import current, formats, lemmas, mail, modules, verdicts
 from walproof.report.store import Stored
 from walproof.results import Result, Table, as_expected, has_verdict
 from walproof.timeline.narrate import RESULT
+from walproof.whole_file import write_whole
 
 _PAGE = Path(__file__).with_name("page")
 _MUTANT = "mutant-"
@@ -35,7 +36,7 @@ class Group:
 
 def write(out: Path, runs: Sequence[Stored]) -> Path:
     file = out / "report.html"
-    store.write_whole(out, file, render(runs))
+    write_whole(out, file, render(runs))
     return file.resolve()
 
 

@@ -7,10 +7,9 @@ import msgspec
 
 from walproof import results
 from walproof.executor import shards
-from walproof.report import store
 from walproof.report.store import Stored
 from walproof.results import Result
-from walproof.runs import Run
+from walproof.runs import Run, identity
 
 _amend = msgspec.structs.replace
 _MOST_LISTED = 10
@@ -21,7 +20,7 @@ def merged(kept: Sequence[tuple[Run, Stored]]) -> list[tuple[Run, Stored]]:
     for position, (run, _) in enumerate(kept):
         if shard := run.options.get("shard"):
             own, count = shards.parse(str(shard))
-            family = store.identity(_amend(run, options=run.options | {"shard": str(count)}))
+            family = identity(_amend(run, options=run.options | {"shard": str(count)}))
             families[family][own] = position
     merged = list(kept)
     for positions in families.values():

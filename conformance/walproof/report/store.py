@@ -1,9 +1,6 @@
 """Keeps each run in results/runs/, and a copy of each job's latest as results/JOB.json."""
 
 import contextlib
-import errno
-import hashlib
-import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,7 +13,8 @@ import msgspec
 from walproof import digest, text
 from walproof.errors import BadInput, NoVerdict
 from walproof.results import RESULTS_VERSION, Coverage, Finding, Output, Result
-from walproof.runs import Run
+from walproof.runs import Run, identity
+from walproof.whole_file import write_whole
 
 
 class _Versioned(msgspec.Struct, frozen=True):
@@ -115,14 +113,6 @@ def _content(file: Path) -> bytes | None:
     return None
 
 
-def identity(run: Run) -> str:
-    inputs = msgspec.structs.asdict(run) | {"names": sorted(set(run.names))}
-    del inputs["sources"], inputs["date"]
-    # By way of its stored form, so that a run that was read back is still the same run.
-    ordered = msgspec.json.encode(msgspec.json.decode(text.json(inputs)), order="sorted")
-    return hashlib.sha256(ordered).hexdigest()[:16]
-
-
 def _file(out: Path, run: Run) -> Path:
     return out / "results" / "runs" / f"{run.job}-{identity(run)}.json"
 
@@ -158,20 +148,6 @@ def _inferred(file: Path, stored: Stored) -> Run:
         options={"from": file.name},
         date=datetime.fromtimestamp(file.stat().st_mtime, UTC),
     )
-
-
-def write_whole(out: Path, file: Path, content: str) -> None:
-    """A reader finds the old file or the new."""
-    partial = file.with_suffix(f".{os.getpid()}.partial")
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_text(content, "utf-8")
-        partial.replace(file)
-    except OSError as error:
-        with contextlib.suppress(OSError):
-            partial.unlink()
-        blame = NoVerdict if error.errno in (errno.ENOSPC, errno.EDQUOT) else BadInput
-        raise blame(f"cannot write to {out}: {error.strerror}") from error
 
 
 def load(out: Path) -> list[tuple[Run, Stored]]:

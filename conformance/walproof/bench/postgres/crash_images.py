@@ -56,6 +56,11 @@ class _ScriptedNode(Node):
         options = shlex.join(self.arguments(settings))
         if self._pg_ctl("start", "-l", self.folder / "server.log", "-o", options):
             raise StartFailed(self.last_words())
+        # In archive recovery, pg_ctl returns while redo is still going on.
+        while self._status() != [b"ready"]:
+            if not self._status() or self._sandbox.cancelled.is_set():
+                raise StartFailed(self.last_words())
+            time.sleep(0.004)
 
     def shut_down(self) -> None:
         if self._pg_ctl("stop", "-m", "fast"):

@@ -11,8 +11,8 @@ import msgspec
 from walproof import digest, text
 from walproof.errors import BadInput
 from walproof.pg.outcome.verdict import Verdict
-from walproof.report import store
-from walproof.runs import Run
+from walproof.runs import Run, identity
+from walproof.whole_file import write_whole
 
 _VERSION = 1
 _UNITS = {"s": 1, "m": 60, "h": 3600}
@@ -50,8 +50,8 @@ class Budget:
     def __init__(self, out: Path, run: Run, seconds: float) -> None:
         self._out, self._first_seed = out, run.seed or 0
         options = {name: value for name, value in run.options.items() if name != "budget"}
-        identity = store.identity(msgspec.structs.replace(run, options=options))
-        self._file = out / "corpus" / f"{identity}.json"
+        name = identity(msgspec.structs.replace(run, options=options))
+        self._file = out / "corpus" / f"{name}.json"
         self._corpus = _load(self._file)
         if self._corpus.rests_on != (now := digest.of_run(run)):
             self._corpus = Corpus(rests_on=now)
@@ -88,7 +88,7 @@ class Budget:
         self._corpus.reached |= new
         record.seconds, record.violation = max(seconds, 1), violation
         record.recent_yield = (record.recent_yield + len(new) / record.seconds) / 2
-        store.write_whole(self._out, self._file, text.json(self._corpus))
+        write_whole(self._out, self._file, text.json(self._corpus))
         return len(new)
 
 
