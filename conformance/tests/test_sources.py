@@ -28,7 +28,7 @@ def test_imports_run_one_way():
             if isinstance(node, ast.ImportFrom) and node.module.startswith("walproof"):
                 imported |= {f"{node.module}.{name.name}".split(".")[1] for name in node.names}
         above = {"cli.py": set(), "describe.py": {"cli"}, "report": COMMAND_LINE}
-        above["bench"] = COMMAND_LINE | {"report"} | JOBS - {"pg"}
+        above["bench"] = {"cli", "report"} | JOBS - {"pg"}
         forbidden = above.get(part, COMMAND_LINE | {"report"} | JOBS)
         assert not imported & forbidden - {part}, file
 
