@@ -18,10 +18,14 @@ from walproof.tools import parallel
 
 _TIMES = 10
 _PEAK, _SIZE = "peak MB", "table MB"
-# The rows lie in the clients' own table, so every check of that table has to read them.
+# Every transaction changes one of these rows, so that no check can leave the table out.
 _MORE_ROWS = """
-    INSERT INTO items SELECT -1 - (key + {rows} * copy), stamp, tag, payload
-    FROM items, generate_series(0, {copies} - 1) copy
+    CREATE TABLE more (LIKE items INCLUDING INDEXES);
+    INSERT INTO more SELECT key + {rows} * copy, stamp, tag, payload
+    FROM items, generate_series(0, {copies} - 1) copy;
+    CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS
+    'BEGIN UPDATE more SET tag = NEW.stamp WHERE key = NEW.stamp % {rows}; RETURN NULL; END';
+    CREATE TRIGGER touch AFTER INSERT ON commits FOR EACH ROW EXECUTE FUNCTION touch();
 """
 
 
@@ -39,12 +43,12 @@ class Session:
             rows = len(tables.LOADED_KEYS)
             setup.write_text(_MORE_ROWS.format(rows=rows, copies=self.times - 1))
             with judging.recorded(box, self.bin_dir, setup) as (harness, recorded):
-                [path] = (p for p, name in recorded.glossary.relations.items() if name == "items")
+                names, files = recorded.glossary.relations, recorded.base.image.files
+                size = sum(len(files[p]) for p in names if names[p] in ("items", "more")) / 2**20
 
                 def judge(points: int) -> Sample:
                     seconds, images = judging.timed(harness, recorded, points, cores)
                     [peak] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-                    size = len(recorded.base.image.files[path]) / 2**20
                     return {judging.RATE: images / seconds, _PEAK: int(peak) / 1024, _SIZE: size}
 
                 yield judge
