@@ -238,6 +238,10 @@ def pg(
     regress: Annotated[
         list[Path] | None, _option("--regress", "A workload: a pg_regress directory.", "DIR")
     ] = None,
+    tap: Annotated[
+        list[Path] | None,
+        _option("--tap", "A workload: a Perl test of servers.", "FILE"),
+    ] = None,
     setup: Annotated[
         list[Path] | None, _option("--setup", "SQL that runs before the recording.")
     ] = None,
@@ -276,6 +280,7 @@ def pg(
         pgbench=pgbench or (),
         run=commands or (),
         regress=regress or (),
+        tap=tap or (),
         setup=setup or (),
         verify=verify or (),
         decoder=decoder or (),

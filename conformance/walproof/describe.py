@@ -76,7 +76,8 @@ def pg(request: Request) -> Run:
     parsed, for_standby = parse(request.settings), parse(request.standby_settings, "--standby-c")
     folder = installation.locate(request.bin_dir)
     scripts = {
-        name: getattr(request, name) for name in ("sql", "pgbench", "setup", "verify", "decoder")
+        name: getattr(request, name)
+        for name in ("sql", "pgbench", "tap", "setup", "verify", "decoder")
     }
     own = [Path(name) for name in request.scenarios if name.lower().endswith(".py")]
     names = [str(Path(n).absolute()) if Path(n) in own else n for n in request.scenarios]

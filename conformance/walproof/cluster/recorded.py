@@ -1,5 +1,6 @@
 """A folder whose I/O is journalled."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from walproof.cluster.sandbox import Sandbox
@@ -11,10 +12,12 @@ from walproof.crash.image import Image
 class RecordedFolder:
     """Programs that run with `environment` journal what they do to the folder."""
 
-    def __init__(self, sandbox: Sandbox, folder: Path, image: Image | None = None) -> None:
+    def __init__(
+        self, sandbox: Sandbox, folder: Path, image: Image | None = None, into: Path | None = None
+    ) -> None:
         self._folder, self.image = folder, image
         self._start = history.snapshot(folder, image.files if image else None)
-        self.journal = folder.with_name("journal")
+        self.journal = into or folder.with_name("journal")
         journal.create(self.journal)
         sandbox.give(self.journal)
         self._empty = self.now()
@@ -27,8 +30,11 @@ class RecordedFolder:
     def has_steps(self) -> bool:
         return self.now() > self._empty
 
-    def history(self) -> History:
-        """For when the programs have ended. Checks that the recording explains the folder."""
+    def history(self, foreign: Callable[[str], object] = lambda _path: False) -> History:
+        """For when the programs have ended. Checks that the recording explains the folder.
+
+        Others may have written the `foreign` paths.
+        """
         recorded = history.load(self._start, self.journal)
-        disk.check_replay(recorded, self._folder)
+        disk.check_replay(recorded, self._folder, foreign)
         return recorded

@@ -64,3 +64,9 @@ def _refusal(name: str, value: str) -> str | None:
 
 def as_arguments(settings: Settings, flag: str = "-c") -> list[str]:
     return [word for name, value in settings.items() for word in (flag, f"{name}={value}")]
+
+
+def as_lines(settings: Settings) -> str:
+    """For postgresql.conf."""
+    escapes = str.maketrans({"\\": "\\\\", "'": "''", "\n": "\\n"})
+    return "".join(f"{name} = '{value.translate(escapes)}'\n" for name, value in settings.items())

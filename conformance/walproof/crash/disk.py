@@ -45,9 +45,11 @@ def as_read(history: History) -> Image:
     return disk.crash(everything_survives)
 
 
-def check_replay(history: History, folder: Path) -> None:
+def check_replay(
+    history: History, folder: Path, foreign: Callable[[str], object] = lambda _path: False
+) -> None:
     """A journal that does not reproduce its folder has missed I/O, and so proves nothing."""
-    if paths := as_read(history).differences(folder):
+    if paths := [path for path in as_read(history).differences(folder) if not foreign(path)]:
         more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
         raise NoVerdict(
             "the recorder missed some I/O: replaying its journal does not reproduce "

@@ -22,7 +22,7 @@ from walproof.pg.streaming import scenarios as streaming_scenarios
 _FIELDS = [
     f.name
     for f in dataclasses.fields(Scenario)
-    if f.name not in ("name", "options", "file", "sweeps")
+    if f.name not in ("name", "options", "file", "sweeps", "tap")
 ]
 
 

@@ -53,10 +53,10 @@ def _crash(harness: Harness, run: Run, random: Random, found: Examination, label
             return
     samples: dict[str, list[str]] = {}
     if "primary" in run.final:
-        samples = _check_end(harness, first, run.final["primary"], "live", found)
+        samples = check_end(harness, first, run.final["primary"], "live", found)
     first, *others = (replace(each, samples=samples) for each in run.recordings)
     if "standby" in run.final and not found.has_damage():
-        _check_end(harness, first, run.final["standby"], "promoted", found)
+        check_end(harness, first, run.final["standby"], "promoted", found)
 
     def judging(hold: Hold) -> None:
         found.holds += 1
@@ -73,7 +73,7 @@ def _crash(harness: Harness, run: Run, random: Random, found: Examination, label
             found.doubt(f"no crash image of the {whole.node} was recovered")
 
 
-def _check_end(
+def check_end(
     harness: Harness,
     primary: Recording,
     final: Image,

@@ -22,7 +22,7 @@ from walproof.results import Output, Result
 
 # pg_control_version and catalog_version_no.
 _VERSIONS = slice(8, 16)
-_OPTIONS = ("sql", "pgbench", "run", "regress", "setup", "verify", "decoder")
+_OPTIONS = ("sql", "pgbench", "run", "regress", "tap", "setup", "verify", "decoder")
 
 
 def run(folder: Path, bin_dir: Path | None, out: Path) -> Output:
@@ -87,7 +87,7 @@ def _request(folder: Path, bin_dir: Path | None) -> Request:
         if (name := flag.removeprefix("--")) not in options:
             raise BadInput(f"{folder / saved.RUN_FILE}: there is no option {flag}")
         options[name].append(value if name in ("run", "scenario", "budget") else Path(value))
-    own = any(options[name] for name in _OPTIONS[:4])
+    own = any(options[name] for name in _OPTIONS[:5])
     scenarios = options.pop("scenario") or ([] if own else [record.scenario])
     # Only the sweep of the user's own workload has that option.
     sweep = bool(options.pop("budget"))

@@ -18,6 +18,7 @@ class Request:
     pgbench: Sequence[Path] = ()
     run: Sequence[str] = ()
     regress: Sequence[Path] = ()
+    tap: Sequence[Path] = ()
     setup: Sequence[Path] = ()
     verify: Sequence[Path] = ()
     decoder: Sequence[Path] = ()
@@ -33,7 +34,7 @@ class Request:
         from walproof.cluster import installation
         from walproof.pg.catalogue import is_file
 
-        lists = ("sql", "pgbench", "regress", "setup", "verify", "decoder")
+        lists = ("sql", "pgbench", "regress", "tap", "setup", "verify", "decoder")
         files: dict[str, Any] = {n: [file.absolute() for file in getattr(self, n)] for n in lists}
         return replace(
             self,

@@ -47,6 +47,8 @@ class Scenario:
     examples: int = 1
     # Whether the programs are in the verbs of lifecycle/life.py.
     life_cycles: bool = False
+    # A Perl test, which starts its own servers, and is run in place of `drive`.
+    tap: Path | None = None
 
     # Whether a search also runs it with holds, and whether this is that run.
     sweep: bool = False

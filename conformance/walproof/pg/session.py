@@ -58,7 +58,7 @@ class Answer:
 def chosen(request: Request) -> list[Scenario]:
     given = own.scenarios(request)
     searching = request.budget is not None or request.only_sweeps
-    given += [catalogue.with_holds(each) for each in given if searching]
+    given += [catalogue.with_holds(each) for each in given if searching and each.sweep]
     scenarios = [
         *(catalogue.select(request.scenarios, searching) if request.scenarios or not given else ()),
         *given,
@@ -71,6 +71,8 @@ def chosen(request: Request) -> list[Scenario]:
         raise BadInput(
             "--standby-c would be dropped, as none of the chosen scenarios has a standby"
         )
+    if request.setup and all(each.tap for each in scenarios):
+        raise BadInput("--setup would be dropped, as a --tap test makes its own clusters")
     if request.verify and not any(each.images for each in scenarios):
         raise BadInput(
             "--verify would be dropped, as none of the chosen scenarios has crash images"

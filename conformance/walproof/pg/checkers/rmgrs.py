@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import struct
 import threading
 from collections.abc import Mapping
@@ -14,10 +15,11 @@ from walproof.cluster.settings import Settings, as_arguments
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
 from walproof.pg import agent
-from walproof.pg.io.layout import CONTROL_FILE
+from walproof.pg.io import layout
 
 _REQUEST = struct.Struct("=III")
 _LIBRARIES = "shared_preload_libraries"
+_CONFIGURED = re.compile(rb"shared_preload_libraries.*")
 
 
 class Rmgrs(contextlib.ExitStack):
@@ -35,9 +37,9 @@ class Rmgrs(contextlib.ExitStack):
 
     def load(self, cluster: Image, settings: Settings) -> Mapping[tuple[int, int], str]:
         """From now on, they are those of a server with this configuration."""
-        files = {p: c for p, c in cluster.files.items() if "/" not in p or p == CONTROL_FILE}
-        configured = bytes(files.get("postgresql.auto.conf", b"")).splitlines()
-        libraries = settings.get(_LIBRARIES), [at for at in configured if _LIBRARIES.encode() in at]
+        files = {p: c for p, c in cluster.files.items() if "/" not in p or p == layout.CONTROL_FILE}
+        confs = (bytes(files.get(name, b"")) for name in layout.CONFIGURATION_FILES)
+        libraries = settings.get(_LIBRARIES), [_CONFIGURED.findall(conf) for conf in confs]
         with self._lock:
             if not self._line or libraries != self._libraries:
                 self._cluster = replace(cluster, folders=["global"], files=files), settings

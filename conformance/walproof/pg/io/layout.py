@@ -13,6 +13,7 @@ from typing import NamedTuple
 from walproof.errors import NoVerdict
 
 CONTROL_FILE = "global/pg_control"
+CONFIGURATION_FILES = ("postgresql.conf", "postgresql.auto.conf")
 FORKS = ("main", "fsm", "vm", "init")
 
 _DATABASE = r"(?:global|(?:base|pg_tblspc/(?P<space>[0-9]+)/PG_[^/]+)/(?P<database>[0-9]+))"
@@ -115,7 +116,7 @@ def read(report: str, control: bytes) -> Layout:
         places = ("Latest checkpoint location", "Latest checkpoint's REDO location")
         if tuple(parse_lsn(fields[name]) for name in places) != checkpoint_and_redo(control):
             raise ValueError("the checkpoint is not where it used to be")
-        if (fields["Database cluster state"], state(control)) != ("shut down", SHUT_DOWN):
+        if (fields["Database cluster state"] == "shut down") != (state(control) == SHUT_DOWN):
             raise ValueError("the state is not where it used to be")
         return Layout(
             int(fields["Database block size"]),

@@ -10,8 +10,7 @@ import psycopg
 
 from walproof.cluster import space
 from walproof.cluster.node import StartFailed
-from walproof.crash import image, sampling
-from walproof.crash.disk import Disk, everything_survives, nothing_survives
+from walproof.crash import image
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
 from walproof.pg.case import Case
@@ -73,7 +72,8 @@ def examine(
         lives = [] if findings else list(_lives(world, life, scenario))
         for recording in lives:
             count = max(1, scenario.images // len(lives))
-            if workers.search(harness, recording, _images(recording, count, random), found, label):
+            crashed = images.untorn(recording, count, random)
+            if workers.search(harness, recording, crashed, found, label):
                 return
 
 
@@ -145,14 +145,3 @@ def _lives(world: World, life: Life, scenario: Scenario) -> Iterator[Recording]:
                 span = range(history.steps_before(start), history.steps_before(end) + 1)
                 given = scenario, name, world.base, template.settings, history, span, log, glossary
                 yield _Life(*given, replayable=False, template=template)
-
-
-def _images(recording: Recording, count: int, random: Random) -> Iterator[images.Group]:
-    """No page tears, as full_page_writes may be off. Other scenarios see to that."""
-    disk = Disk(recording.history)
-    points = sampling.crash_points(recording.history, recording.span, count + 1, random)
-    for point in sorted(set(points[1:])):
-        disk.advance(point)
-        fates = nothing_survives, everything_survives, sampling.whole_files(random)
-        crashed = [disk.crash(fate) for fate in random.sample(fates, 2)]
-        yield list({each.fingerprint(layout.is_dispensable): each for each in crashed}.values())

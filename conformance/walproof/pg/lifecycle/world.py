@@ -14,7 +14,7 @@ from walproof.cluster import processes
 from walproof.cluster.node import Node
 from walproof.cluster.recorded import RecordedFolder
 from walproof.cluster.sandbox import joined
-from walproof.cluster.settings import Settings
+from walproof.cluster.settings import Settings, as_lines
 from walproof.crash import sampling
 from walproof.crash.disk import Disk, Survival, everything_survives, nothing_survives
 from walproof.crash.image import Image
@@ -105,7 +105,7 @@ class World(contextlib.ExitStack):
         if self.archive:
             settings["archive_mode"] = self.keeping
             settings["restore_command"] = f"test -f {self.archive}/%f && cat {self.archive}/%f > %p"
-        lines = "".join(f"{name} = '{_quoted(value)}'\n" for name, value in settings.items())
+        lines = as_lines(settings)
         conf = {_CONF: bytes(self.base.image.files[_CONF]) + lines.encode()}
         image = self.base.image.with_files(conf).with_files(STANDBY if upstream else {})
         server.node.install(image, recorded=True)
@@ -300,7 +300,3 @@ class _Changes:
             return False
         self._left, self._last = self._left - 1, change
         return self._left == 0
-
-
-def _quoted(value: str) -> str:
-    return value.replace("\\", "\\\\").replace("'", "''")

@@ -18,6 +18,7 @@ from walproof.pg.run import node_settings
 from walproof.pg.run.blame import Refused
 from walproof.pg.scenario import Scenario
 from walproof.pg.search import shrinking
+from walproof.pg.tap import checks as tap
 from walproof.results import Result
 
 _amend = msgspec.structs.replace
@@ -39,9 +40,12 @@ def examined(
         raise NotRun(f"the scenario needs its own value in place of {', '.join(overridden)}")
     found = Examination(excuse)
     try:
-        (shrinking.examine_programs if scenario.programs is not None else examine)(
-            harness, scenario, found, label
-        )
+        if scenario.tap:
+            tap.examine(harness, scenario, found, label)
+        elif scenario.programs is not None:
+            shrinking.examine_programs(harness, scenario, found, label)
+        else:
+            examine(harness, scenario, found, label)
     except NoVerdict as error:
         found.doubt(str(error))
     except Refused as refusal:

@@ -1,7 +1,7 @@
 """Runs a scenario on real servers, and keeps all that its checkers need."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from random import Random
@@ -12,13 +12,11 @@ from walproof.crash import disk
 from walproof.crash.history import History
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
-from walproof.pg.case import Told
 from walproof.pg.finding import Finding
 from walproof.pg.harness import Harness
 from walproof.pg.holds.gate import Gate
 from walproof.pg.holds.hold import Hold
 from walproof.pg.holds.sweep import PLANS, Sweep
-from walproof.pg.io import wal
 from walproof.pg.io.log import Log
 from walproof.pg.run import node_settings, standby, targets
 from walproof.pg.run.blame import blaming
@@ -30,12 +28,11 @@ from walproof.pg.streaming.pair import Pair
 from walproof.pg.workload import Workload
 from walproof.pg.workloads import edges
 from walproof.pg.workloads.bookkeeper import CLIENTS, Bookkeeper
-from walproof.pg.workloads.commit_watch import CommitWatch, Report
+from walproof.pg.workloads.commit_watch import CommitWatch, told
 from walproof.spill import Spilled
 from walproof.traces.replication import ReplicationConstants
 from walproof.traces.values import Trace
 
-_OFF = ("off", "false", "no", "0")
 _MOST_HOLDS = 60
 _MOST_XIDS_TO_AN_EDGE = 60
 
@@ -76,13 +73,13 @@ def record_recovery(harness: Harness, before: Recording, crashed: Image) -> Reco
             space.blame_if_short(harness.box.root, str(error))
             raise NoVerdict(f"a recovery failed only when it was recorded:\n{error}") from error
         history = node.lives[0].history()
-    told = before.case(crashed).told
+    last = before.case(crashed).told
     return replace(
         before,
         history=history,
         span=range(len(history.steps) + 1),
         ledger=before.ledger and before.ledger.after_power_loss(crashed.point),
-        told=[told._replace(point=0)] if told else [],
+        told=[last._replace(point=0)] if last else [],
         glossary=replace(before.glossary, processes=node.roles),
         crashed=(before, crashed),
     )
@@ -142,7 +139,7 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
         recorded,
         glossary=glossary,
         holds=[hold.at(history.steps_before) for hold in holds],
-        told=Spilled(_told(nodes, recorded, watch.reports)),
+        told=Spilled(told(recorded, watch.reports, nodes.harness.settings)),
         backup=work.backup.label if work.backup else None,
     )
     run.recordings.append(recorded)
@@ -235,21 +232,6 @@ def _recording(nodes: Topology, node: Node, history: History, first: int, last: 
         ),
         verify=nodes.harness.verify,
     )
-
-
-def _told(nodes: Topology, recorded: Recording, reports: Iterable[Report]) -> Iterator[Told]:
-    """A workload may waive a commit's durability. The user's own setting does not."""
-    regardless = nodes.harness.settings.get("synchronous_commit", "").lower() in _OFF
-    ends_prepared = {
-        lsn for info in wal.ENDS_PREPARED for lsn in recorded.log.starts[wal.XACT, info]
-    }
-    furthest = 0
-    for place, lsn, xid, synchronous in reports:
-        if lsn in ends_prepared or (xid and (synchronous or regardless)):
-            # A process crash has lost it, if the WAL has another record there.
-            there = lsn if not xid or recorded.log.transaction_at(lsn) == xid else sys.maxsize
-            if there > furthest:
-                yield Told(recorded.history.steps_before(place), furthest := there, xid)
 
 
 def _setting(node: Node, name: str) -> str:

@@ -111,6 +111,17 @@ def sampled(
     yield from at_points(recorded, others[half:][: max(0, missing)], random)
 
 
+def untorn(recording: Recording, count: int, random: Random) -> Iterator[Group]:
+    """No page tears, for a run in which full_page_writes may be off."""
+    disk = Disk(recording.history)
+    points = sampling.crash_points(recording.history, recording.span, count + 1, random)
+    for point in sorted(set(points[1:])):
+        disk.advance(point)
+        fates = nothing_survives, everything_survives, sampling.whole_files(random)
+        crashed = [disk.crash(fate) for fate in random.sample(fates, 2)]
+        yield list({each.fingerprint(layout.is_dispensable): each for each in crashed}.values())
+
+
 def at_points(recorded: Recording, points: Sequence[int], random: Random) -> Iterator[Group]:
     if _is_long(recorded):
         yield from alone(sampling.images(recorded.history, points, random))

@@ -3,16 +3,22 @@
 import contextlib
 import socket
 import struct
+import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from walproof.cluster.sandbox import Sandbox
+from walproof.cluster.settings import Settings
 from walproof.pg import agent
+from walproof.pg.case import Told
+from walproof.pg.io import wal
+from walproof.pg.run.recording import Recording
 from walproof.spill import Spilled
 
 # struct report, in conformance/agent/commits.c.
 _REPORT = struct.Struct("=QII")
+_OFF = ("off", "false", "no", "0")
 
 
 class Report(NamedTuple):
@@ -54,3 +60,18 @@ class CommitWatch(agent.Listener):
                 finally:
                     self._busy.release()
             backend.send(b".", socket.MSG_NOSIGNAL)
+
+
+def told(recorded: Recording, reports: Iterable[Report], users: Settings) -> Iterator[Told]:
+    """A workload may waive a commit's durability. The user's own setting does not."""
+    regardless = users.get("synchronous_commit", "").lower() in _OFF
+    ends_prepared = {
+        lsn for info in wal.ENDS_PREPARED for lsn in recorded.log.starts[wal.XACT, info]
+    }
+    furthest = 0
+    for place, lsn, xid, synchronous in reports:
+        if lsn in ends_prepared or (xid and (synchronous or regardless)):
+            # A process crash has lost it, if the WAL has another record there.
+            there = lsn if not xid or recorded.log.transaction_at(lsn) == xid else sys.maxsize
+            if there > furthest:
+                yield Told(recorded.history.steps_before(place), furthest := there, xid)

@@ -1,4 +1,4 @@
-"""A scenario for each of the user's --sql, --pgbench, --run and --regress."""
+"""A scenario for each of the user's --sql, --pgbench, --run, --regress and --tap."""
 
 import re
 from collections.abc import Callable
@@ -31,6 +31,7 @@ def scenarios(request: Request) -> list[Scenario]:
         *(_of_pgbench(must_exist(file, "--pgbench"), request.seed) for file in request.pgbench),
         *map(_of_command, request.run),
         *(_of_suite(regress.read(folder)) for folder in request.regress),
+        *(_of_test(must_exist(file, "--tap")) for file in request.tap),
     ]
     # A name is part of a folder's, and must tell the results apart.
     names = [re.sub(r"[^\w.-]+", "-", scenario.name)[:60] for scenario in found]
@@ -90,3 +91,7 @@ def _of_suite(suite: regress.Suite) -> Scenario:
         scenario,
         settings={**_SETTINGS, "synchronize_seqscans": "off", **scheduled, **suite.settings},
     )
+
+
+def _of_test(file: Path) -> Scenario:
+    return Scenario(f"tap-{file.stem}", tap=file, images=_IMAGES, options=("--tap", str(file)))
