@@ -232,3 +232,10 @@ def test_an_index_is_checked_again_once_it_is_valid(walproof, tmp_path):
     (tmp_path / "late.sql").write_text(";\n".join(script))
     done = walproof("pg", "--sql", "late.sql", results=True)
     assert (done.returncode, "disagrees with its table" in done.results[0]["cause"]) == (1, True)
+
+
+def test_a_connection_that_the_server_makes_by_default_leads_to_itself(walproof, file):
+    setup = "CREATE EXTENSION dblink; SELECT dblink_exec('dbname=postgres', 'SELECT 1 / 0');"
+    done = walproof("pg", "--setup", file("setup.sql", setup), "--scenario", "storage-reads")
+    assert done.returncode == 2
+    assert "division by zero" in done.stderr

@@ -169,7 +169,10 @@ class Node(contextlib.ExitStack):
         self.settings, self._meant_to_run = settings, True
         self.starts, self._stale_lock = self.starts + 1, lock_line(self.data, 1)
         self._earlier_lines = len(self._log_of(self.folder).splitlines())
-        variables = joined(self.installation.environment, self._recording(), environment or {})
+        # Or dblink and postgres_fdw would look for some other server of this machine.
+        itself = {"PGHOST": str(self.folder), "PGPORT": str(PORT), "PGUSER": USER}
+        given = self.installation.environment, itself, self._recording(), environment or {}
+        variables = joined(*given)
         self._running.enter_context(self._serving(variables, patience, waits))
         self.was_ready |= waits
         if waits and self.lives and self._process:
