@@ -77,7 +77,10 @@ def staged(box: Sandbox, node: Node, suite: Suite) -> Iterator[tuple[Command, Pa
         # The server must still find it when it recovers.
         modules = box.root / f"{folder.name}-modules"
         modules.mkdir(0o755)
-        for module in (*installed.glob("*.so"), *libraries.glob("regress.so"), *copy.glob("*.so")):
+        # A contrib module's suite may load the main suite's module.
+        above = suite.folder.parent.parent / "src/test/regress"
+        shared = [*above.glob("regress.so"), *installed.glob("*.so"), *libraries.glob("regress.so")]
+        for module in (*shared, *copy.glob("*.so")):
             shutil.copy(module, modules)
         if (copy / "regress.c").is_file() and not (modules / "regress.so").is_file():
             raise NoVerdict(f"the suite needs regress.so; run `make` in {suite.folder}")
