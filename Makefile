@@ -14,7 +14,9 @@ check: .venv/installed
 	$(BIN)/walproof all
 
 # Some tests mostly wait for a server, so there is one more of them at a time than there are cores.
+# They start walproof hundreds of times, so its bytecode is written even where Python is told not to.
 test: .venv/installed-dev
+	$(BIN)/python -m compileall -q conformance/walproof
 	$(MAKE) --no-print-directory -s -j $(CORES) lint test-engine
 	$(BIN)/walproof check
 	$(BIN)/walproof conform

@@ -70,6 +70,7 @@ def test_a_workers_trouble_costs_no_verdict_that_was_given():
     assert (answers, lost) == ({0: "violated"}, {1: "the disk is full", 2: spread.NO_WORKER})
 
 
+@pytest.mark.deep
 def test_scenario_files_of_one_name_are_not_mixed_up(walproof, tmp_path):
     for folder, text in {"idle": 'EXPECTS = ["eviction"]\n', "plain": ""}.items():
         (tmp_path / folder).mkdir()

@@ -1,6 +1,7 @@
 """The commands that the manual shows run, and its links lead somewhere.
 
-A long command is stopped once it is at work, unless WALPROOF_DEEP is set.
+A long command is stopped once it is at work, unless WALPROOF_DEEP is set. Of the commands that
+start servers, only the README's are in the quick tier.
 """
 
 import os
@@ -31,6 +32,9 @@ READERS_FILES = {
     "tables.sql": "CREATE TABLE t AS SELECT 1 AS n;\n",
     "transfer.sql": "UPDATE t SET n = -n;\n",
     "balances.sql": "SELECT 1 / (count(*) = 1)::int FROM t;\n",
+    "src/test/recovery/t/009_twophase.pl": "use PostgreSQL::Test::Cluster; use Test::More;\n"
+    "my $node = PostgreSQL::Test::Cluster->new('primary'); $node->init; $node->start;\n"
+    "$node->safe_psql('postgres', 'CREATE TABLE t AS SELECT 1'); pass; done_testing();\n",
     "my.patch": "--- a/src/backend/access/heap/heapam.c\n+++ b/src/backend/access/heap/heapam.c\n"
     "@@ -10,2 +10,3 @@ heap_insert(void)\n \tint a;\n+\ta = 1;\n \tint b;\n",
 }
@@ -52,7 +56,12 @@ def arguments_of(line):
     return words
 
 
-@pytest.mark.parametrize("line", COMMANDS)
+def in_its_tier(line):
+    slow = line.startswith(("pg", "bench")) and line not in PAGES[0].read_text()
+    return pytest.param(line, marks=[pytest.mark.deep] if slow else [])
+
+
+@pytest.mark.parametrize("line", [in_its_tier(line) for line in COMMANDS])
 def test_command(line, tmp_path):
     (tmp_path / "traces").symlink_to(paths.TRACES)
     example = (paths.DOCS / "extending.md").read_text()
@@ -60,6 +69,7 @@ def test_command(line, tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
     for name, text in READERS_FILES.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     command = [Path(sys.executable).with_name("walproof"), *arguments_of(line)]
     to_the_end = os.environ.get("WALPROOF_DEEP") or SHORT.fullmatch(line)

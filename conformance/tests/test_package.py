@@ -83,6 +83,7 @@ def test_a_bad_download_is_refused_and_a_damaged_jar_is_fetched_again(tmp_path, 
     assert not served and jars.fetch(jars.TLC).is_file()
 
 
+@pytest.mark.deep
 def test_a_damaged_class_is_compiled_again(tmp_path, monkeypatch):
     cache = paths.cache
     monkeypatch.setattr(paths, "cache", lambda n: tmp_path if n == "classes" else cache(n))
@@ -95,6 +96,7 @@ def test_the_version_names_the_specs():
     assert run(WALPROOF, "--version").endswith(f", specs {digest.of_specs()}\n")
 
 
+@pytest.mark.deep
 def test_the_engine_installs_for_pkg_config(tmp_path):
     places = [f"BUILD={tmp_path}/build", f"PREFIX={tmp_path}", "CFLAGS=-O0"]
     run("make", "-C", paths.IMPL, "install", *places)

@@ -187,7 +187,16 @@ def test_a_server_that_refuses_to_run_without_checksums_passes(pg, altered):
     assert "needs data checksums" in done.results[0]["refusal"]
 
 
-@pytest.mark.parametrize("skipped", ["pg_xact/", "pg_wal/0", "base/5/", "global/pg_control"])
+@pytest.mark.parametrize(
+    "skipped",
+    [
+        "global/pg_control",
+        *(
+            pytest.param(path, marks=pytest.mark.deep)
+            for path in ("pg_xact/", "pg_wal/0", "base/5/")
+        ),
+    ],
+)
 def test_a_server_that_skips_one_kind_of_sync_is_caught(pg, public, altered, skipped):
     folder = altered(preloaded.line(public(), preloaded.skipping_syncs(skipped)))
     done = pg("--bin", folder, "--scenario", "storage-checkpoints")
@@ -282,6 +291,7 @@ RECOVERING = '[ -z "$WALPROOF_JOURNAL" ] && [ "$1" = -D ] && [ ! -d "$2/base/1" 
     ],
     ids=["initdb", "start", "workload", "recovery", "saving a failure", "saving the results"],
 )
+@pytest.mark.deep
 def test_a_full_disk_gives_no_verdict_and_leaves_nothing(
     scratch, public, altered, monkeypatch, sizes, line, settings, cause
 ):

@@ -48,6 +48,7 @@ def test_a_standby_that_does_not_sync_loses_commits_and_the_failure_repeats(walp
         assert refused.returncode == 2 and message in refused.stderr
 
 
+@pytest.mark.deep
 def test_a_primary_that_does_not_sync_is_caught_though_nothing_can_be_held_up(walproof):
     arguments = ["-c", "fsync=off", "--standby-c", "fsync=on", "--scenario", "streaming-cascade"]
     [result] = walproof("pg", *arguments, results=True).results
@@ -59,6 +60,7 @@ def test_a_primary_that_does_not_sync_is_caught_though_nothing_can_be_held_up(wa
     assert "never came to the syncs" in result["cause"]
 
 
+@pytest.mark.deep
 def test_a_hold_that_was_never_reached_is_told_though_the_server_has_gone_down(walproof):
     arguments = ["-c", "fsync=off", "--scenario", "streaming-receivewal"]
     [result] = walproof("pg", *arguments, results=True).results
@@ -74,6 +76,7 @@ def test_a_postmaster_that_sleeps_through_a_request_for_a_receiver_is_no_finding
     assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.deep
 def test_refusing_one_setting_does_not_excuse_another(walproof):
     unsafe = ["-c", "max_connections=200", "-c", "full_page_writes=off"]
     [result] = walproof("pg", *unsafe, *OTHER_SETTINGS, results=True).results

@@ -50,6 +50,7 @@ def test_every_life_of_every_server_is_crash_tested(walproof, perl_test):
     assert result["crash_images"] >= 20 and result["io_events"]
 
 
+@pytest.mark.deep
 def test_a_fault_is_found_though_the_test_passes(walproof, perl_test, public):
     library = tally_extension.build(public(), "redo_drops")
     sql = tally_extension.SETUP.format(library=library) + tally_extension.WORKLOAD

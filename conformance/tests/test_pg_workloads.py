@@ -86,7 +86,12 @@ def test_verify_fails_after_a_crash_only(walproof, file):
         (["--sql", "wrong.sql"], 3, 'wrong.sql:2: ERROR:  relation "nowhere" does not exist'),
         (["--sql", "reads.sql"], 3, "committed no change"),
         (["--run", "exit 7"], 3, "failed with status 7"),
-        (["--sql", "small.sql", "--verify", "wrong.sql"], 3, "fails on the live server too"),
+        pytest.param(
+            ["--sql", "small.sql", "--verify", "wrong.sql"],
+            3,
+            "fails on the live server too",
+            marks=pytest.mark.deep,
+        ),
         (["--scenario", "typo.py"], 2, "SETTING means nothing in a scenario; SETTINGS does"),
         (["--scenario", "raises.py"], 2, "line 2: AttributeError"),
         (["--scenario", "exits.py"], 2, "line 2: SystemExit"),
@@ -121,6 +126,7 @@ def test_a_scenario_of_ones_own_may_do_anything_to_any_table(walproof, file, tmp
     assert not (tmp_path / "__pycache__").exists()
 
 
+@pytest.mark.deep
 def test_verify_waits_for_no_prepared_transaction_and_may_come_too_early(walproof, file):
     scenario = file(
         "early.py",
@@ -135,6 +141,7 @@ def test_verify_waits_for_no_prepared_transaction_and_may_come_too_early(walproo
     assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.deep
 def test_an_index_is_searched_by_an_operator_of_another_type(walproof, file):
     ready = "UPDATE pg_index SET indisready = {} WHERE indexrelid = 'words'::regclass"
     statements = [
@@ -216,6 +223,7 @@ def test_a_decoder_of_ones_own_is_held_to_the_rules(walproof, file):
     assert str(Path(decoder).name) in result["repeat"]
 
 
+@pytest.mark.deep
 def test_an_index_is_checked_again_once_it_is_valid(walproof, tmp_path):
     function = "FUNCTION f(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS"
     padding = ["INSERT INTO pad VALUES (1)"] * 40

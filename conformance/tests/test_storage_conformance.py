@@ -88,6 +88,7 @@ def test_the_machine_takes_every_action_and_meets_the_hard_cases():
     assert not missed
 
 
+@pytest.mark.deep
 def test_a_seed_repeats_its_runs_whatever_is_imported():
     script = """
 from walproof import paths

@@ -25,6 +25,7 @@ def test_a_failure_also_ends_a_child_that_another_job_starts_later(monkeypatch):
     assert statuses == [-9]
 
 
+@pytest.mark.deep
 def test_a_damaged_class_archive_changes_no_verdict(tmp_path, monkeypatch):
     jar = tlc.jar()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
