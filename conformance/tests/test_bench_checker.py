@@ -90,6 +90,7 @@ def test_memory_that_grows_with_the_trace_is_a_shortfall():
     assert "Java" in traces.growth(row(30, 200), row(30, 400))
 
 
+@pytest.mark.deep
 def test_each_way_judges_the_same_images():
     _, rows = measure("crash-images", 1 / 16)
     assert len({row["images"] for row in rows}) == 1 and len(rows) == 4

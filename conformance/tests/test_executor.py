@@ -45,6 +45,7 @@ def cluster(tmp_path_factory):
         yield running
 
 
+@pytest.mark.deep
 def test_a_local_worker_that_keeps_dying_gives_no_verdict(walproof, tmp_path):
     fatal = FATAL.format(always=True, victim="os.getpid()")
     chosen = scenarios(tmp_path, fatal=fatal, talks=SHORT + "    print('hello')\n")

@@ -59,6 +59,7 @@ def test_a_killed_walproof_leaves_no_tlc_and_no_scratch_files(tmp_path):
             os.kill(left, signal.SIGKILL)
 
 
+@pytest.mark.deep
 def test_traces_with_many_headers_take_one_tlc_at_a_time(tmp_path):
     header, rest = (
         (paths.TRACES / "replication-unpatched-failover.ndjson").read_text().split("\n", 1)
@@ -155,6 +156,7 @@ def test_a_read_only_home_is_named_with_its_remedy(tmp_path, existing):
     assert "set XDG_CACHE_HOME" in done.stdout
 
 
+@pytest.mark.deep
 def test_an_emptied_recorder_is_built_again(walproof, tmp_path, monkeypatch):
     kept = {name: paths.cache(name) for name in ("jars", "classes", "class-data")}
     jars.fetch(jars.TLC)

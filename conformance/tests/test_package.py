@@ -116,6 +116,7 @@ def test_help_has_examples_and_no_colour(command):
     assert f"Examples:\n    walproof {command}" in said and "\x1b" not in said
 
 
+@pytest.mark.deep
 def test_a_closed_pipe_leaves_the_exit_status_alone(tmp_path):
     reader, writer = os.pipe()
     os.close(reader)

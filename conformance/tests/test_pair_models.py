@@ -123,6 +123,7 @@ STORIES = {
 
 
 @pytest.mark.parametrize("name", STORIES)
+@pytest.mark.deep
 def test_timeline(walproof, name):
     done = walproof("check", name)
     assert done.returncode == 0

@@ -147,6 +147,7 @@ def test_a_generated_program_that_fails_is_shrunk_and_saved(pg, tmp_path, monkey
     assert pg(saved, command="replay").results[0]["property"] == "NoTornPageServed"
 
 
+@pytest.mark.deep
 def test_without_fsync_the_server_loses_data(pg):
     chosen = ["--scenario", "storage-checkpoints", "--scenario", "storage-*crash", *EVICTION]
     done = pg("-c", "fsync=off", *chosen)
@@ -155,6 +156,7 @@ def test_without_fsync_the_server_loses_data(pg):
     assert all(Path(result["saved"], "image.tar.gz").is_file() for result in done.results)
 
 
+@pytest.mark.deep
 def test_a_server_that_retries_a_failed_fsync_loses_commits(pg):
     done = pg("-c", "data_sync_retry=on", "--scenario", "storage-failed-fsync")
     [result] = done.results
@@ -169,6 +171,7 @@ def test_a_server_that_retries_a_failed_fsync_loses_commits(pg):
     ],
     ids=["pg_class, which is read", "pg_description, which is not"],
 )
+@pytest.mark.deep
 def test_damage_that_shows_only_after_a_clean_restart_is_found(pg, altered, file, cause):
     damage = f'dd if=/dev/zero of="$2/base/5/{file}" seek=15 count=1 conv=notrunc'
     second_start = f'[ "$1" = -D ] && ! mkdir "$2/../started" && {damage}'
@@ -240,7 +243,7 @@ def test_a_build_that_is_too_old_is_refused(pg, altered):
 @pytest.mark.parametrize(
     ("ending", "after", "scenarios"),
     [
-        (signal.SIGINT, "recorded", "*"),
+        pytest.param(signal.SIGINT, "recorded", "*", marks=pytest.mark.deep),
         (signal.SIGTERM, "PostgreSQL", "*"),
         (signal.SIGINT, "PostgreSQL", "streaming-*"),
     ],

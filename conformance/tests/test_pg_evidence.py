@@ -40,8 +40,18 @@ def test_a_standby_that_never_runs_passes_only_where_that_is_the_point(walproof)
     ("scenario", "setting", "cause"),
     [
         ("storage-reads", "shared_buffers=128MB", "no dirty page was evicted; shared_buffers"),
-        ("storage-smaller-pool", "shared_buffers=512kB", "which -c overrides"),
-        ("storage-failed-wal-fsync", "wal_sync_method=open_datasync", "made no fsync of pg_wal/"),
+        pytest.param(
+            "storage-smaller-pool",
+            "shared_buffers=512kB",
+            "which -c overrides",
+            marks=pytest.mark.deep,
+        ),
+        pytest.param(
+            "storage-failed-wal-fsync",
+            "wal_sync_method=open_datasync",
+            "made no fsync of pg_wal/",
+            marks=pytest.mark.deep,
+        ),
     ],
 )
 def test_a_scenario_whose_target_never_happened_has_no_verdict(walproof, scenario, setting, cause):
@@ -139,6 +149,7 @@ def test_a_version_that_is_not_known_gets_no_verdict(walproof, altered):
     assert only(done)[:2] == (3, "not-run")
 
 
+@pytest.mark.deep
 def test_an_image_of_another_version_is_bad_input(walproof):
     arguments = ["-c", "full_page_writes=off", "--scenario", "storage-reads"]
     saved = Path(walproof("pg", *arguments, results=True).results[0]["saved"])
@@ -167,6 +178,7 @@ def test_a_failure_saved_in_the_first_release_replays(walproof):
     assert (done.returncode, done.results[0]["property"]) == (1, "NoTornPageServed")
 
 
+@pytest.mark.deep
 def test_the_next_run_clears_what_a_killed_one_left(walproof, public, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(scratch := public()))
     command = [Path(sys.executable).with_name("walproof"), "pg", "--out", tmp_path / "killed"]

@@ -75,6 +75,7 @@ def test_a_violation_stands_though_no_later_run_repeats_it(explore):
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MOST_RUNS", 3), ("MOST_SECONDS", 0)])
+@pytest.mark.deep
 def test_shrinking_is_bounded(explore, monkeypatch, limit, value):
     monkeypatch.setattr(generation, limit, value)
     found = explore(in_turn(examined("Once"), examined()))

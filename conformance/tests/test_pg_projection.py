@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from walproof import paths
 from walproof.pg.io import breaches, projection
 from walproof.traces import file
@@ -17,6 +19,7 @@ def whole(trace, checkers):
     }
 
 
+@pytest.mark.deep
 def test_the_parts_break_the_same_rules_at_the_same_lines(walproof, tmp_path, monkeypatch):
     (tmp_path / "busy.py").write_text(
         "SETTINGS = {'shared_buffers': '512kB'}\nIMAGES = 1\n"

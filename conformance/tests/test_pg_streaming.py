@@ -67,6 +67,7 @@ def test_a_hold_that_was_never_reached_is_told_though_the_server_has_gone_down(w
     assert "never came to the syncs" in result["cause"]
 
 
+@pytest.mark.deep
 def test_a_postmaster_that_sleeps_through_a_request_for_a_receiver_is_no_finding(
     walproof, public, altered
 ):

@@ -85,7 +85,7 @@ def test_verify_fails_after_a_crash_only(walproof, file):
         (["--setup", "wrong.sql", "--sql", "small.sql"], 2, 'relation "nowhere" does not exist'),
         (["--sql", "wrong.sql"], 3, 'wrong.sql:2: ERROR:  relation "nowhere" does not exist'),
         (["--sql", "reads.sql"], 3, "committed no change"),
-        (["--run", "exit 7"], 3, "failed with status 7"),
+        pytest.param(["--run", "exit 7"], 3, "failed with status 7", marks=pytest.mark.deep),
         pytest.param(
             ["--sql", "small.sql", "--verify", "wrong.sql"],
             3,
@@ -93,7 +93,9 @@ def test_verify_fails_after_a_crash_only(walproof, file):
             marks=pytest.mark.deep,
         ),
         (["--scenario", "typo.py"], 2, "SETTING means nothing in a scenario; SETTINGS does"),
-        (["--scenario", "raises.py"], 2, "line 2: AttributeError"),
+        pytest.param(
+            ["--scenario", "raises.py"], 2, "line 2: AttributeError", marks=pytest.mark.deep
+        ),
         (["--scenario", "exits.py"], 2, "line 2: SystemExit"),
         (["--scenario", "streaming-idle", "--verify", "reads.sql"], 2, "--verify would be dropped"),
         (["--decoder", "typo.py"], 2, "it does not define PATH"),
@@ -157,6 +159,7 @@ def test_an_index_is_searched_by_an_operator_of_another_type(walproof, file):
     assert "the gin index words disagrees with its table: a search by @@" in result["cause"]
 
 
+@pytest.mark.deep
 def test_a_suite_runs_as_its_makefile_says_and_other_output_is_no_pass(walproof, file):
     file("module/Makefile", "REGRESS = second \\\n\tfirst\n")
     file("module/sql/second.sql", "CREATE TABLE t (a int);\n")

@@ -156,6 +156,7 @@ def test_counterexample_tells_its_story(name):
 
 
 @pytest.mark.parametrize("name", STORIES_AS_POSTED)
+@pytest.mark.deep
 def test_fault_is_no_artefact_of_the_mends(name, tmp_path):
     text = MODELS[name].config.read_text()
     for old, new in BOUNDS_AS_POSTED.get(name, {}).items():

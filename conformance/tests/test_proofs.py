@@ -54,6 +54,7 @@ def test_without_apalache_nothing_is_proved_and_the_weaker_checks_hold(walproof,
 @pytest.mark.parametrize(
     ("design", "name"), [("double-writes", "copy-durable-first"), ("overlapped", "keep-tail")]
 )
+@pytest.mark.deep
 def test_the_sampled_step_can_fail(design, name):
     [control] = [each for each in DESIGNS[design].control if each.name == name]
     result = sampling.Sampler(tlc.jar(), 600, 0).sample(DESIGNS[design], control)

@@ -56,6 +56,7 @@ def test_a_control_run_leaves_the_failure_in_the_report(walproof, tmp_path):
     assert "-c fsync=off --seed 0 (PostgreSQL " in walproof("report").stdout
 
 
+@pytest.mark.deep
 def test_shards_that_run_at_once_are_both_kept_and_a_model_counts_once(walproof, tmp_path):
     with ThreadPoolExecutor() as pool:
         pool.map(lambda shard: walproof("check", "disk-*", "--shard", shard), ["1/2", "2/2"])
@@ -130,6 +131,7 @@ def test_a_stale_violation_keeps_its_cause(tmp_path):
     assert result["outcome"] == "inconclusive" and result["cause"].endswith("A row is lost.")
 
 
+@pytest.mark.deep
 def test_a_change_to_walproof_makes_stale_the_jobs_that_rest_on_it(tmp_path):
     for name in ("specs", "models", "traces", "impl", "docs", "conformance"):
         ignored = shutil.ignore_patterns("build", "tests")

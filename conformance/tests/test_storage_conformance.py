@@ -29,6 +29,7 @@ def engine_with(name, folder):
     return folder
 
 
+@pytest.mark.deep
 def test_an_engine_without_its_doublewrite_fsync_is_rejected(walproof, tmp_path, monkeypatch):
     engine = engine_with("no-doublewrite-fsync", tmp_path / "my engine")
     # The other suites and the replays would only take time.

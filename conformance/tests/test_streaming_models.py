@@ -1,5 +1,7 @@
 """The streaming models fail for the reasons that their names give, and can be told as stories."""
 
+import pytest
+
 from walproof import paths
 from walproof.models import job, manifest
 from walproof.results import as_expected
@@ -63,6 +65,7 @@ def test_every_property_that_holds_is_seen_to_fail_in_another_model():
     assert checked <= {model.entry.property for model in models}
 
 
+@pytest.mark.deep
 def test_the_narrator_tells_every_action():
     models = {model.entry.name: model for model in manifest.load(FOLDER)}
     told, optional = set(), set()
