@@ -86,6 +86,17 @@ def test_a_prefix_and_its_bin_folder_are_used_as_they_are(tree, tmp_path):
     assert not is_tree(folder.parent) and library_path(folder) is None
 
 
+def test_the_leaks_of_an_asan_build_do_not_hide_its_libraries(tree, tmp_path):
+    folder, libraries = tmp_path / "prefix" / "bin", tmp_path / "moved"
+    make(tree, "install")
+    (tmp_path / "prefix" / "lib").rename(libraries)
+    main = f'int main(void) {{ for (int i = 9; i--;) malloc(9); puts("{libraries}"); }}'
+    write(tmp_path, {"leaks.c": f"#include <stdio.h>\n#include <stdlib.h>\n{main}\n"})
+    build = ["cc", "-fsanitize=address", tmp_path / "leaks.c", "-o", folder / "pg_config"]
+    subprocess.run(build, check=True)
+    assert library_path(folder) == str(libraries)
+
+
 def test_a_tree_that_is_unbuilt_or_out_of_date_is_refused_and_not_built(tree, tmp_path):
     with pytest.raises(BadInput, match="postgres is not built; run `make -C"):
         bin_of(tree, tmp_path)

@@ -133,10 +133,12 @@ def _check(tree: Path, done: subprocess.CompletedProcess[str]) -> None:
 
 def _run(command: Sequence[str | Path], **variables: str) -> subprocess.CompletedProcess[str]:
     kept = {name: value for name, value in os.environ.items() if name not in _INHERITED}
+    # In an ASan build pg_config, and the zic that installing runs, would report leaks.
+    fixed = {"LC_MESSAGES": "C", "NINJA_STATUS": "[%f] ", "ASAN_OPTIONS": "detect_leaks=0"}
     try:
         return subprocess.run(
             command,
-            env={**kept, "LC_MESSAGES": "C", "NINJA_STATUS": "[%f] ", **variables},
+            env={**kept, **fixed, **variables},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
