@@ -62,20 +62,21 @@ def in_its_tier(line):
 
 
 @pytest.mark.parametrize("line", [in_its_tier(line) for line in COMMANDS])
-def test_command(line, tmp_path):
-    (tmp_path / "traces").symlink_to(paths.TRACES)
+def test_command(line, public):
+    folder = public()
+    (folder / "traces").symlink_to(paths.TRACES)
     example = (paths.DOCS / "extending.md").read_text()
     for name, text in re.findall(r"^`(my-models/\S+?)`.*:\n\n```\n((?:.*\n)+?)```", example, re.M):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text)
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
     for name, text in READERS_FILES.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
     command = [Path(sys.executable).with_name("walproof"), *arguments_of(line)]
     to_the_end = os.environ.get("WALPROOF_DEEP") or SHORT.fullmatch(line)
     said = []
     with subprocess.Popen(
-        command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as child:
         for each in child.stdout:
             said.append(each)
