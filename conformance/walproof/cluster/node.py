@@ -264,10 +264,9 @@ class Node(contextlib.ExitStack):
 
     # ---- Queries ----
 
-    def connect(self, database: str = "postgres") -> Connection:
-        return psycopg.connect(
-            conninfo(self.folder), dbname=database, autocommit=True, client_encoding="utf8"
-        )
+    def connect(self, database: str = "postgres", options: str | None = None) -> Connection:
+        where = psycopg.conninfo.make_conninfo(conninfo(self.folder), options=options)
+        return psycopg.connect(where, dbname=database, autocommit=True, client_encoding="utf8")
 
     def keep_connection(self, database: str = "postgres") -> Connection:
         """It is closed when the server stops."""

@@ -10,6 +10,9 @@ from walproof.cluster.settings import Settings
 from walproof.pg.io.layout import Page
 from walproof.pg.workloads.ledger import Ledger
 
+# In place of an xid that is not known.
+ANY_COMMIT = 1
+
 
 class Told(NamedTuple):
     """A client was told of the commit, or the PREPARE, whose record starts at `lsn`."""
@@ -43,6 +46,8 @@ class Case:
     compared: bool = False
     # Whether recovery runs with fsync on.
     syncs: bool = False
+    # By the name of an object of random SQL: the states that it may have, the acknowledged first.
+    seen: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # Where archive recovery ends, if not at the end of the newest timeline.
     target: Literal["own timeline", "first consistent point"] | None = None
 

@@ -45,7 +45,7 @@ def _crash(harness: Harness, run: Run, random: Random, found: Examination, label
         )
     if not first.replayable:
         found.notes.append("under wal_level = minimal nothing can be compared with a replay")
-        if not first.ledger and not first.verify:
+        if not (first.ledger or first.verify or first.sightings):
             found.doubt("no checker knows which rows there should be; give --verify")
     for recording in run.recordings:
         io_rules.check(harness, recording, found, label)
@@ -82,7 +82,7 @@ def check_end(
 ) -> dict[str, list[str]]:
     """A server that was shut down cleanly must equal a replay of all the primary's WAL."""
     final = replace(final, point=len(primary.history.steps))
-    case = replace(primary.case(final), other_settings=None, origin=origin)
+    case = replace(primary.case(final), other_settings=None, origin=origin, seen={})
     judge = functools.partial(trial.judge, harness, case, final, primary.reference(None))
     judgement = workers.twice(judge(), judge, found)
     for finding in judgement.findings:

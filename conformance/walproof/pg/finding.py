@@ -75,12 +75,13 @@ class Finding:
         if self.known:
             return self.known.id
         words = "" if self.property == "NoTornPageServed" else self.summary()
-        kind = re.sub(r"[0-9A-F]*[0-9][0-9A-F,]*", "", words) + "".join(sorted(self.facts & FORKS))
+        kind = re.sub(r"[0-9A-F]*[0-9][0-9A-F,]*", "", words)
+        kind += "".join(each for each in _KINDS_OF_PAGE if each in self.facts)
         return f"{self.property}-{hashlib.sha256(kind.encode()).hexdigest()[:8]}"
 
 
-# Facts of a broken I/O rule.
-FORKS = frozenset({"visibility map"})
+# Facts of the page that is at fault, which set a cause apart from others with the same words.
+OF_A_MAP, SKIPPED_WAL = _KINDS_OF_PAGE = "visibility map", "skipped WAL"
 
 
 def shows_damage(error: psycopg.Error) -> bool:
@@ -149,4 +150,5 @@ class Examination:
         self.replayed |= other.replayed
         self.reached |= other.reached
         self.steps += other.steps
+        self.holds += other.holds
         self.traces |= other.traces

@@ -89,7 +89,8 @@ class _Search:
         if not self._budget:
             return Task(number, self._seed, f"{prefix} {name}")
         seed, found = self._budget.next_seed(name), self.answers.found(number)
-        tried = frozenset(self._budget.reached if self._scenarios[number].sweeps else ())
+        is_guided = self._scenarios[number].sweeps or self._scenarios[number].programs is not None
+        tried = frozenset(self._budget.reached if is_guided else ())
         return Task(number, seed, f"{prefix} {name}, seed {seed}", tried, found, deadline)
 
     def finished(self, task: Task, answer: Answer) -> None:

@@ -27,6 +27,8 @@ from walproof.pg.workloads.bookkeeper import CLIENTS, Bookkeeper
 from walproof.pg.workloads.commit_watch import CommitWatch
 from walproof.pg.workloads.disturber import Disturber
 from walproof.pg.workloads.ledger import Commit, SideTable
+from walproof.pg.workloads.random_sql import RandomSql
+from walproof.pg.workloads.witness import Witness
 
 _ROLLED_BACK = 0.1
 # Clients may come to wait for a lock that a stalled process holds.
@@ -66,6 +68,10 @@ class Workload:
         self._node = nodes.servers["primary"]
         self._journal = self._node.lives[-1].journal
         self._side: dict[str, SideTable] = {}
+        self.witness = Witness(lambda: self._admin, self._now)
+        self._random_sql = RandomSql(self.witness.around)
+        self.transcript = self._random_sql.transcript
+        nodes.callback(self._random_sql.close)
         self._connect()
 
     def _connect(self) -> None:
@@ -129,6 +135,10 @@ class Workload:
                 sessions.append(pool.submit(self.run, meanwhile))
             for session in sessions:
                 session.result()
+
+    def random_sql(self, topic: str, seed: int, turns: int = 20) -> None:
+        """Statements on one of sql_topics.TOPICS. Transactions may stay open afterwards."""
+        self._random_sql.run(self._node, topic, seed, turns)
 
     def evict(self) -> None:
         """Reads push every page out of a pool of up to 512 kB."""

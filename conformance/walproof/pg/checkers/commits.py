@@ -1,23 +1,30 @@
 """What clients were told must outlast a power loss. Tests AckedCommitsSurvive."""
 
 from walproof.cluster.node import Connection
-from walproof.pg.case import Case
+from walproof.pg.case import ANY_COMMIT, Case
 from walproof.pg.finding import Finding
 from walproof.pg.io.layout import lsn_text
-from walproof.pg.workloads import other_state, tables
+from walproof.pg.workloads import other_state, tables, witness
 
 
 def in_wal(case: Case, wal_end: int) -> list[Finding]:
     """For any workload: recovery has replayed the last commit that a client was told of."""
     if not case.told or case.told.lsn < wal_end:
         return []
-    what = (
-        f"transaction {case.told.xid} had committed"
-        if case.told.xid
-        else "a prepared one had ended"
-    )
+    others = {0: "a prepared one had ended", ANY_COMMIT: "a transaction had committed"}
+    what = others.get(case.told.xid, f"transaction {case.told.xid} had committed")
     cause = f"a client was told that {what}, but the WAL ends at {lsn_text(wal_end)} without it"
     return [Finding("AckedCommitsSurvive", cause)]
+
+
+def as_seen(connection: Connection, case: Case) -> list[Finding]:
+    """For random SQL: each object is as the live server showed it at the time."""
+    for name, states in case.seen.items():
+        if (state := witness.state_of(connection, name)) not in (*states, witness.UNKNOWN):
+            kind = name.split("_")[1].replace("prepared", "prepared transaction")
+            cause = f"the {kind} {name} differs from what clients saw before the power loss"
+            return [Finding("AckedCommitsSurvive", f"{cause}\n{state}, not {' or '.join(states)}")]
+    return []
 
 
 def in_tables(connection: Connection, case: Case, point: int) -> list[Finding]:

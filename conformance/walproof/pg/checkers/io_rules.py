@@ -6,7 +6,7 @@ from dataclasses import replace
 import msgspec
 
 from walproof.errors import NoVerdict
-from walproof.pg.finding import Examination, Finding
+from walproof.pg.finding import OF_A_MAP, SKIPPED_WAL, Examination, Finding
 from walproof.pg.harness import Harness
 from walproof.pg.io import breaches, events, waldump
 from walproof.pg.io.breaches import Breach
@@ -38,15 +38,17 @@ def check(harness: Harness, recording: Recording, found: Examination, label: str
             "crash images alone decide: the WAL has no page images, "
             f"and no decoder knows {min(decoded.unknown_files)}; see --decoder"
         )
-    groups: defaultdict[tuple[str, bool], list[Breach]] = defaultdict(list)
+    groups: defaultdict[tuple[str, str], list[Breach]] = defaultdict(list)
+    skipped = {page.word() for page in recording.skipped_wal}
     for breach in broken:
         if trace.steps[breach.line].state.at >= recording.safe_from:
-            groups[breach.rule, "-vm-" in breach.page].append(breach)
+            kind = SKIPPED_WAL if breach.page in skipped else OF_A_MAP * ("-vm-" in breach.page)
+            groups[breach.rule, kind].append(breach)
     # The aimed images are of a power loss, even where the sampled ones are backups.
     plain, counted = replace(recording, backup=None), not opaque
-    for (rule, of_map), group in groups.items():
+    for (rule, kind), group in groups.items():
         event = _told(trace, group[0], recording.node)
-        facts = {"visibility map"} if of_map else set()
+        facts = {kind} if kind else set()
         facts |= {"checksums" if recording.layout.checksums else "no checksums"}
         heading = f"I/O rule {rule}: {aim.AIMS[rule].meaning}"
         finding = Finding(rule, heading, rule=BrokenRule(rule, len(group)), facts=frozenset(facts))

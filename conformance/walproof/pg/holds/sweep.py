@@ -26,6 +26,9 @@ _LONGEST_HOLD_SECONDS = 10
 _MOST_COMMITS_MEANWHILE = 3
 # Between a call and the function that has a reason for it lie these of fd.c, md.c and smgr.c.
 _PLUMBING_FRAMES = 4
+_ALL_FRAMES = 12
+# The share of the places that a further run tries again, as a race also depends on the data.
+_TRIED_AGAIN = 0.05
 
 
 class Plan(NamedTuple):
@@ -38,11 +41,11 @@ class Plan(NamedTuple):
 # The seed chooses.
 PLANS = (
     Plan("a checkpoint", 0),
-    Plan("a checkpoint", 2),
+    Plan("a checkpoint", _ALL_FRAMES),
     Plan("the workload", 0),
     Plan("an eviction", 0),
-    Plan("another session", 0),
-    Plan("a checkpoint", 4),
+    Plan("another session", 2),
+    Plan("a checkpoint", 3),
 )
 
 _OWN_TABLE = "CREATE SCHEMA walproof; CREATE TABLE walproof.racer AS SELECT 0 AS n"
@@ -80,7 +83,8 @@ class Sweep:
     ) -> None:
         self.reached: set[str] = set()
         self._node, self._plan, self._kinds, self._random = node, plan, kinds, random
-        self._tried, self._most, self._now = set(tried), most, node.lives[-1].now
+        self._tried = {key for key in sorted(tried) if random.random() > _TRIED_AGAIN}
+        self._most, self._now = most, node.lives[-1].now
         self._races: list[_Race] = []
         self._racer: Future[int] | None = None
         self._commits = 0

@@ -74,6 +74,8 @@ class _Decoder:
             page.locator[:2] for path in removed if (page := sizes.first_page(f"{path}/0"))
         }
         self._contents: dict[int, Content] = {}
+        # By page that was truncated away: the LSN that it had in its file.
+        self._cut_off: dict[Page, int] = {}
         # By file of pages whose sync will fail, oldest first: what that would undo.
         self._unsynced: defaultdict[int, list[_Overwrite]] = defaultdict(list)
         self._failing = {step.file for step in history.steps if isinstance(step, FailedSync)}
@@ -204,7 +206,11 @@ class _Decoder:
                         "WritePage", number, step, block=index, **self._page(page, old, new)
                     )
         elif (kept := _new_size(step)) is not None and kept < len(self._content(step.file)):
-            self._content(step.file).resize(kept)
+            content = self._content(step.file)
+            for block in range(kept // size, len(content) // size):
+                lsn = self._layout.page_lsn(content.read(block * size, 8))
+                self._cut_off[first._replace(block=first.block + block)] = lsn
+            content.resize(kept)
             writes = self._unsynced[step.file]
             writes[:] = [write for write in writes if write.block < kept // size]
             yield self._line("Cut", number, step, block=kept // size)
@@ -213,9 +219,13 @@ class _Decoder:
         facts = self._identity(page, new)
         lsn, old_lsn = facts["lsn"], self._lsn(page, old)
         starts = range(0, len(new), SECTOR)
+        change = self._log.first_change(page, old_lsn, lsn)
+        # Redo brings back a page that was cut off later, with changes that were written long ago.
+        if change <= self._cut_off.pop(page, 0):
+            change = lsn
         return facts | {
             "old_lsn": old_lsn,
-            "change": self._log.first_change(page, old_lsn, lsn),
+            "change": change,
             "sectors": sum(old[at : at + SECTOR] != new[at : at + SECTOR] for at in starts),
             "bulk": (page, lsn) in self._log.new_pages and not any(old),
         }

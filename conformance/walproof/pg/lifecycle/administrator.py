@@ -1,6 +1,7 @@
 """Does what PostgreSQL's manual asks of an administrator, so that a server has no excuse."""
 
 import contextlib
+import itertools
 import re
 import shutil
 import signal
@@ -38,6 +39,12 @@ def ask(node: Node, query: str, *values: object) -> tuple[int, ...]:
     with node.connect() as connection:
         [row] = connection.execute(query, values or None)
     return tuple(int(value or 0) for value in row)
+
+
+def _once(condition: Callable[[], bool]) -> Callable[[], bool]:
+    """True the first time that it is, and never again."""
+    answers = itertools.chain(iter(condition, True), [True], itertools.repeat(False))
+    return lambda: next(answers)
 
 
 class Administrator:
@@ -102,12 +109,22 @@ class Administrator:
             excused = not world.archive and not server.is_provided_for
             return "lacks WAL" if excused and _REMOVED.search(said) else None
 
+        @_once
+        def is_withheld() -> bool:
+            """It has no snapshot while a transaction has more subtransactions than one can list."""
+            said = "".join(node.since_start()) if world.sql.may_have_overflowed() else ""
+            return "consistent recovery state" in said and not node.is_ready()
+
         def has_caught_up() -> bool:
             nonlocal goal, nudged, replayed
             if not nudged and time.monotonic() - began > _NUDGE_SECONDS:
                 # The flushed WAL may end inside a record.
                 emit = "SELECT pg_logical_emit_message(true, 'walproof', '') - '0/0'"
                 [goal], nudged = ask(primary, emit), True
+            if nudged and is_withheld():
+                world.sql.end_transactions(primary)
+                with primary.connect() as connection:
+                    connection.execute("CHECKPOINT")
             with contextlib.suppress(psycopg.OperationalError):
                 if node.is_ready():
                     ask(node, "SELECT count(pg_wal_replay_resume())")
@@ -129,6 +146,7 @@ class Administrator:
         if not (found := trouble()):
             world.await_ready(server)
             server.caught_up_to, server.is_provided_for, server.fork = goal, True, "none"
+            server.ahead.clear()
         return found
 
     # ---- Tools ----
@@ -184,7 +202,9 @@ class Administrator:
             return
         world.stop(server, "immediate")
         if (node.data / "standby.signal").exists():
-            self._finish_own_wal(server)
+            if not self._finish_own_wal(server):
+                self.clone(server, primary)
+                return
         elif layout.state((node.data / layout.CONTROL_FILE).read_bytes()) != layout.SHUT_DOWN:
             # As pg_rewind would, but for its use of template1. The old WAL is to stay.
             single = "--single", "-F", "-D", node.data, "--wal_keep_size=1GB", "postgres"
@@ -202,16 +222,18 @@ class Administrator:
         server.upstream = primary
         self._rebuilt(server)
 
-    def _finish_own_wal(self, server: Server) -> None:
+    def _finish_own_wal(self, server: Server) -> bool:
         """pg_rewind needs a clean shutdown, and goes by what the standby has replayed."""
         world = self._world
         world.disconnect(server)
         world.start(server, {"recovery_target_timeline": "current", "restore_command": ""})
-        world.await_ready(server)
+        if not world.await_consistent(server):
+            return False
         world.wait(server, lambda: False, lambda: ask(server.node, _STREAMS), rest=10)
         with server.node.connect() as connection:
             connection.execute("CHECKPOINT")
         world.stop(server, "fast")
+        return True
 
     # ---- Failing over ----
 
@@ -227,7 +249,7 @@ class Administrator:
             node.signal(signal.SIGUSR1)
             return done
 
-        world.await_ready(server)
+        world.await_consistent(server)
         self._await_production(server, asked_and_done)
 
     def restore(self, server: Server, backup: Path | None, stops_early: bool) -> None:
@@ -239,6 +261,7 @@ class Administrator:
             server.is_consistent = False
         else:
             world.reinstall(server, changes=signals)
+        world.facts |= server.ahead if stops_early and not backup else set()
         settings = {} if world.archive else {"restore_command": "false"}
         target = {"recovery_target": "immediate", "recovery_target_action": "promote"}
         world.start(server, settings | (target if stops_early else {}))

@@ -1,7 +1,6 @@
 """Runs one life cycle, compares its servers in the end, and crash-tests each of their lives."""
 
 import functools
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from random import Random
@@ -13,7 +12,7 @@ from walproof.cluster.node import StartFailed
 from walproof.crash import image
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
-from walproof.pg.case import Case
+from walproof.pg.case import ANY_COMMIT, Case, Told
 from walproof.pg.finding import Examination, Finding, shows_damage
 from walproof.pg.harness import Harness
 from walproof.pg.io import layout
@@ -25,10 +24,11 @@ from walproof.pg.run.recording import PROMOTING, Glossary, Recording
 from walproof.pg.scenario import Scenario
 from walproof.pg.search import images, trial, workers
 from walproof.pg.workloads.programs import Program
+from walproof.pg.workloads.random_sql import TRANSCRIPT
 from walproof.results import Event
 
 _SETTINGS = {
-    "max_prepared_transactions": "4",
+    "max_prepared_transactions": "8",
     "min_wal_size": "2MB",
     "wal_buffers": "64kB",
     "wal_retrieve_retry_interval": "50ms",
@@ -63,9 +63,8 @@ def examine(
             for server in world.servers:
                 server.node.halt()
             found.logs = {f"{each.node.name}.log": each.node.log() for each in world.servers}
+            found.logs[TRANSCRIPT] = "".join(world.sql.transcript)
         found.steps = len(timeline)
-        words = (" ".join([v.name, *map(str, v.arguments), *dict(v.options)]) for v in verbs)
-        found.reached.update(f"{keeping}: {a}; {b}" for a, b in itertools.pairwise(words))
         for finding in findings:
             told = replace(finding, timeline=tuple(timeline), facts=frozenset(world.facts))
             found.add(told)
@@ -117,6 +116,20 @@ def _at_the_end(world: World, life: Life, found: Examination) -> Iterator[Findin
         how = f"{primary.name} was compared with {server.name}, which had caught up.".capitalize()
         for finding in workers.twice(judge(), judge, found).findings[:1]:
             yield replace(finding, how=how)
+    if world.archive:
+        judge = functools.partial(trial.judge, world.harness, case, final, _archived(world, life))
+        how = "The first base backup was restored with the archive, and compared with the primary."
+        for finding in workers.twice(judge(), judge, found).findings[:1]:
+            yield replace(finding, how=how)
+
+
+def _archived(world: World, life: Life) -> Image:
+    """The base cluster with the archive's WAL, and what the primary has yet to archive."""
+    assert world.archive
+    files = [*(world.primary.node.data / "pg_wal").glob("0*"), *world.archive.glob("0*")]
+    wal = {f"pg_wal/{file.name}": file.read_bytes() for file in files}
+    target = f"recovery_target_timeline = {life.timeline}\n".encode()
+    return world.base.image.with_files(wal | PROMOTING | {"postgresql.auto.conf": target})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,7 +143,12 @@ class _Life(Recording):
 
     def case(self, image: Image) -> Case:
         early = image.point % 2 and "standby.signal" in image.files
-        return replace(self.template, target="first consistent point" if early else "own timeline")
+        told = [each for each in self.told if each.point <= image.point]
+        return replace(
+            self.template,
+            target="first consistent point" if early else "own timeline",
+            told=told[-1] if told else None,
+        )
 
 
 def _lives(world: World, life: Life, scenario: Scenario) -> Iterator[Recording]:
@@ -144,4 +162,8 @@ def _lives(world: World, life: Life, scenario: Scenario) -> Iterator[Recording]:
                 history = folder.history()
                 span = range(history.steps_before(start), history.steps_before(end) + 1)
                 given = scenario, name, world.base, template.settings, history, span, log, glossary
-                yield _Life(*given, replayable=False, template=template)
+                told = [
+                    Told(history.steps_before(place), lsn - 1, ANY_COMMIT)
+                    for place, lsn in server.told.get(folder, ())
+                ]
+                yield _Life(*given, told=told, replayable=False, template=template)

@@ -5,25 +5,37 @@ A server goes by a number: 0 is the primary of the moment, and 1 and 2 are its s
 """
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Literal
 
 from walproof.cluster.node import Connection
 from walproof.pg.io.layout import lsn_text
+from walproof.pg.lifecycle import readers
 from walproof.pg.lifecycle.administrator import Administrator, ask
 from walproof.pg.lifecycle.work import STATEMENTS, Work
 from walproof.pg.lifecycle.world import STANDBY, Broken, Server, Stop, World
 from walproof.pg.workloads import edges, tables
 
 _MOST_SERVERS = 3
+_TURNS = 16
 
 
 class Life:
     """It begins with a primary, and a standby that has caught up."""
 
     def __init__(self, world: World) -> None:
-        self.work, self._world, self._admin = Work(world.random), world, Administrator(world)
+        self.work, self._world = Work(world.random, self._note_told), world
+        self._admin, self._readers = Administrator(world), world.enter_context(readers.Readers())
         self._admin.bring_up(world.add(world.add(None)))
+
+    @property
+    def timeline(self) -> int:
+        return self._admin.timeline
+
+    def _note_told(self, lsn: int) -> None:
+        life = (primary := self._world.primary).node.lives[-1]
+        primary.told.setdefault(life, []).append((life.now(), lsn))
 
     def _server(self, number: int) -> Server:
         standbys = self._world.standbys
@@ -59,6 +71,20 @@ class Life:
             if on and server.node.is_ready():
                 self._world.wait(server, lambda: False, rest=3)
 
+    def random_sql(self, topic: str, seed: int, crash_at: int | None = None, on: int = 0) -> None:
+        world, server = self._world, self._server(on)
+        self._admin.bring_up(world.primary)
+        with self._crashing(server, crash_at):
+            world.sql.run(world.primary.node, topic, seed, _TURNS)
+            self._flush()
+            if on and server.node.is_ready():
+                world.wait(server, lambda: False, rest=3)
+
+    def _flush(self) -> None:
+        """What open transactions and asynchronous commits have done is then in the WAL."""
+        emit = "SELECT pg_logical_emit_message(true, 'walproof', '') - '0/0'"
+        self._note_told(*ask(self._world.primary.node, emit))
+
     def read(self, number: int) -> None:
         if (node := self._server(number).node).is_ready():
             with node.connect() as connection:
@@ -89,8 +115,15 @@ class Life:
 
     def restart(self, number: int, how: Stop, crash_at: int | None = None) -> None:
         """Here it is the recovery that may crash."""
+        server, before = self._server(number), readers.Reading()
+        # A clean shutdown keeps the unlogged tables too.
+        read = functools.partial(
+            self._readers.read, server, readers.EVERYTHING, how.startswith("fast") and not crash_at
+        )
+        if not number and server.is_up:
+            self._flush()
+            before = read()
         self.stop(number, how)
-        server = self._server(number)
         if server.fork == "certain":
             return
         with self._crashing(server, crash_at):
@@ -99,6 +132,10 @@ class Life:
                 self._world.wait(server, lambda: not server.node.pid, rest=3)
             else:
                 self._admin.bring_up(server)
+        if before:
+            self._admin.bring_up(server)
+            cause = "the primary differs from what clients saw before its restart"
+            readers.compare(before, read(), cause, "AckedCommitsSurvive")
 
     def lag(self, number: int, how: Literal["disconnect", "pause"]) -> None:
         """Until it is next asked to catch up."""
@@ -116,8 +153,23 @@ class Life:
 
     def catch_up(self) -> None:
         """Every server comes up, and must have the rows that the clients' commits explain."""
-        for server in [self._world.primary, *self._world.standbys]:
+        primary = self._world.primary
+        self._admin.bring_up(primary)
+        self._flush()
+        # To come up, a standby may need the primary's transactions to end.
+        for server in self._world.standbys:
             self._admin.bring_up(server)
+        wanted = self._readers.read(primary, readers.REPLICATED)
+        locks = readers.exclusive_locks(primary)
+        for server in [primary, *self._world.standbys]:
+            if server.upstream:
+                cause = "a standby that has caught up differs from the primary"
+                got = self._readers.read(server, readers.REPLICATED)
+                readers.compare(wanted, got, f"{cause}\non {server.name}", "RecoveredIsPrefix")
+                if lacking := locks - readers.exclusive_locks(server):
+                    cause = "a standby lacks an exclusive lock that the primary holds"
+                    where = f"on {server.name}: relation {min(lacking)[1]}"
+                    raise Broken(f"{cause}\n{where}", "RecoveredIsPrefix")
             ledger = self.work.ledger(promising=True)
             try:
                 with server.node.connect() as connection:

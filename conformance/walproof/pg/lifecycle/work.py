@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from random import Random
 
@@ -14,17 +15,13 @@ from walproof.pg.workloads.ledger import Commit, Ledger, SideTable
 # The last keys are for prepared transactions, one each.
 _KEYS, _KEYS_TO_PREPARE = tables.KEYS[:-100], tables.KEYS[-100:]
 _SIDE = f"{tables.SIDE_PREFIX}table"
+_PREPARED = "SELECT gid FROM pg_prepared_xacts WHERE gid ~ '^[0-9]+$'"
 
 STATEMENTS = {
     "vacuum": ["VACUUM (FREEZE) commits", "VACUUM (SKIP_LOCKED) items"],
     "switch": ["SELECT pg_switch_wal()"],
     "long record": [
         f"SELECT pg_logical_emit_message(true, 'walproof', repeat('x', {SEGMENT_SIZE * 5 // 2}))"
-    ],
-    "unlogged": [
-        "DROP TABLE IF EXISTS unlogged",
-        "CREATE UNLOGGED TABLE unlogged AS SELECT key FROM items",
-        "CREATE INDEX ON unlogged (key)",
     ],
     "multixact": [
         "BEGIN; SELECT FROM items WHERE key < 9 FOR SHARE; SAVEPOINT other_xid;"
@@ -35,8 +32,9 @@ STATEMENTS = {
 
 
 class Work:
-    def __init__(self, random: Random) -> None:
-        self._random = random
+    def __init__(self, random: Random, told: Callable[[int], None]) -> None:
+        """`told` hears of each commit's flush position."""
+        self._random, self._told = random, told
         self._commits: list[Commit] = []
         # By stamp: an LSN by which the commit was flushed, if its client was told of it.
         self._promised: dict[int, int] = {}
@@ -85,7 +83,7 @@ class Work:
     def prepare(self, connection: Connection) -> None:
         """Its row is written by a subtransaction."""
         stamp = len(self._commits) + 1
-        [(prepared,)] = connection.execute("SELECT count(*) FROM pg_prepared_xacts")
+        prepared = connection.execute(_PREPARED).rowcount
         keys = frozenset(_KEYS_TO_PREPARE) - {k for each in self._commits for k in each.written}
         if prepared < 3 and keys:
             commit = Commit(-stamp, stamp, frozenset([min(keys)]), frozenset(), -1, sys.maxsize)
@@ -95,21 +93,11 @@ class Work:
             connection.execute(f"PREPARE TRANSACTION '{stamp}'")
 
     def finish_prepared(self, connection: Connection) -> None:
-        for (gid,) in connection.execute("SELECT gid FROM pg_prepared_xacts").fetchall():
+        for (gid,) in connection.execute(_PREPARED).fetchall():
             commits = self._random.random() < 0.7
             connection.execute(f"{'COMMIT' if commits else 'ROLLBACK'} PREPARED '{gid}'")
             if commits:
                 self._promise(connection, int(gid))
-
-    def database(self, connection: Connection) -> None:
-        """Makes one, or drops it."""
-        if connection.execute("SELECT FROM pg_database WHERE datname = 'other'").rowcount:
-            connection.execute("DROP DATABASE other")
-            return
-        strategy = self._random.choice(["file_copy", "wal_log"])
-        connection.execute(f"CREATE DATABASE other TEMPLATE postgres STRATEGY {strategy}")
-        with psycopg.connect(connection.info.dsn, dbname="other", autocommit=True) as other:
-            other.execute("CREATE TABLE own AS SELECT 1 AS key")
 
     def read(self, connection: Connection) -> None:
         """It sets hints. On a standby it may well meet a conflict with recovery."""
@@ -141,3 +129,4 @@ class Work:
     def _promise(self, connection: Connection, stamp: int) -> None:
         [(flushed,)] = connection.execute("SELECT pg_current_wal_flush_lsn() - '0/0'")
         self._promised[stamp] = int(flushed)
+        self._told(int(flushed))

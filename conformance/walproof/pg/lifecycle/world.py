@@ -25,8 +25,9 @@ from walproof.pg.holds.gate import Gate, Point
 from walproof.pg.io import layout
 from walproof.pg.outcome import story
 from walproof.pg.run.base_cluster import BaseCluster
+from walproof.pg.workloads.random_sql import RandomSql
 
-Stop = Literal["fast", "immediate", "power", "power, by file"]
+Stop = Literal["fast", "fast, then power", "immediate", "power", "power, by file"]
 # What keeps WAL for a standby: wal_keep_size, a slot, or an archive with that archive_mode.
 Keeping = Literal["wal_keep_size", "slots", "on", "always"]
 
@@ -60,8 +61,12 @@ class Server:
     # Whether its upstream has had a reason to keep WAL for it.
     is_provided_for: bool = False
     fork: Literal["none", "possible", "certain"] = "none"
+    # Facts that would hold if its recovery ended at the first consistent point.
+    ahead: set[str] = field(default_factory=set)
     # By life: from where in its journal, and until where, a power loss must do it no harm.
     spans: dict[RecordedFolder, list[int]] = field(default_factory=dict)
+    # By life: places in its journal, each with a flush position that a client has been told of.
+    told: dict[RecordedFolder, list[tuple[int, int]]] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -83,6 +88,8 @@ class World(contextlib.ExitStack):
         # Of every power loss so far, for the list of known faults.
         self.facts: set[str] = set()
         self.archive = self.folder() if keeping in ("on", "always") else None
+        self.sql = RandomSql()
+        self.callback(self.sql.close)
         self._links, self._processes = self.folder(), processes.Watch()
 
     def folder(self) -> Path:
@@ -143,16 +150,30 @@ class World(contextlib.ExitStack):
         server.node.roles |= processes.roles(server.node.pid or 0)
         self.note_consistent(server)
 
+    def await_consistent(self, server: Server) -> bool:
+        """False if it takes no connections, for want of a snapshot of the primary's."""
+
+        def is_consistent() -> bool:
+            said = server.node.since_start() if self.sql.may_have_overflowed() else []
+            return server.node.is_ready() or any("consistent recovery state" in s for s in said)
+
+        if self.wait(server, is_consistent) and not self.wait(
+            server, server.node.is_ready, rest=10
+        ):
+            return False
+        self.await_ready(server)
+        return True
+
     def stop(self, server: Server, how: Stop) -> None:
         node, was_up = server.node, server.is_up
         server.is_up = False
         if was_up and node.crashed():
             raise Broken(f"{server.name} fails: {node.last_words()}")
-        if how == "fast" and node.pid:
+        if how.startswith("fast") and node.pid:
             self.stall_archivers(False)
             node.shut_down()
         node.halt()
-        if how == "power":
+        if how.endswith("power"):
             self.reinstall(server, nothing_survives)
         elif how == "power, by file":
             self.reinstall(server, sampling.whole_files(self.random))
@@ -173,6 +194,7 @@ class World(contextlib.ExitStack):
             image = disk.crash(survival)
             if life.image and life.image.files:
                 self.facts.update(story.facts(history, image))
+                server.ahead |= story.stopped_early(history, image) if server.upstream else set()
         self.replace(server, image.with_files(changes or {}))
 
     def replace(self, server: Server, image: Image) -> None:

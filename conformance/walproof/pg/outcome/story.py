@@ -1,5 +1,6 @@
 """Tells how a failure came about, in a few lines picked from the recording."""
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,9 +8,9 @@ from dataclasses import replace
 from walproof.cluster.settings import as_arguments
 from walproof.crash.history import Create, FailedSync, History, Move, Resize, Step, Sync, Write
 from walproof.crash.image import Image, Loss
-from walproof.pg.finding import INVALID_PAGE, Finding
+from walproof.pg.finding import INVALID_PAGE, SKIPPED_WAL, Finding
 from walproof.pg.holds.hold import Hold
-from walproof.pg.io.layout import is_dispensable
+from walproof.pg.io.layout import checkpoint_and_redo, is_dispensable, state
 from walproof.pg.io.log import redo_points
 from walproof.pg.run.recording import Recording
 from walproof.pg.workloads.ledger import Commit
@@ -18,6 +19,8 @@ from walproof.results import Event
 _CONTROL_FILE = "global/pg_control"
 _STATE_FILE = "pg_twophase/"
 _MOST_LOSSES = 3
+# What a standby cannot take back, other than a change to a relation.
+_NO_LSN = re.compile(r"(pg_filenode\.map|PG_VERSION)$|^pg_tblspc/[0-9]+(/PG_[^/]+)?$|^pg_twophase/")
 
 
 def told(recording: Recording, finding: Finding) -> Finding:
@@ -36,6 +39,12 @@ def told(recording: Recording, finding: Finding) -> Finding:
     timeline = _timeline(recording, finding, image, finding.crash.when)
     raced = (f"held {h.where}" for h in _last_holds(recording, image.point) if h.was_overtaken())
     known = frozenset({recording.node, *facts(recording.history, image), *raced})
+    if finding.crash.case.target == "first consistent point":
+        known |= stopped_early(recording.history, image)
+    torn = INVALID_PAGE.search(finding.cause)
+    page = torn and recording.layout.first_page(torn[2])
+    if torn and page and page._replace(block=int(torn[1])) in recording.skipped_wal:
+        known |= {SKIPPED_WAL}
     return replace(finding, timeline=timeline, how=_how(recording), facts=known)
 
 
@@ -61,6 +70,27 @@ def facts(history: History, image: Image) -> Iterator[str]:
     # The image may have a file that its control file's checkpoint had not made yet.
     recent = (step for step in steps[max(moved, default=0) : point] if isinstance(step, Create))
     yield from (f"new {s.path}" for s in recent if s.path in image.files and _STATE_FILE in s.path)
+
+
+def stopped_early(history: History, image: Image) -> set[str]:
+    """Facts of a recovery that ends at the image's first consistent point."""
+    lost, control = {loss.step for loss in image.losses}, bytes(history.start.file(_CONTROL_FILE))
+    ahead = set[str]()
+    for number, step in enumerate(history.steps[: image.point]):
+        if isinstance(step, Write) and step.path == _CONTROL_FILE:
+            before, control = control, bytes(step.head)
+            # With the same state and checkpoint, it is minRecoveryPoint that has moved.
+            if number not in lost and _stage(before) == _stage(control):
+                ahead.clear()
+        elif isinstance(step, Write | Move) and number not in lost and _NO_LSN.search(step.path):
+            ahead.add(
+                f"stopped before {'write' if isinstance(step, Write) else 'move'} {step.path}"
+            )
+    return ahead
+
+
+def _stage(control: bytes) -> tuple[int, tuple[int, int]]:
+    return state(control), checkpoint_and_redo(control)
 
 
 def _last_holds(recording: Recording, point: int) -> list[Hold]:

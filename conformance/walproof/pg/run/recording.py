@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -11,10 +12,11 @@ from walproof.crash.history import History, Write
 from walproof.crash.image import Image
 from walproof.pg.case import Case, Told, key
 from walproof.pg.holds.hold import Hold
-from walproof.pg.io.layout import CONTROL_FILE, Layout, checkpoint_and_redo
+from walproof.pg.io.layout import CONTROL_FILE, Layout, Page, checkpoint_and_redo
 from walproof.pg.io.log import Log
 from walproof.pg.run.base_cluster import BaseCluster
 from walproof.pg.scenario import Scenario
+from walproof.pg.workloads import witness
 from walproof.pg.workloads.ledger import Ledger
 
 _FIRST_TIMELINE = "pg_wal/00000001"
@@ -46,6 +48,7 @@ class Recording:
     ledger: Ledger | None = None
     # In the order of their points, and without those that a later commit has overtaken.
     told: Sequence[Told] = ()
+    sightings: witness.Sightings = field(default_factory=dict)
     verify: tuple[str, ...] = ()
     samples: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # Whether the WAL holds every change, which under wal_level = minimal it does not.
@@ -72,6 +75,22 @@ class Recording:
         }
         return written | earlier | named
 
+    @functools.cached_property
+    def skipped_wal(self) -> set[Page]:
+        """The pages that were written with a recent LSN, before any record of their relation."""
+        found, size = set(), self.layout.block_size
+        for step in () if self.replayable else self.history.steps:
+            if isinstance(step, Write) and (first := self.layout.first_page(step.path)):
+                logged = self.log.first_mention.get(first.locator, sys.maxsize)
+                for at in range(0, len(step.head) - 8, size):
+                    if (
+                        self.log.start
+                        <= self.layout.page_lsn(bytes(step.head[at : at + 8]))
+                        < logged
+                    ):
+                        found.add(first._replace(block=first.block + (step.offset + at) // size))
+        return found
+
     def as_recovered(self, image: Image) -> Image:
         """With the files that tell the server how to recover it."""
         if self.backup:
@@ -95,6 +114,7 @@ class Recording:
             compared=self.replayable,
             # Redo's own requests to sync a file can fail, which fsync = off would hide.
             syncs=image.point % 2 == 0,
+            seen=witness.allowed(self.sightings, image.point),
         )
 
     def reference(self, image: Image | None) -> Image | None:

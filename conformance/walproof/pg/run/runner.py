@@ -29,6 +29,7 @@ from walproof.pg.workload import Workload
 from walproof.pg.workloads import edges
 from walproof.pg.workloads.bookkeeper import CLIENTS, Bookkeeper
 from walproof.pg.workloads.commit_watch import CommitWatch, told
+from walproof.pg.workloads.random_sql import TRANSCRIPT
 from walproof.spill import Spilled
 from walproof.traces.replication import ReplicationConstants
 from walproof.traces.values import Trace
@@ -58,7 +59,7 @@ def record(harness: Harness, scenario: Scenario, random: Random) -> Run:
     with Topology(harness, scenario) as nodes:
         books = Bookkeeper(nodes.observer)
         (_stream if scenario.streaming else _work)(nodes, books, random, run)
-        run.logs = {f"{name}.log": node.log() for name, node in nodes.servers.items()}
+        run.logs |= {f"{name}.log": node.log() for name, node in nodes.servers.items()}
     return run
 
 
@@ -80,6 +81,7 @@ def record_recovery(harness: Harness, before: Recording, crashed: Image) -> Reco
         span=range(len(history.steps) + 1),
         ledger=before.ledger and before.ledger.after_power_loss(crashed.point),
         told=[last._replace(point=0)] if last else [],
+        sightings={},
         glossary=replace(before.glossary, processes=node.roles),
         crashed=(before, crashed),
     )
@@ -103,10 +105,13 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
             _go_to_edges(primary, random)
         work = Workload(nodes, books, watch, random)
         began = nodes.observer.places()
-        if gate:
-            holds = _swept(nodes, gate, watch, random, run, lambda: scenario.drive(work))
-        else:
-            scenario.drive(work)
+        try:
+            if gate:
+                holds = _swept(nodes, gate, watch, random, run, lambda: scenario.drive(work))
+            else:
+                scenario.drive(work)
+        finally:
+            run.logs |= {TRANSCRIPT: "".join(work.transcript)} if work.transcript else {}
         ended, glossary = now(), _glossary(primary)
         if follower:
             standby.catch_up(primary, follower)
@@ -140,6 +145,7 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
         glossary=glossary,
         holds=[hold.at(history.steps_before) for hold in holds],
         told=Spilled(told(recorded, watch.reports, nodes.harness.settings)),
+        sightings={} if work.backup else work.witness.sightings(history.steps_before),
         backup=work.backup.label if work.backup else None,
     )
     run.recordings.append(recorded)

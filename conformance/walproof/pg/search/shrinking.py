@@ -1,6 +1,6 @@
 """Runs a scenario's generated programs, and reports the smallest that fails."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from walproof import progress
@@ -18,6 +18,7 @@ Run = Callable[[Program], Examination]
 
 def examine_programs(harness: Harness, scenario: Scenario, found: Examination, label: str) -> None:
     assert scenario.programs is not None
+    prefix = f"{scenario.name}: "
 
     def run(program: Program) -> Examination:
         one = replace(
@@ -27,7 +28,7 @@ def examine_programs(harness: Harness, scenario: Scenario, found: Examination, l
             drive=program.drive,
             images=max(1, scenario.images // scenario.examples),
         )
-        own = Examination(found.excuse)
+        own = Examination(found.excuse, reached={prefix + each for each in program.features()})
         if scenario.life_cycles:
             checks.examine(harness, one, program, own, label)
         else:
@@ -37,7 +38,9 @@ def examine_programs(harness: Harness, scenario: Scenario, found: Examination, l
     with harness.box.folder() as scratch:
         seed = f"{scenario.name} {harness.seed}"
         generator = Generator(scenario.programs, scenario.examples, seed, scratch)
-        Programs(generator, run, harness.settings.get("shared_buffers"), label).examine(found)
+        tried = [each.removeprefix(prefix) for each in harness.tried if each.startswith(prefix)]
+        programs = Programs(generator, run, harness.settings.get("shared_buffers"), label)
+        programs.examine(found, tried)
 
 
 class Programs:
@@ -46,8 +49,8 @@ class Programs:
     def __init__(self, generator: Generator, run: Run, pool: str | None, label: str) -> None:
         self._generator, self._run, self._pool, self._label = generator, run, pool, label
 
-    def examine(self, found: Examination) -> None:
-        programs = self._generator.programs()
+    def examine(self, found: Examination, tried: Iterable[str] = ()) -> None:
+        programs = self._generator.programs(tried)
         if not programs:
             raise NoVerdict("Hypothesis found no program that is worth a run")
         for number, program in enumerate(programs, 1):

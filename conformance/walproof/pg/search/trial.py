@@ -137,7 +137,7 @@ class Trial:
         databases = Databases(node)
         connection = databases["postgres"].connection
         self._add(commits.in_tables(connection, case, self._image.point))
-        self._add(commits.in_wal(case, end))
+        self._add(commits.in_wal(case, end) or commits.as_seen(connection, case))
         self._add(replay.of_cluster(connection) if replay else [])
         # Any further difference would only follow from these.
         if self._found:

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -19,6 +19,8 @@ MOST_RUNS = 40
 MOST_SECONDS = 60.0
 
 _FEWEST_VERBS = 5
+# To draw a program takes a thousandth of the time that it runs.
+_DRAWN_FOR_EACH = 12
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,9 @@ class Generator:
     # For Hypothesis's caches.
     scratch: Path
 
-    def programs(self) -> list[Program]:
-        drawn = []
+    def programs(self, tried: Iterable[str] = ()) -> list[Program]:
+        """Of many, those with the most features for their length that are not yet `tried`."""
+        drawn, chosen, seen = list[Program](), list[Program](), set(tried)
 
         def note(program: Program) -> bool:
             _assume_worth_a_run(program)
@@ -38,7 +41,14 @@ class Generator:
             return False
 
         self._find(note)
-        return drawn
+        while drawn and len(chosen) < self.count:
+            best = max(
+                drawn, key=lambda p: len(p.features() - seen) / (len(p.verbs) + _FEWEST_VERBS)
+            )
+            drawn.remove(best)
+            chosen.append(best)
+            seen |= best.features()
+        return chosen
 
     def shrink(self, failing: Program, also_fails: Callable[[Program], bool]) -> bool:
         """Offers ever smaller programs, starting from one of `programs`. False if it was cut short.
@@ -72,7 +82,7 @@ class Generator:
 
     def _find(self, condition: Callable[[Program], bool]) -> None:
         settings = hypothesis.settings(
-            max_examples=self.count,
+            max_examples=self.count * _DRAWN_FOR_EACH,
             phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
             database=None,
             deadline=None,
@@ -92,4 +102,6 @@ class Generator:
 def _assume_worth_a_run(program: Program) -> None:
     """There is time for few programs, and Hypothesis is fond of trivial ones."""
     names = [each.name for each in program.verbs]
-    hypothesis.assume(len(names) >= _FEWEST_VERBS and bool({"transact", "begin"} & {*names}))
+    hypothesis.assume(
+        len(names) >= _FEWEST_VERBS and bool({"transact", "begin", "random_sql"} & {*names})
+    )

@@ -1,5 +1,6 @@
 """A workload as data, so that it can be generated, shrunk and printed."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from hypothesis import strategies as st
 
 from walproof.pg.workload import Workload
+from walproof.pg.workloads.sql_topics import TOPICS
 
 Argument = str | int | float | None
 
@@ -43,6 +45,10 @@ def call(
     return st.builds(verb, st.just(name), *arguments, **options)
 
 
+def random_sql(**options: st.SearchStrategy[Any]) -> st.SearchStrategy[Verb]:
+    return call("random_sql", any_of(*TOPICS), seed=st.integers(0, 9999), **options)
+
+
 @dataclass(frozen=True)
 class Program:
     shared_buffers: str
@@ -52,8 +58,17 @@ class Program:
         for each in self.verbs:
             getattr(work, each.name)(*each.arguments, **dict(each.options))
 
+    def features(self) -> set[str]:
+        """What a search counts: each verb but for its seed, and roughly each two in a row."""
+        exact = {str(verb(v.name, *v.arguments, **dict(v.options, seed=None))) for v in self.verbs}
+        rough = [
+            " ".join([v.name, *(a for a in v.arguments if isinstance(a, str)), *dict(v.options)])
+            for v in self.verbs
+        ]
+        return exact | {f"{first}; {then}" for first, then in itertools.pairwise(rough)}
+
     def needs_templates(self) -> bool:
-        return verb("script", "databases") in self.verbs
+        return any("databases" in each.arguments for each in self.verbs)
 
     def size(self) -> tuple[int, float]:
         """Fewer verbs count first, then smaller numbers and fewer options."""

@@ -1,0 +1,112 @@
+"""Looks at what each statement of random SQL has left, for a recovered server to be held against.
+
+It reads no WAL, so it also serves under wal_level = minimal, and where redo is wrong.
+"""
+
+import contextlib
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import psycopg
+
+from walproof.cluster.node import Connection
+
+NOTHING, UNKNOWN = "absent", "locked"
+
+_NAME = re.compile(r"random_(table|view|slot|database|tablespace|prepared)_\d\b")
+_RELATION = "SELECT relpersistence FROM pg_class WHERE relname = %s"
+_OTHERS = {
+    "slot": "SELECT FROM pg_replication_slots WHERE slot_name = %s",
+    "database": "SELECT FROM pg_database WHERE datname = %s AND datconnlimit <> -2",
+    "tablespace": "SELECT FROM pg_tablespace WHERE spcname = %s",
+    "prepared": "SELECT FROM pg_prepared_xacts WHERE gid = %s",
+}
+# Stands for all prepared transactions, among the sessions.
+_PREPARED = -1
+
+
+class Sighting(NamedTuple):
+    state: str
+    # Places in the journal or, in a recording, points: before the change, and once it is durable.
+    sent: int
+    acknowledged: int
+
+
+Sightings = Mapping[str, Sequence[Sighting]]
+
+
+def state_of(connection: Connection, name: str, unlogged: bool = False) -> str:
+    """The rows of an unlogged table count only on request."""
+    if query := _OTHERS.get(name.split("_")[1]):
+        return "there" if connection.execute(query, [name]).rowcount else NOTHING
+    match connection.execute(_RELATION, [name]).fetchone():
+        case None:
+            return NOTHING
+        case ("u",) if not unlogged:
+            return "unlogged"
+    digest = f"SELECT count(*), coalesce(sum(hashtext(t::text)), 0) FROM {name} t"
+    try:
+        with connection.transaction():
+            connection.execute("SET LOCAL lock_timeout = 1; SET LOCAL enable_seqscan = on")
+            [(rows, hashed)] = connection.execute(digest, prepare=False)
+    except psycopg.errors.LockNotAvailable:
+        return UNKNOWN
+    return f"{rows} rows (hash {hashed % 2**32:08x})"
+
+
+def allowed(sightings: Sightings, point: int) -> dict[str, list[str]]:
+    """By name, what a power loss at that point may leave. The acknowledged state comes first."""
+    states = {}
+    for name, seen in sightings.items():
+        states[name] = [NOTHING]
+        for each in seen:
+            if each.acknowledged <= point:
+                states[name] = [each.state]
+            elif each.sent < point:
+                states[name].append(each.state)
+    return {name: each for name, each in states.items() if UNKNOWN not in each}
+
+
+class Witness:
+    def __init__(self, connect: Callable[[], Connection], now: Callable[[], int]) -> None:
+        self._connect, self._now = connect, now
+        self._sightings: defaultdict[str, list[Sighting]] = defaultdict(list)
+        # By session: what its open transaction has named, and whether it has waived durability.
+        self._named: defaultdict[int, set[str]] = defaultdict(set)
+        self._asynchronous: set[int] = set()
+
+    def sightings(self, point_of: Callable[[int], int]) -> Sightings:
+        def at(each: Sighting) -> Sighting:
+            durable = each.acknowledged != sys.maxsize
+            acknowledged = point_of(each.acknowledged) if durable else sys.maxsize
+            return Sighting(each.state, point_of(each.sent), acknowledged)
+
+        return {name: list(map(at, seen)) for name, seen in self._sightings.items()}
+
+    @contextlib.contextmanager
+    def around(self, session: int, statement: str, is_open: Callable[[], bool]) -> Iterator[None]:
+        named = self._named[session]
+        named |= {found[0] for found in _NAME.finditer(statement)}
+        if "synchronous_commit" in statement:
+            self._asynchronous.add(session)
+        if "PREPARE" in statement:
+            named |= self._named[_PREPARED]
+            self._named[_PREPARED] |= named
+        sent = self._now()
+        yield
+        acknowledged = sys.maxsize if session in self._asynchronous else self._now()
+        if is_open():
+            # No transaction governs a slot.
+            self._look((name for name in named if "slot" in name), sent, acknowledged)
+            return
+        self._look(self._named.pop(session), sent, acknowledged)
+        self._asynchronous.discard(session)
+
+    def _look(self, names: Iterable[str], sent: int, acknowledged: int) -> None:
+        for name in sorted(names):
+            state, seen = state_of(self._connect(), name), self._sightings[name]
+            if state != (seen[-1].state if seen else NOTHING):
+                seen.append(Sighting(state, sent, acknowledged))
