@@ -5,7 +5,8 @@
  * the other end.
  *
  * A process sends one line, of its pid, role, call, subject and callers with tabs between them, and
- * waits for one byte. After an 'n' it never asks about the same again.
+ * waits for one byte. After an 'n' it never asks about the same again, and after an 'e' its call
+ * fails.
  */
 #include "agent.h"
 
@@ -30,7 +31,7 @@ static int *backend_type;
 static const char *(*describe_type)(int);
 
 /* The recorder calls it, if it is set. */
-__attribute__((visibility("default"))) void (*walproof_before_io)(const char *, const char *);
+__attribute__((visibility("default"))) bool (*walproof_before_io)(const char *, const char *);
 
 static int own_connection(void)
 {
@@ -84,9 +85,11 @@ static size_t list_callers(char *line, size_t length, void **frames, int count)
     return length;
 }
 
-static void reach(const char *call, const char *subject, bool is_path)
+/* False if the call is to fail. */
+static bool reach(const char *call, const char *subject, bool is_path)
 {
     int saved = errno;
+    char reply = 0;
 
     if (getpid() != postmaster && access(armed, F_OK) == 0) {
         void *frames[MOST_FRAMES];
@@ -94,7 +97,6 @@ static void reach(const char *call, const char *subject, bool is_path)
         uint64_t hash = identity(call, subject, is_path, frames, count);
         uint64_t *slot = &settled[(hash >> 32) % SETTLED_SLOTS];
         char line[LINE_SIZE];
-        char reply = 0;
 
         if (*slot != hash) {
             size_t length = (size_t)snprintf(line, sizeof line, "%d\t%.100s\t%s\t%.500s", getpid(),
@@ -109,11 +111,12 @@ static void reach(const char *call, const char *subject, bool is_path)
         }
     }
     errno = saved;
+    return reply != 'e';
 }
 
-static void before_io(const char *call, const char *path)
+static bool before_io(const char *call, const char *path)
 {
-    reach(call, path, true);
+    return reach(call, path, true);
 }
 
 #ifdef __x86_64__

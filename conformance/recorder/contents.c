@@ -13,6 +13,7 @@
 struct change {
     int fd;
     uint64_t file;
+    bool is_refused;
     struct journal journal;
 };
 
@@ -21,7 +22,7 @@ static struct change begin_call(const char *call, int fd)
     struct change change = {.fd = fd, .file = watched_fd(fd)};
 
     if (change.file) {
-        announce_fd(call, fd);
+        change.is_refused = !announce_fd(call, fd);
         wait_while_held(fd, "writes");
         if (fcntl(fd, F_GETFL) & O_DSYNC)
             wait_while_held(fd, "syncs");
@@ -42,16 +43,17 @@ static off_t size_of(int fd)
     return fstat(fd, &status) == 0 ? status.st_size : -1;
 }
 
-/* PostgreSQL extends a file by writing at its end, so only such a call meets a full disk. */
+/* A full disk stops only a call at the file's end, which is how PostgreSQL extends it. */
 static bool finds_no_room(struct change *change, off_t offset)
 {
     if (!change->file)
         return false;
     if (offset == AT_FILE_POSITION)
         offset = lseek(change->fd, 0, SEEK_CUR);
-    if (offset < size_of(change->fd) || !out_of_space(change->fd))
+    if (!change->is_refused && (offset < size_of(change->fd) || !out_of_space(change->fd)))
         return false;
     journal_unlock(&change->journal);
+    errno = ENOSPC;
     return true;
 }
 
@@ -162,6 +164,10 @@ static int end_resize(struct change *change, int result, off_t size)
 EXPORT int ftruncate(int fd, off_t size)
 {
     struct change change = begin_call("truncate", fd);
+    if (change.is_refused) {
+        errno = EIO;
+        return end_resize(&change, -1, size);
+    }
     return end_resize(&change, REAL(ftruncate)(fd, size), size);
 }
 ALIAS(ftruncate64, ftruncate);
@@ -172,7 +178,8 @@ EXPORT int truncate(const char *path, off_t size)
 
     /* With no descriptor to pin the inode, it has to be looked up again under the lock. */
     if (watched_path(AT_FDCWD, path)) {
-        announce_path("truncate", AT_FDCWD, path);
+        if (!announce_path("truncate", AT_FDCWD, path))
+            return -1;
         journal_lock(&change.journal);
         change.file = watched_path(AT_FDCWD, path);
         if (!change.file)

@@ -27,7 +27,7 @@ static char journal_path[PATH_MAX];
 #define REMEMBERED_FDS 1024
 
 static struct header *header;
-static void (**before_io)(const char *call, const char *path);
+static bool (**before_io)(const char *call, const char *path);
 static int journal_fd = -1;
 static struct stat journal_status;
 /* By descriptor: the inode that was last found to be watched. Looking up a path is slow. */
@@ -150,25 +150,24 @@ static bool lies_under(int fd, const char *start)
     return within && strncmp(within, start, strlen(start)) == 0;
 }
 
-void announce_fd(const char *call, int fd)
+bool announce_fd(const char *call, int fd)
 {
     char path[PATH_MAX];
     const char *within = before_io && *before_io ? path_within(fd, path) : NULL;
 
-    if (within)
-        (*before_io)(call, within[0] ? within : ".");
+    return !within || (*before_io)(call, within[0] ? within : ".");
 }
 
-void announce_path(const char *call, int at, const char *path)
+bool announce_path(const char *call, int at, const char *path)
 {
     int saved = errno;
     int fd = before_io && *before_io ? raw_open(at, path, O_PATH) : -1;
+    bool allowed = fd < 0 || announce_fd(call, fd);
 
-    if (fd >= 0) {
-        announce_fd(call, fd);
+    if (fd >= 0)
         close(fd);
-    }
-    errno = saved;
+    errno = allowed ? saved : EIO;
+    return allowed;
 }
 
 /* The open request of that kind if it concerns this file, and counts the call in it. Or else -1. */

@@ -165,7 +165,8 @@ EXPORT int link(const char *from, const char *path)
 
 EXPORT int unlinkat(int at, const char *path, int flags)
 {
-    announce_path("removal", at, path);
+    if (!announce_path("removal", at, path))
+        return -1;
     struct change change = begin_change(at, path);
     return end_change(&change, REAL(unlinkat)(at, path, flags), RECORD_REMOVE, at, path);
 }
@@ -208,7 +209,8 @@ EXPORT int renameat2(int from_at, const char *from, int to_at, const char *to, u
             journal_unseen("a rename that leaves the folder, enters it, or swaps two names");
         return result;
     }
-    announce_path("rename", from_at, from);
+    if (!announce_path("rename", from_at, from))
+        return -1;
     journal_lock(&journal);
     int result = REAL(renameat2)(from_at, from, to_at, to, flags);
     if (result == 0)

@@ -111,11 +111,11 @@ void wait_while_held(int fd, const char *calls);
 
 /*
  * Another library may hold a process before its calls, by setting its variable walproof_before_io.
- * That function gets the call's name, and the file's path within the folder. Call these without
- * the journal's lock.
+ * That function gets the call's name, and the file's path within the folder. If it returns false,
+ * so do these, and the call is to fail. Call them without the journal's lock.
  */
-void announce_fd(const char *call, int fd);
-void announce_path(const char *call, int at, const char *path);
+bool announce_fd(const char *call, int fd);
+bool announce_path(const char *call, int at, const char *path);
 
 /* True if the disk is to be full for this file. It then sets errno. */
 bool out_of_space(int fd);

@@ -118,8 +118,13 @@ class Node(contextlib.ExitStack):
 
     def install(self, image: Image, recorded: bool = False) -> None:
         """A second image gets a new folder, so that the first one's journal and log stay."""
-        if self.data.exists():
+        if (old := self.data).exists():
+            mirror = self._mirror
             self._new_folder()
+            # Few of its files will have to be written anew.
+            if self.lives and self.lives[-1].has_ended:
+                old.rename(self.data)
+                self._mirror = mirror
         if self._fast:
             self._mirror = self._folder_stack.enter_context(
                 self._sandbox.reused(self.name, self.data)

@@ -21,6 +21,7 @@ class RecordedFolder:
         journal.create(self.journal)
         sandbox.give(self.journal)
         self._empty = self.now()
+        self._final: History | None = None
         library = sandbox.library(recorder.build)
         self.environment = recorder.environment(library, folder, self.journal)
 
@@ -35,6 +36,17 @@ class RecordedFolder:
 
         Others may have written the `foreign` paths.
         """
+        if self._final:
+            return self._final
         recorded = history.load(self._start, self.journal)
         disk.check_replay(recorded, self._folder, foreign)
         return recorded
+
+    @property
+    def has_ended(self) -> bool:
+        return self._final is not None
+
+    def end(self) -> History:
+        """The folder may be put to another use afterwards."""
+        self._final = self.history()
+        return self._final

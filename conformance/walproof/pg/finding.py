@@ -70,11 +70,15 @@ class Finding:
     def summary(self) -> str:
         return self.cause.partition("\n")[0]
 
+    def symptom(self) -> str:
+        """The cause, but for which server showed it, and when."""
+        return re.sub(r"^(the|a) (primary|standby|server)[^:\n]* fails[^:\n]*: ", "", self.cause)
+
     def id(self) -> str:
         """The same for the same cause, whatever the page, the transaction or the run."""
         if self.known:
             return self.known.id
-        words = "" if self.property == "NoTornPageServed" else self.summary()
+        words = "" if self.property == "NoTornPageServed" else self.symptom().partition("\n")[0]
         kind = re.sub(r"[0-9A-F]*[0-9][0-9A-F,]*", "", words)
         kind += "".join(each for each in _KINDS_OF_PAGE if each in self.facts)
         return f"{self.property}-{hashlib.sha256(kind.encode()).hexdigest()[:8]}"

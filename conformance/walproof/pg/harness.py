@@ -49,7 +49,7 @@ class Harness:
     cores: int = field(default_factory=parallel.cores)
     # The files whose first sync has had a crash image of its own.
     synced_paths: set[str] = field(default_factory=set)
-    _bases: dict[tuple[bool, bool, bool], BaseCluster] = field(default_factory=dict)
+    _bases: dict[tuple[bool, ...], BaseCluster] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.rmgrs = self.stack.enter_context(Rmgrs(self.box, self.installed))
@@ -81,8 +81,10 @@ class Harness:
             both = {**self.settings, **self.standby_settings}
             base_cluster.try_settings(*given, both, "--standby-c")
 
-    def base(self, scenario: Scenario) -> BaseCluster:
-        kind = scenario.tables, scenario.templates, scenario.checksums
+    def base(self, scenario: Scenario, aged: bool = False) -> BaseCluster:
+        """If `aged`, its counters are about to wrap around, unless it has several databases."""
+        aged &= not scenario.templates and not self.setup
+        kind = scenario.tables, scenario.templates, scenario.checksums, aged
         if kind not in self._bases:
             self._bases[kind] = base_cluster.prepare(
                 self.box,
@@ -93,6 +95,7 @@ class Harness:
                 with_tables=scenario.tables,
                 templates=scenario.templates,
                 checksums=scenario.checksums,
+                aged=aged,
             )
         return self._bases[kind]
 

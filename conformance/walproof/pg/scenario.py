@@ -53,6 +53,8 @@ class Scenario:
     # Whether a search also runs it with holds, and whether this is that run.
     sweep: bool = False
     sweeps: bool = False
+    # Whether the statements of random SQL are made to fail in the middle.
+    sabotage: bool = False
     # Whether it runs only under --budget, or when it is named.
     long: bool = False
 

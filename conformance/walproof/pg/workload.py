@@ -19,6 +19,7 @@ from walproof.cluster.node import Connection
 from walproof.crash import journal
 from walproof.errors import NoVerdict
 from walproof.pg.finding import shows_damage
+from walproof.pg.holds.sabotage import Sabotage
 from walproof.pg.run import standby
 from walproof.pg.run.observer import Place
 from walproof.pg.run.topology import Topology
@@ -54,8 +55,14 @@ class Workload:
     """Clients that commit random changes, one more session for all else, and any program."""
 
     def __init__(
-        self, nodes: Topology, books: Bookkeeper, watch: CommitWatch, random: Random
+        self,
+        nodes: Topology,
+        books: Bookkeeper,
+        watch: CommitWatch,
+        random: Random,
+        sabotage: Sabotage | None = None,
     ) -> None:
+        self._sabotage = sabotage
         self.backup: Backup | None = None
         # What has to happen besides the scenario's own targets, and what did not.
         self.expects: set[str] = set()
@@ -138,7 +145,20 @@ class Workload:
 
     def random_sql(self, topic: str, seed: int, turns: int = 20) -> None:
         """Statements on one of sql_topics.TOPICS. Transactions may stay open afterwards."""
-        self._random_sql.run(self._node, topic, seed, turns)
+        if not (sabotage := self._sabotage):
+            self._random_sql.run(self._node, topic, seed, turns)
+            return
+        self._random_sql.sabotage, before = sabotage.during, len(sabotage.struck)
+        self._node.met_full_disk = True
+        try:
+            self._random_sql.run(self._node, topic, seed, turns)
+            self.run("SELECT")
+        except psycopg.Error:
+            # An error in a critical section is a PANIC.
+            if len(sabotage.struck) == before or not self._node.failed():
+                raise
+            self.crash_and_restart()
+            self.witness.after_crash()
 
     def evict(self) -> None:
         """Reads push every page out of a pool of up to 512 kB."""

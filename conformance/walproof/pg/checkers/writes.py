@@ -1,4 +1,4 @@
-"""A recovered table or sequence must take new writes. Tests RecoverySucceeds."""
+"""A recovered table or sequence must take new writes, and a VACUUM. Tests RecoverySucceeds."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -8,6 +8,7 @@ from walproof.pg.checkers.catalog import Database, Relation
 from walproof.pg.finding import Finding
 
 _REWRITTEN_ROWS = 3
+_MOST_VACUUMS = 8
 _COLUMNS = """
     SELECT string_agg(quote_ident(attname), ', ') FROM pg_attribute
     WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
@@ -18,13 +19,17 @@ def check(
     database: Database, relations: Iterable[Relation], samples: Mapping[str, Sequence[str]]
 ) -> list[Finding]:
     """Each table is left with the rows that it had."""
-    found: list[Finding] = []
+    found, vacuums = list[Finding](), iter(range(_MOST_VACUUMS))
     for relation in sorted(relations, key=lambda each: each.kind != "S"):
         with database.trying(f"a write to {database.named(relation)}", found):
             if relation.kind == "S":
                 database.connection.execute("SELECT nextval(%s::oid::regclass)", [relation.oid])
             elif relation.kind == "r" and not relation.is_catalog:
                 _write(database, relation, samples.get(database.named(relation), ()))
+        # It visits what no query does: dead rows, old xids, and pages that are half split or free.
+        if relation.kind == "r" and not relation.is_catalog and next(vacuums, None) is not None:
+            with database.trying(f"VACUUM of {database.named(relation)}", found):
+                database.connection.execute(f"VACUUM (FREEZE, INDEX_CLEANUP on) {relation.name}")
     # A column's default may run into a broken sequence, which has been reported by its own name.
     by_error = {each.cause.partition(" fails: ")[2]: each for each in reversed(found)}
     return [each for each in found if each in by_error.values()]

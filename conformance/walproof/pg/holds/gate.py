@@ -29,6 +29,10 @@ class Point(NamedTuple):
         return self.call not in ("before", "after", "at")
 
 
+class Refuse(Exception):
+    """A keeper raises it to make a write, truncation, rename or removal fail."""
+
+
 # The process waits until it returns. True means that it need not ask about the same again.
 Keeper = Callable[[Point], bool]
 
@@ -38,16 +42,26 @@ class Gate(agent.Listener):
         self.hooks_insertions = False
         self._keeper: Keeper | None = None
         super().__init__(box, _VARIABLE, self._listen)
+        self._armed = Path(f"{self.environment[_VARIABLE]}.armed")
 
     @contextlib.contextmanager
     def kept_by(self, keeper: Keeper) -> Iterator[None]:
-        armed, self._keeper = Path(f"{self.environment[_VARIABLE]}.armed"), keeper
-        armed.touch()
+        self._keeper = keeper
+        self._armed.touch()
         try:
             yield
         finally:
-            self._keeper = None
-            armed.unlink()
+            self.disarm()
+
+    def disarm(self) -> None:
+        self._keeper = None
+        self._armed.unlink(missing_ok=True)
+
+    def _reply(self, point: Point) -> bytes:
+        try:
+            return b"n" if (keeper := self._keeper) and keeper(point) else b"a"
+        except Refuse:
+            return b"e"
 
     def _listen(self, process: socket.socket) -> None:
         with process.makefile(encoding="utf-8", errors="replace", newline="\n") as lines:
@@ -59,13 +73,8 @@ class Gate(agent.Listener):
                     case ["hooked"]:
                         self.hooks_insertions = True
                     case [pid, role, call, subject, *callers]:
-                        point, keeper = (
-                            Point(int(pid), role, call, subject, (*callers,)),
-                            self._keeper,
-                        )
-                        process.send(
-                            b"n" if keeper and keeper(point) else b"a", socket.MSG_NOSIGNAL
-                        )
+                        point = Point(int(pid), role, call, subject, (*callers,))
+                        process.send(self._reply(point), socket.MSG_NOSIGNAL)
 
 
 def _moved(code: bytes, source: int, target: int) -> bytes:

@@ -1,10 +1,9 @@
 """Holds a process at each new place that the workload reaches, while a racer runs."""
 
 import contextlib
-import re
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from random import Random
@@ -14,21 +13,15 @@ import psycopg
 
 from walproof.cluster import processes
 from walproof.cluster.node import Node
-from walproof.crash.sampling import kind_of
+from walproof.pg.holds import places
 from walproof.pg.holds.gate import Gate, Point
 from walproof.pg.holds.hold import Hold
-from walproof.pg.io import layout
 from walproof.pg.workloads import disturber
 
 _SAMPLE_SECONDS = 0.002
 _RESTING_SAMPLES = 4
 _LONGEST_HOLD_SECONDS = 10
 _MOST_COMMITS_MEANWHILE = 3
-# Between a call and the function that has a reason for it lie these of fd.c, md.c and smgr.c.
-_PLUMBING_FRAMES = 4
-_ALL_FRAMES = 12
-# The share of the places that a further run tries again, as a race also depends on the data.
-_TRIED_AGAIN = 0.05
 
 
 class Plan(NamedTuple):
@@ -41,7 +34,7 @@ class Plan(NamedTuple):
 # The seed chooses.
 PLANS = (
     Plan("a checkpoint", 0),
-    Plan("a checkpoint", _ALL_FRAMES),
+    Plan("a checkpoint", places.ALL_FRAMES),
     Plan("the workload", 0),
     Plan("an eviction", 0),
     Plan("another session", 2),
@@ -76,14 +69,14 @@ class Sweep:
         self,
         node: Node,
         plan: Plan,
-        kinds: Mapping[tuple[int, int], str],
+        kinds: places.Kinds,
         tried: Collection[str],
         most: int | None,
         random: Random,
     ) -> None:
         self.reached: set[str] = set()
         self._node, self._plan, self._kinds, self._random = node, plan, kinds, random
-        self._tried = {key for key in sorted(tried) if random.random() > _TRIED_AGAIN}
+        self._tried = places.but_a_few(tried, random)
         self._most, self._now = most, node.lives[-1].now
         self._races: list[_Race] = []
         self._racer: Future[int] | None = None
@@ -92,17 +85,19 @@ class Sweep:
 
     @contextlib.contextmanager
     def running(self, gate: Gate) -> Iterator[None]:
-        with self._node.connect() as self._session, ThreadPoolExecutor(1) as self._pool:
-            self._session.execute(
-                "SET enable_seqscan = off; SET jit = off; SET lock_timeout = 1000"
-            )
-            if self._plan.racer == "another session":
-                self._session.execute(_OWN_TABLE)
-            self._own_pid = self._session.info.backend_pid
+        self._connect()
+        if self._plan.racer == "another session":
+            self._session.execute(_OWN_TABLE)
+        with ThreadPoolExecutor(1) as self._pool:
             with gate.kept_by(self._keep):
                 yield
             # No hold may start a racer after the pool has closed.
             self._one_at_a_time.acquire()
+
+    def _connect(self) -> None:
+        self._starts, self._session = self._node.starts, self._node.keep_connection()
+        self._own_pid = self._session.info.backend_pid
+        self._session.execute("SET enable_seqscan = off; SET jit = off; SET lock_timeout = 1000")
 
     def holds(self) -> list[Hold]:
         return [replace(race.hold, racer_ended=race.racer.result()) for race in self._races]
@@ -117,9 +112,9 @@ class Sweep:
         of_checkpointer = point.role == "checkpointer"
         if of_checkpointer != (self._plan.racer == "the workload") or not self._matters(point):
             return True
-        where = self._where(point)
-        depth = self._plan.depth and self._plan.depth + _PLUMBING_FRAMES * point.is_io
-        key = "|".join([self._plan.racer, point.role, where, *point.callers[:depth]])
+        if self._starts != self._node.starts and not self._node.is_ready():
+            return False
+        key = places.key(self._plan.racer, point, self._kinds, self._plan.depth)
         self.reached.add(key)
         if key in self._tried or len(self._races) == self._most:
             return True
@@ -130,9 +125,7 @@ class Sweep:
             if not (self._let_the_workload_run() if of_checkpointer else self._let_a_racer_run()):
                 return False
             assert self._racer
-            functions = (each.partition("+")[0] for each in point.callers)
-            named = [each for each in functions if not re.search(r"^postgres$|\.so", each)]
-            where += f" in {named[min(1, len(named) - 1)]}" if named and not point.is_io else ""
+            where = places.described(point, self._kinds)
             hold = Hold(key, point.role, where, self._plan.racer, began, self._now(), 0)
             self._tried.add(key)
             self._races.append(_Race(hold, self._racer))
@@ -141,19 +134,7 @@ class Sweep:
             self._one_at_a_time.release()
 
     def _matters(self, point: Point) -> bool:
-        if point.pid == self._own_pid:
-            return False
-        return not point.is_io or not (
-            layout.is_dispensable(point.subject) or "pgsql_tmp" in point.subject
-        )
-
-    def _where(self, point: Point) -> str:
-        if point.call == "at":
-            return f"at the injection point {point.subject}"
-        if point.is_io:
-            return f"before a {point.call} of {kind_of(point.subject, 'N')}"
-        manager, info = map(int, point.subject.split("/"))
-        return f"{point.call} XLogInsert of {self._kinds.get((manager, info), point.subject)}"
+        return point.pid != self._own_pid and places.matters(point)
 
     def _let_a_racer_run(self) -> bool:
         """False if the last one still waits for this process."""
@@ -175,6 +156,8 @@ class Sweep:
     def _race(self) -> int:
         # The workload may hold a lock on a catalog.
         with contextlib.suppress(psycopg.Error):
+            if self._starts != self._node.starts:
+                self._connect()
             if self._plan.racer == "an eviction":
                 disturber.evict(self._session, disturber.LARGE_CATALOGS)
             elif self._plan.racer == "another session":

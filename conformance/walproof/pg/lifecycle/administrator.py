@@ -7,6 +7,7 @@ import shutil
 import signal
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
@@ -14,11 +15,13 @@ import psycopg
 
 from walproof.cluster.node import PORT, USER, Node, conninfo
 from walproof.cluster.sandbox import joined
-from walproof.crash import image
+from walproof.cluster.settings import Settings
+from walproof.crash import image, journal
 from walproof.crash.disk import nothing_survives
 from walproof.crash.image import Image
 from walproof.pg.io import layout
 from walproof.pg.lifecycle.world import STANDBY, Broken, Server, World
+from walproof.pg.run.recording import PROMOTING
 
 # What a standby says if it has gone past the point at which a newer timeline forked.
 _FORKED = re.compile(
@@ -151,7 +154,13 @@ class Administrator:
 
     # ---- Tools ----
 
-    def clone(self, server: Server, source: Server, incremental: bool = False) -> None:
+    def clone(
+        self,
+        server: Server,
+        source: Server,
+        incremental: bool = False,
+        meanwhile: Callable[[], None] | None = None,
+    ) -> None:
         """Power fails as soon as the tools are done, since they promise to have synced."""
         world, node = self._world, server.node
         source = source if self._has_page_images else world.primary
@@ -165,9 +174,21 @@ class Administrator:
             manifest = f"--incremental={self.backup}/backup_manifest"
             self._back_up(source, increment, None, manifest, "--no-sync")
             self._tool("pg_combinebackup", node, self.backup, increment, "--output", node.data)
+        elif meanwhile:
+            self._back_up_slowly(source, server, meanwhile)
         else:
             self._back_up(source, node.data, node)
         self._rebuilt(server)
+
+    def _back_up_slowly(self, source: Server, new: Server, meanwhile: Callable[[], None]) -> None:
+        """It stalls at some file."""
+        prefix = self._world.random.choice(["base/", "base/5/1", "base/5/26", "global/", "pg_xact"])
+        with ThreadPoolExecutor(1) as pool:
+            with journal.holding(new.node.lives[-1].journal, "writes", prefix) as held:
+                backup = pool.submit(self._back_up, source, new.node.data, new.node)
+                self._world.wait(source, lambda: held() or backup.done())
+                meanwhile()
+            backup.result()
 
     def back_up(self) -> None:
         self.backup = self._world.folder() / "full"
@@ -254,13 +275,13 @@ class Administrator:
 
     def restore(self, server: Server, backup: Path | None, stops_early: bool) -> None:
         """Archive recovery, of a backup or of its own data directory."""
-        world, signals = self._world, {"standby.signal": None, "recovery.signal": b""}
+        world = self._world
         world.stop(server, "immediate")
         if backup:
-            world.replace(server, image.read(backup).with_files(signals))
+            world.replace(server, image.read(backup).with_files(PROMOTING))
             server.is_consistent = False
         else:
-            world.reinstall(server, changes=signals)
+            world.reinstall(server, changes=PROMOTING)
         world.facts |= server.ahead if stops_early and not backup else set()
         settings = {} if world.archive else {"restore_command": "false"}
         target = {"recovery_target": "immediate", "recovery_target_action": "promote"}
@@ -273,6 +294,19 @@ class Administrator:
                 raise
             world.start(server, settings)
             self._await_production(server, lambda: self._is_in_production(server.node))
+
+    def restore_to(self, server: Server, backup: Path, target: Settings) -> None:
+        """With the WAL that the old primary has not archived, as the manual says."""
+        world = self._world
+        files = (world.primary.node.data / "pg_wal").glob(f"{self.timeline:08X}*")
+        wal = {f"pg_wal/{file.name}": file.read_bytes() for file in files}
+        world.stop(server, "immediate")
+        world.replace(server, image.read(backup).with_files(wal | PROMOTING))
+        server.is_consistent = False
+        settings = {"recovery_target_action": "promote", "recovery_target_timeline": "current"}
+        settings |= {} if world.archive else {"restore_command": "false"}
+        world.start(server, {**settings, **target})
+        self._await_production(server, lambda: self._is_in_production(server.node))
 
     def _await_production(self, server: Server, done: Callable[[], bool]) -> None:
         if not self._world.wait(server, done):

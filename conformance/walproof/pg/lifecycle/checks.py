@@ -39,9 +39,9 @@ _SETTINGS = {
 def examine(
     harness: Harness, scenario: Scenario, program: Program, found: Examination, label: str
 ) -> None:
-    """The program's first verb gives the settings, and what keeps WAL for the standbys."""
+    """The program's first verb gives what keeps WAL, the cluster's age, and the settings."""
     begin, *verbs = program.verbs
-    [keeping], options = begin.arguments, {name: str(value) for name, value in begin.options}
+    [keeping, age], options = begin.arguments, {name: str(value) for name, value in begin.options}
     assert keeping in ("wal_keep_size", "slots", "on", "always")
     kept: Keeping = keeping  # type: ignore[assignment]
     if harness.installed.major >= 17 and any(each.name == "back_up" for each in verbs):
@@ -49,7 +49,7 @@ def examine(
     options["wal_keep_size"] = "1GB" if keeping == "wal_keep_size" else "0"
     settings = _SETTINGS | options | node_settings.chosen(harness, scenario, "primary")
     random, timeline = Random(f"{program} {harness.seed}"), list[Event]()
-    with World(harness, harness.base(scenario), settings, kept, random) as world:
+    with World(harness, harness.base(scenario, age == "aged"), settings, kept, random) as world:
         try:
             life = Life(world)
             for step, each in enumerate(verbs, 1):
@@ -93,7 +93,7 @@ def _blamed(world: World, error: Exception) -> Finding:
 
 def _case(world: World, life: Life, promising: bool) -> Case:
     sizes, ledger = world.base.layout, life.work.ledger(promising)
-    settings = {**world.settings, "archive_mode": "off"}
+    settings = {**world.settings, **world.changed, "archive_mode": "off"}
     return Case(settings, None, sizes.checksums, sizes.block_size, ledger, ())
 
 

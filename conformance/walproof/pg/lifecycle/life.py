@@ -7,6 +7,7 @@ A server goes by a number: 0 is the primary of the moment, and 1 and 2 are its s
 import contextlib
 import functools
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal
 
 from walproof.cluster.node import Connection
@@ -27,6 +28,7 @@ class Life:
     def __init__(self, world: World) -> None:
         self.work, self._world = Work(world.random, self._note_told), world
         self._admin, self._readers = Administrator(world), world.enter_context(readers.Readers())
+        self._mark: tuple[Path | None, dict[str, str], readers.Reading] | None = None
         self._admin.bring_up(world.add(world.add(None)))
 
     @property
@@ -187,8 +189,47 @@ class Life:
         self._admin.bring_up(self._world.primary)
         self._admin.back_up()
 
-    def clone(self, source: int, incremental: bool = False) -> None:
-        """Adds a standby of that server, or makes the last one anew."""
+    def configure(self, name: str, value: str) -> None:
+        """For each server's next start, unless the user has set it."""
+        if name not in self._world.harness.settings:
+            self._world.changed[name] = value
+
+    def mark(self, by: Literal["name", "xid", "lsn"]) -> None:
+        """Notes a recovery target after the last backup, and what clients see there."""
+        if not self._admin.backup:
+            self.back_up()
+        primary, name = self._world.primary, f"point_{self._world.random.getrandbits(32)}"
+        self._admin.bring_up(primary)
+        self._flush()
+        reading = self._readers.read(primary, readers.REPLICATED)
+        with self._client() as connection:
+            emit = "SELECT xid(pg_current_xact_id())::text, pg_logical_emit_message(true, '', '')"
+            [(xid, _)] = connection.execute(emit)
+            [(lsn,)] = connection.execute("SELECT pg_create_restore_point(%s)::text", [name])
+        self._flush()
+        target = {f"recovery_target_{by}": {"name": name, "xid": xid, "lsn": lsn}[by]}
+        self._mark = self._admin.backup, target, reading
+
+    def go_back(self, number: int, old: Stop) -> None:
+        """The primary stops, and that standby's place is taken by a recovery to the last mark."""
+        world, new = self._world, self._server(number or 1)
+        # Slots alone keep no WAL for a backup.
+        if not self._mark or self._mark[0] != self._admin.backup or world.keeping == "slots":
+            return
+        backup, target, reading = self._mark
+        assert backup
+        world.stop(world.primary, old)
+        self._admin.restore_to(new, backup, target)
+        self.work.lose_server(self._admin.take_over(new))
+        cause = "a recovery to a target differs from what clients saw there"
+        got = self._readers.read(new, readers.REPLICATED)
+        readers.compare(reading, got, cause, "RecoveredIsPrefix")
+
+    def clone(self, source: int, incremental: bool = False, meanwhile: str | None = None) -> None:
+        """Adds a standby of that server, or makes the last one anew.
+
+        With `meanwhile`, the backup stalls for random SQL on that topic, and a checkpoint.
+        """
         world, upstream = self._world, self._server(source)
         if len(world.servers) < _MOST_SERVERS:
             server = world.add(upstream)
@@ -197,7 +238,15 @@ class Life:
             server = next((s for s in leaves if s is not upstream), leaves[0])
             upstream = world.primary if server is upstream else upstream
         incremental &= world.settings.get("summarize_wal") == "on"
-        self._admin.clone(server, upstream, incremental)
+
+        def work() -> None:
+            assert meanwhile
+            world.sql.run(world.primary.node, meanwhile, world.random.getrandbits(16), _TURNS)
+            for each in dict.fromkeys([world.primary, server.upstream or upstream]):
+                with each.node.connect() as connection:
+                    connection.execute("CHECKPOINT")
+
+        self._admin.clone(server, upstream, incremental, work if meanwhile else None)
         self._admin.launch(server)
 
     def fail_over(

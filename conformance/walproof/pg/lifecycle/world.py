@@ -85,6 +85,8 @@ class World(contextlib.ExitStack):
         super().__init__()
         self.harness, self.base, self.keeping, self.random = harness, base, keeping, random
         self.settings, self.servers = settings, list[Server]()
+        # The settings that each server gets at its next start.
+        self.changed: dict[str, str] = {}
         # Of every power loss so far, for the list of known faults.
         self.facts: set[str] = set()
         self.archive = self.folder() if keeping in ("on", "always") else None
@@ -131,12 +133,14 @@ class World(contextlib.ExitStack):
         if archive := self.archive:
             draft, final = f"{archive}/.{node.name}", f"{archive}/%f"
             own["archive_command"] = (
-                f"while test -e {archive}/stalled; do sleep 0.05; done; "
+                f"test -e {archive}/stalled && exit 1; "
                 f"test -f {final} || (cat %p > {draft} && mv {draft} {final})"
             )
         environment = joined(self.harness.environment, server.gate.environment)
         server.is_up = True
-        node.start({**own, **(settings or {})}, environment, _MOST_SECONDS, waits=False)
+        node.start(
+            {**own, **self.changed, **(settings or {})}, environment, _MOST_SECONDS, waits=False
+        )
         if server.is_consistent:
             self.note_consistent(server)
 
@@ -189,7 +193,7 @@ class World(contextlib.ExitStack):
         image = life.image
         assert image
         if life.has_steps():
-            disk = Disk(history := life.history())
+            disk = Disk(history := life.end())
             disk.advance(len(history.steps))
             image = disk.crash(survival)
             if life.image and life.image.files:

@@ -34,7 +34,7 @@ class Fault(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
         def is_fact(pattern: str) -> bool:
             return any(re.fullmatch(pattern, fact) for fact in finding.facts)
 
-        shows = re.search(self.cause, finding.cause, re.DOTALL)
+        shows = re.search(self.cause, finding.symptom(), re.DOTALL)
         return bool(shows) and all(map(is_fact, self.facts)) and not any(map(is_fact, self.unless))
 
 

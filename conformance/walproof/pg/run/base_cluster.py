@@ -17,6 +17,7 @@ from walproof.crash.image import Image
 from walproof.errors import BadInput, NoVerdict
 from walproof.pg.io import layout
 from walproof.pg.io.layout import CONTROL_FILE, Layout
+from walproof.pg.run import ageing
 from walproof.pg.workloads import clients, tables
 
 # A tablespace elsewhere would be neither recorded nor the standby's own.
@@ -61,6 +62,7 @@ def prepare(
     with_tables: bool = True,
     templates: bool = False,
     checksums: bool = True,
+    aged: bool = False,
 ) -> BaseCluster:
     with Node(box, installed) as node, _blaming(box, node, "-c"):
         node.install(empty)
@@ -77,6 +79,8 @@ def prepare(
             for template in () if templates else ("template0", "template1"):
                 connection.execute(f"ALTER DATABASE {template} IS_TEMPLATE false")
                 connection.execute(f"DROP DATABASE {template}")
+        if aged:
+            ageing.age(box, node)
         node.shut_down()
         if links := [path for path in node.data.glob("pg_tblspc/*") if path.is_symlink()]:
             raise BadInput(f"--setup: give the tablespace in {links[0].readlink()} LOCATION ''")

@@ -16,6 +16,8 @@ from walproof.pg.finding import Finding
 from walproof.pg.harness import Harness
 from walproof.pg.holds.gate import Gate
 from walproof.pg.holds.hold import Hold
+from walproof.pg.holds.places import Kinds
+from walproof.pg.holds.sabotage import Sabotage
 from walproof.pg.holds.sweep import PLANS, Sweep
 from walproof.pg.io.log import Log
 from walproof.pg.run import node_settings, standby, targets
@@ -51,6 +53,8 @@ class Run:
     # Why the scenario did not reach its end, or did not test what it is for.
     doubts: list[str] = field(default_factory=list)
     logs: dict[str, str] = field(default_factory=dict)
+    # The places at which a statement was made to fail.
+    faults: set[str] = field(default_factory=set)
     finished: bool = False
 
 
@@ -91,7 +95,8 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
     scenario, primary = nodes.scenario, nodes.add_server("primary")
     now = primary.lives[0].now
     watch = nodes.enter_context(CommitWatch(nodes.harness.box, now))
-    gate = nodes.enter_context(Gate(nodes.harness.box)) if scenario.sweeps else None
+    is_gated = scenario.sweeps or scenario.sabotage
+    gate = nodes.enter_context(Gate(nodes.harness.box)) if is_gated else None
     nodes.environment = {**watch.environment, **(gate.environment if gate else {})}
     holds: list[Hold] = []
     with blaming(nodes, run.findings, run.doubts):
@@ -101,17 +106,23 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
         if scenario.prelude:
             with primary.connect() as connection:
                 scenario.prelude(connection.execute)
-        if gate and nodes.harness.seed and random.random() < 0.5:
+        if scenario.sweeps and nodes.harness.seed and random.random() < 0.5:
             _go_to_edges(primary, random)
-        work = Workload(nodes, books, watch, random)
+        sabotage = None
+        if gate and scenario.sabotage:
+            sabotage = Sabotage(gate, _kinds(nodes), nodes.harness.tried, random)
+            run.faults = sabotage.struck
+        work = Workload(nodes, books, watch, random, sabotage)
         began = nodes.observer.places()
         try:
-            if gate:
+            if gate and scenario.sweeps:
                 holds = _swept(nodes, gate, watch, random, run, lambda: scenario.drive(work))
             else:
                 scenario.drive(work)
         finally:
             run.logs |= {TRANSCRIPT: "".join(work.transcript)} if work.transcript else {}
+        if gate and not gate.hooks_insertions:
+            run.doubts.append("XLogInsert cannot be hooked in this build or on this processor")
         ended, glossary = now(), _glossary(primary)
         if follower:
             standby.catch_up(primary, follower)
@@ -162,6 +173,10 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
         )
 
 
+def _kinds(nodes: Topology) -> Kinds:
+    return nodes.harness.rmgrs.load(nodes.base.image, nodes.servers["primary"].settings)
+
+
 def _go_to_edges(primary: Node, random: Random) -> None:
     """So that the counters pass the end of a page somewhere in the workload."""
     with primary.connect() as connection:
@@ -179,14 +194,11 @@ def _swept(
 ) -> list[Hold]:
     harness, primary = nodes.harness, nodes.servers["primary"]
     plan = PLANS[harness.seed % len(PLANS)]
-    kinds = harness.rmgrs.load(nodes.base.image, primary.settings)
     # A further run stays short, so that the search can turn elsewhere.
     most = _MOST_HOLDS if harness.deadline else None
-    sweep = Sweep(primary, plan, kinds, harness.tried, most, random)
+    sweep = Sweep(primary, plan, _kinds(nodes), harness.tried, most, random)
     with sweep.running(gate), watch.running(sweep.after_commit):
         drive()
-    if not gate.hooks_insertions:
-        run.doubts.append("XLogInsert cannot be hooked in this build or on this processor")
     if not sweep.reached:
         run.doubts.append("no process came to a place where it could be held")
     return sweep.holds()

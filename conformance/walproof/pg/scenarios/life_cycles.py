@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from walproof.pg.lifecycle.work import STATEMENTS
 from walproof.pg.workloads.programs import Program, Verb, any_of, call, random_sql
+from walproof.pg.workloads.sql_topics import TOPICS
 
 LONG = True
 LIFE_CYCLES = True
@@ -25,11 +26,15 @@ _crashing_work = random_sql(crash_at=_change, on=_server) | call(
 )
 _restart = call("restart", _server, _stop, crash_at=_maybe)
 _takes_over = any_of("promotion", "recovery", "early recovery", "backup")
+_setting = any_of("track_commit_timestamp", "wal_log_hints", "wal_recycle", "wal_init_zero")
+# To drop either would wait for the stalled backup.
+_beside_a_backup = any_of(*(each for each in TOPICS if each not in ("databases", "tablespaces")))
 _upheaval = _restart | call("fail_over", _standby, _stop)
 
 _begin = call(
     "begin",
     any_of("wal_keep_size", "slots", "on", "always"),
+    any_of("young", "young", "aged"),
     full_page_writes=any_of("on", "on", "off"),
     max_wal_size=any_of("64MB", "4MB"),
     wal_level=any_of("replica", "logical"),
@@ -61,6 +66,9 @@ _EPISODES = [
         _upheaval,
     ],
     [_work, call("clone", _server)],
+    [_work, call("clone", _server, meanwhile=_beside_a_backup)],
+    [_work, call("mark", any_of("name", "xid", "lsn")), _work, call("go_back", _standby, _stop)],
+    [call("configure", _setting, any_of("on", "off")), _upheaval, _work, _restart],
     [call("back_up"), _work, call("clone", _primary, incremental=any_of(True))],
     [call("back_up"), _work, call("fail_over", _standby, _stop, any_of("backup"))],
     [

@@ -12,7 +12,7 @@ from walproof.cluster.settings import Settings
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
 from walproof.pg.case import Case, key
-from walproof.pg.checkers import catalog, checksums, commits, indexes, rows, verify, writes
+from walproof.pg.checkers import catalog, checksums, commits, indexes, rows, slots, verify, writes
 from walproof.pg.checkers.catalog import Database, Databases, Relation
 from walproof.pg.checkers.replay import Replay
 from walproof.pg.finding import INVALID_PAGE, Crash, Finding, is_no_evidence
@@ -145,6 +145,8 @@ class Trial:
         names = self._databases(connection, replay)
         for name in names.values():
             self._read(databases[name], replay)
+        if case.origin == "crash":
+            self._add(slots.check(databases, node.data))
         # They hold locks that a script or a write would wait for.
         prepared = catalog.commit_prepared(databases)
         if case.verify:

@@ -56,7 +56,7 @@ class Generator:
         The last that `also_fails` is the smallest. No program is offered twice, so Hypothesis never
         learns that a real run may end otherwise the next time.
         """
-        answers: dict[Program, bool] = {}
+        answers, earlier = dict[Program, bool](), set[Program]()
         smallest, runs, finished = failing, 0, True
         deadline = time.monotonic() + MOST_SECONDS
 
@@ -64,8 +64,9 @@ class Generator:
             nonlocal smallest, runs, finished
             if program == failing:
                 answers[program] = True
-            if not answers:
+            if not answers or program in earlier:
                 # Hypothesis shrinks only what it has drawn, so it draws the same programs again.
+                earlier.add(program)
                 _assume_worth_a_run(program)
                 return False
             if program not in answers:

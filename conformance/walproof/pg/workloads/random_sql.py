@@ -43,6 +43,8 @@ _OBJECTS = r"""
 _NEEDS_A_TRANSACTION = re.compile(r"(COMMIT|ROLLBACK)$|PREPARE|SAVEPOINT|RELEASE|ROLLBACK TO|LOCK")
 _NEEDS_NONE = re.compile(
     r"BEGIN|VACUUM|\\|\w+ (PREPARED|DATABASE|TABLESPACE)|.*CONCURRENTLY|.*create_logical"
+    # Its locks would keep everyone from connecting.
+    r"|REINDEX TABLE pg_"
 )
 _OF_A_DATABASE = re.compile(r"(?:CREATE|ALTER|DROP) DATABASE (\w+)(?: TEMPLATE (\w+))?")
 
@@ -50,8 +52,9 @@ _OPEN = TransactionStatus.INTRANS, TransactionStatus.INERROR
 # A full disk, and no memory.
 _SHORTAGES = ("53100", "53200")
 
+_Block = contextlib.AbstractContextManager[object]
 # Surrounds each statement. It gets the session's number, and can ask if that is in a transaction.
-Around = Callable[[int, str, Callable[[], bool]], contextlib.AbstractContextManager[object]]
+Around = Callable[[int, str, Callable[[], bool]], _Block]
 
 
 def names(kind: str) -> list[str]:
@@ -101,8 +104,8 @@ class _Holes(dict[str, object]):
 
 class RandomSql:
     def __init__(self, around: Around = lambda *_: contextlib.nullcontext()) -> None:
-        # Whether an error that shows damage is to be expected, as the server is being made to fail.
-        self.is_sabotaged: Callable[[], bool] = lambda: False
+        # Surrounds each statement, and notes it if it makes the statement fail.
+        self.sabotage: Callable[[Callable[[str], None]], _Block] = contextlib.nullcontext
         self._around, self._sessions = around, dict[int, Connection]()
         # For the reader of a failure.
         self.transcript: list[str] = []
@@ -183,19 +186,23 @@ class RandomSql:
                 if not each.closed and each.info.dbname in named.groups():
                     self._sessions.pop(number).close()
             session = self._session(node)
+        faults: list[str] = []
         try:
             if statement.startswith("\\connect"):
                 self._sessions.pop(self._turn).close()
                 self._connect_to(node, statement.split()[1])
             else:
-                session.execute(statement)
+                with self.sabotage(faults.append):
+                    session.execute(statement)
         except psycopg.Error as error:
             self.transcript.append(f"-- ERROR: {str(error).splitlines()[0]}\n")
             grave = shows_damage(error) or (error.sqlstate or "").startswith(_SHORTAGES)
-            if session.closed or (grave and not self.is_sabotaged()):
+            if (session.closed or grave) and (not faults or node.failed()):
                 raise
             if session.info.transaction_status == TransactionStatus.INERROR:
                 self._recover(session)
+        finally:
+            self.transcript += [f"-- {fault}\n" for fault in faults]
 
     def _connect_to(self, node: Node, database: str) -> None:
         """A crash may have left it half dropped."""

@@ -77,6 +77,7 @@ class Witness:
         # By session: what its open transaction has named, and whether it has waived durability.
         self._named: defaultdict[int, set[str]] = defaultdict(set)
         self._asynchronous: set[int] = set()
+        self._last_sent = 0
 
     def sightings(self, point_of: Callable[[int], int]) -> Sightings:
         def at(each: Sighting) -> Sighting:
@@ -95,15 +96,21 @@ class Witness:
         if "PREPARE" in statement:
             named |= self._named[_PREPARED]
             self._named[_PREPARED] |= named
-        sent = self._now()
+        sent = self._last_sent = self._now()
         yield
         acknowledged = sys.maxsize if session in self._asynchronous else self._now()
         if is_open():
             # No transaction governs a slot.
             self._look((name for name in named if "slot" in name), sent, acknowledged)
             return
-        self._look(self._named.pop(session), sent, acknowledged)
+        self._look(named, sent, acknowledged)
+        named.clear()
         self._asynchronous.discard(session)
+
+    def after_crash(self) -> None:
+        """The last statement may have taken effect, though its client never heard."""
+        named = {name for names in self._named.values() for name in names}
+        self._look(named, self._last_sent, self._now())
 
     def _look(self, names: Iterable[str], sent: int, acknowledged: int) -> None:
         for name in sorted(names):

@@ -1,0 +1,50 @@
+"""Names the places at which a process can be held, alike in every run of a build."""
+
+import re
+from collections.abc import Collection, Mapping
+from random import Random
+
+from walproof.crash.sampling import kind_of
+from walproof.pg.holds.gate import Point
+from walproof.pg.io import layout
+
+ALL_FRAMES = 12
+
+# Between a call and the function that has a reason for it lie these of fd.c, md.c and smgr.c.
+_PLUMBING_FRAMES = 4
+# What happens at a place also depends on the data.
+_SHARE_TRIED_AGAIN = 0.05
+
+Kinds = Mapping[tuple[int, int], str]
+
+
+def matters(point: Point) -> bool:
+    return not point.is_io or not (
+        layout.is_dispensable(point.subject) or "pgsql_tmp" in point.subject
+    )
+
+
+def key(what: str, point: Point, kinds: Kinds, depth: int) -> str:
+    """For `what` happening there. So many of its callers tell one place from another."""
+    depth = depth and depth + _PLUMBING_FRAMES * point.is_io
+    return "|".join([what, point.role, _where(point, kinds), *point.callers[:depth]])
+
+
+def described(point: Point, kinds: Kinds) -> str:
+    functions = (each.partition("+")[0] for each in point.callers)
+    named = [each for each in functions if not re.search(r"^postgres$|\.so", each)]
+    inside = f" in {named[min(1, len(named) - 1)]}" if named and not point.is_io else ""
+    return _where(point, kinds) + inside
+
+
+def but_a_few(tried: Collection[str], random: Random) -> set[str]:
+    return {each for each in sorted(tried) if random.random() > _SHARE_TRIED_AGAIN}
+
+
+def _where(point: Point, kinds: Kinds) -> str:
+    if point.call == "at":
+        return f"at the injection point {point.subject}"
+    if point.is_io:
+        return f"before a {point.call} of {kind_of(point.subject, 'N')}"
+    manager, info = map(int, point.subject.split("/"))
+    return f"{point.call} XLogInsert of {kinds.get((manager, info), point.subject)}"
