@@ -93,6 +93,7 @@ def _of(name: str, module: ModuleType) -> Scenario:
         fields.setdefault("images", 0)
     elif fields.get("images", 1) < 1:
         raise BadInput("IMAGES must be at least 1")
+    fields["sweeps"] = fields.get("races", False)
     unsafe = not fields.get("checksums", True) or not fields.get("standby_inherits", True)
     fields.setdefault("may_refuse", unsafe or "recovery_settings" in fields)
     if unknown := set(fields.get("expects", ())) - targets.TARGETS.keys():

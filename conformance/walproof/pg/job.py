@@ -48,7 +48,8 @@ def run(out: Path, request: Request, where: Where | None = None) -> Output:
 
 def _cost(scenario: Scenario) -> float:
     """Roughly, in seconds. The user's own workload may take any time, so it starts first."""
-    long = scenario.standby or scenario.sweeps or scenario.programs is not None
+    long = int(scenario.standby or scenario.sweeps or scenario.programs is not None)
+    long += scenario.life_cycles + scenario.races
     return 2 + scenario.images / 6 + 12 * long + 100 * bool(scenario.options)
 
 

@@ -53,6 +53,8 @@ class Scenario:
     # Whether a search also runs it with holds, and whether this is that run.
     sweep: bool = False
     sweeps: bool = False
+    # Whether it is a brief sweep, which leaves out the records that change a relation's pages.
+    races: bool = False
     # Whether the statements of random SQL are made to fail in the middle.
     sabotage: bool = False
     # Whether it runs only under --budget, or when it is named.

@@ -43,6 +43,10 @@ _CHANGES_BOOKKEPT_ROWS = re.compile(
 )
 
 
+def _ends_a_session(error: psycopg.Error) -> bool:
+    return isinstance(error, psycopg.OperationalError) and error.sqlstate in (None, "57P01")
+
+
 @dataclass(frozen=True)
 class Backup:
     # Places in the recording, from pg_backup_start's return to pg_backup_stop's.
@@ -153,11 +157,13 @@ class Workload:
         try:
             self._random_sql.run(self._node, topic, seed, turns)
             self.run("SELECT")
-        except psycopg.Error:
-            # An error in a critical section is a PANIC.
-            if len(sabotage.struck) == before or not self._node.failed():
+        except psycopg.Error as error:
+            # A session may end later than its statement. In a critical section an error is a PANIC.
+            has_failed = self._node.failed()
+            if len(sabotage.struck) == before or not (has_failed or _ends_a_session(error)):
                 raise
-            self.crash_and_restart()
+            if has_failed:
+                self.crash_and_restart()
             self.witness.after_crash()
 
     def evict(self) -> None:

@@ -21,6 +21,7 @@ _SEQUENCE_MAGIC = (0x1717).to_bytes(4, "little")
 # By a page's last two bytes.
 _PAGE_IDS = {0xFF80: wal.HASH, 0xFF81: wal.GIST, 0xFF82: wal.SPGIST}
 _LAST_BTREE_CYCLE = 0xFF7F
+_GIN_OR_BRIN_SPECIAL, _GIN_FLAGS, _BRIN_TYPES = 8, 0xFF, range(0xF091, 0xF094)
 _PAGES_IN_A_READ = 128
 
 
@@ -194,6 +195,8 @@ def _manager_of(page: bytes) -> int:
         return wal.HEAP
     if special[:4] == _SEQUENCE_MAGIC:
         return wal.SEQUENCE
+    if len(special) == _GIN_OR_BRIN_SPECIAL and (page_id <= _GIN_FLAGS or page_id in _BRIN_TYPES):
+        return wal.GIN if page_id <= _GIN_FLAGS else wal.BRIN
     is_btree = len(special) == _LARGEST_STOCK_SPECIAL and page_id <= _LAST_BTREE_CYCLE
     return wal.BTREE if is_btree else _PAGE_IDS.get(page_id, wal.GENERIC)
 

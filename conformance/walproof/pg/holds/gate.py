@@ -28,6 +28,11 @@ class Point(NamedTuple):
     def is_io(self) -> bool:
         return self.call not in ("before", "after", "at")
 
+    @property
+    def kind(self) -> tuple[int, int]:
+        manager, info = map(int, self.subject.split("/"))
+        return manager, info
+
 
 class Refuse(Exception):
     """A keeper raises it to make a write, truncation, rename or removal fail."""

@@ -46,5 +46,4 @@ def _where(point: Point, kinds: Kinds) -> str:
         return f"at the injection point {point.subject}"
     if point.is_io:
         return f"before a {point.call} of {kind_of(point.subject, 'N')}"
-    manager, info = map(int, point.subject.split("/"))
-    return f"{point.call} XLogInsert of {kinds.get((manager, info), point.subject)}"
+    return f"{point.call} XLogInsert of {kinds.get(point.kind, point.subject)}"

@@ -16,6 +16,7 @@ from walproof.cluster.node import Node
 from walproof.pg.holds import places
 from walproof.pg.holds.gate import Gate, Point
 from walproof.pg.holds.hold import Hold
+from walproof.pg.io import wal
 from walproof.pg.workloads import disturber
 
 _SAMPLE_SECONDS = 0.002
@@ -29,6 +30,11 @@ class Plan(NamedTuple):
     racer: Literal["a checkpoint", "an eviction", "another session", "the workload"]
     # How many of its callers tell one place from another.
     depth: int
+    # A checkpoint waits for a buffer's lock, so it seldom races with a change to a page.
+    at_pages: bool = True
+
+
+BRIEF = Plan("a checkpoint", 0, at_pages=False)
 
 
 # The seed chooses.
@@ -134,6 +140,9 @@ class Sweep:
             self._one_at_a_time.release()
 
     def _matters(self, point: Point) -> bool:
+        is_of_a_page = point.call in ("before", "after") and point.kind[0] in wal.OF_PAGES
+        if is_of_a_page and not self._plan.at_pages:
+            return False
         return point.pid != self._own_pid and places.matters(point)
 
     def _let_a_racer_run(self) -> bool:

@@ -22,6 +22,7 @@ from walproof.crash.image import Image
 from walproof.pg.io import layout
 from walproof.pg.lifecycle.world import STANDBY, Broken, Server, World
 from walproof.pg.run.recording import PROMOTING
+from walproof.pg.search.recovery import NO_RECORD_FOLLOWS
 
 # What a standby says if it has gone past the point at which a newer timeline forked.
 _FORKED = re.compile(
@@ -208,6 +209,9 @@ class Administrator:
         status, said = box.run([installed.program(name), *arguments], variables)
         if status:
             last_lines = "\n".join(said.replace(f"{box.root}/", "").splitlines()[-4:])
+            # In single-user mode it is a server's recovery that fails.
+            if name == "postgres" and (fatal := re.search(r"(FATAL|PANIC): .*", said, re.DOTALL)):
+                raise Broken(f"a server fails in single-user mode: {fatal[0]}")
             raise Broken(f"{name} fails:\n{last_lines}")
 
     def _rebuilt(self, server: Server) -> None:
@@ -289,8 +293,7 @@ class Administrator:
         try:
             self._await_production(server, lambda: self._is_in_production(server.node))
         except Broken as broken:
-            # No record follows the first consistent point.
-            if not stops_early or "before configured recovery target" not in str(broken):
+            if not stops_early or NO_RECORD_FOLLOWS not in str(broken):
                 raise
             world.start(server, settings)
             self._await_production(server, lambda: self._is_in_production(server.node))

@@ -74,6 +74,10 @@ def examine(
             crashed = images.untorn(recording, count, random)
             if workers.search(harness, recording, crashed, found, label):
                 return
+            if "standby.signal" in recording.history.start.paths:
+                cut = images.after_cuts(recording, 1, random)
+                if workers.search(harness, replace(recording, stops_early=True), cut, found, label):
+                    return
 
 
 def _blamed(world: World, error: Exception) -> Finding:
@@ -142,7 +146,7 @@ class _Life(Recording):
         return image.with_files(PROMOTING) if "standby.signal" in image.files else image
 
     def case(self, image: Image) -> Case:
-        early = image.point % 2 and "standby.signal" in image.files
+        early = (self.stops_early or image.point % 2) and "standby.signal" in image.files
         told = [each for each in self.told if each.point <= image.point]
         return replace(
             self.template,

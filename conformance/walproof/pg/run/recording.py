@@ -58,6 +58,8 @@ class Recording:
     # Before this point the workload had itself turned a safeguard off.
     safe_from: int = 0
     holds: Sequence[Hold] = ()
+    # Whether a standby's recovery is to end at its first consistent point.
+    stops_early: bool = False
     # If this is the recovery from a power loss: the recording that crashed, and its image.
     crashed: "tuple[Recording, Image] | None" = None
 
@@ -105,7 +107,7 @@ class Recording:
             self.scenario.recovery_settings,
             self.layout.checksums,
             self.layout.block_size,
-            self.ledger,
+            None if self.stops_early else self.ledger,
             tuple(harmed),
             self.told[told - 1] if told else None,
             self.touched,
@@ -115,6 +117,7 @@ class Recording:
             # Redo's own requests to sync a file can fail, which fsync = off would hide.
             syncs=image.point % 2 == 0,
             seen=witness.allowed(self.sightings, image.point),
+            target="first consistent point" if self.stops_early else None,
         )
 
     def reference(self, image: Image | None) -> Image | None:

@@ -18,7 +18,7 @@ from walproof.pg.holds.gate import Gate
 from walproof.pg.holds.hold import Hold
 from walproof.pg.holds.places import Kinds
 from walproof.pg.holds.sabotage import Sabotage
-from walproof.pg.holds.sweep import PLANS, Sweep
+from walproof.pg.holds.sweep import BRIEF, PLANS, Sweep
 from walproof.pg.io.log import Log
 from walproof.pg.run import node_settings, standby, targets
 from walproof.pg.run.blame import blaming
@@ -193,7 +193,7 @@ def _swept(
     drive: Callable[[], None],
 ) -> list[Hold]:
     harness, primary = nodes.harness, nodes.servers["primary"]
-    plan = PLANS[harness.seed % len(PLANS)]
+    plan = BRIEF if nodes.scenario.races else PLANS[harness.seed % len(PLANS)]
     # A further run stays short, so that the search can turn elsewhere.
     most = _MOST_HOLDS if harness.deadline else None
     sweep = Sweep(primary, plan, _kinds(nodes), harness.tried, most, random)

@@ -8,7 +8,6 @@ from walproof.pg.lifecycle.work import STATEMENTS
 from walproof.pg.workloads.programs import Program, Verb, any_of, call, random_sql
 from walproof.pg.workloads.sql_topics import TOPICS
 
-LONG = True
 LIFE_CYCLES = True
 SETTINGS = {"autovacuum": "off", "max_standby_streaming_delay": "0"}
 EXAMPLES = 2

@@ -3,13 +3,14 @@
 import functools
 import itertools
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from random import Random
 
 from walproof.crash import sampling
 from walproof.crash.disk import Disk, Survival, everything_survives, nothing_survives
-from walproof.crash.history import FailedSync, Step, Sync, Write
+from walproof.crash.history import FailedSync, Move, Resize, Step, Sync, Write
 from walproof.crash.image import Image
 from walproof.pg.harness import Harness
 from walproof.pg.holds.hold import Hold
@@ -22,6 +23,7 @@ _MOST_CYCLES = 8
 _MOST_FILES_OF_A_KIND = 3
 _MOST_UNFLUSHED_COMMITS = 2
 _STANDBY_SHARE = 3
+_MOST_CUTS = 4
 _COPIES_IN_A_GROUP = 4
 # With more WAL than this each image takes long, and a third as many are judged.
 _LONG_WAL = 64 << 20
@@ -49,6 +51,8 @@ def of(
         copies = sampling.copies(first.history, first.span, count, random, tears)
         yield first, iter(lambda: list(itertools.islice(copies, _COPIES_IN_A_GROUP)), [])
         return
+    if first.node != "primary" and not scenario.streaming and not _is_long(first):
+        yield replace(first, stops_early=True), after_cuts(first, _MOST_CUTS, random)
     yield first, alone(_at_unflushed_commits(first))
     yield first, alone(_after_failed_syncs(first))
     if scenario.recoveries and first.node == "primary":
@@ -84,6 +88,29 @@ def after_holds(recorded: Recording, judging: Callable[[Hold], None]) -> Iterato
             if point > last:
                 disk.advance(last := point)
                 yield [disk.crash(survival)]
+
+
+def after_cuts(standby: Recording, count: int, random: Random) -> Iterator[Group]:
+    """Just after redo has cut, removed or replaced a file, which recovery cannot take back."""
+    steps, kinds = standby.history.steps, defaultdict[object, list[int]](list)
+    sizes = {file: len(content) for file, content in standby.history.start.contents.items()}
+    for point, step in enumerate(steps[: standby.span[-1]], 1):
+        before = sizes.get(step.file, 0)
+        if isinstance(step, Write | Resize):
+            sizes[step.file] = step.size if isinstance(step, Resize) else max(before, _end(step))
+        cuts = isinstance(step, Resize) and step.size < before
+        matters = not (layout.is_dispensable(step.path) or step.path.startswith("pg_wal/"))
+        if (cuts or isinstance(step, Move)) and matters and point in standby.span:
+            kinds[type(step), sampling.kind_of(step.path), not sizes.get(step.file)].append(point)
+    chosen = random.sample(list(kinds.values()), min(count, len(kinds)))
+    disk = Disk(standby.history)
+    for point in sorted(map(random.choice, chosen)):
+        disk.advance(point)
+        yield [disk.crash(everything_survives)]
+
+
+def _end(write: Write) -> int:
+    return write.offset + write.size
 
 
 def _only_wal(step: Step, sectors: int) -> Sequence[bool]:

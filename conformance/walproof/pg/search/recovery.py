@@ -9,6 +9,9 @@ from walproof.crash.image import Image
 from walproof.pg.harness import Harness
 from walproof.pg.io import layout
 
+# How the server says that the WAL ends exactly at its target.
+NO_RECORD_FOLLOWS = "before configured recovery target"
+
 # Nothing but the checkers is to change a page, or to reach out of the sandbox.
 _QUIET = {
     "autovacuum": "off",

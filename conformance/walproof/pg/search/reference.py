@@ -5,7 +5,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from walproof.cluster.node import Node
+from walproof.cluster.node import Node, StartFailed
 from walproof.cluster.settings import Settings
 from walproof.crash.image import Image
 from walproof.pg.checkers import catalog, rows
@@ -15,6 +15,7 @@ from walproof.pg.search import recovery
 
 # Reading it is to evict nothing, so that its files stay as redo left them.
 _SETTINGS = {"fsync": "off", "shared_buffers": "16MB", "bgwriter_lru_maxpages": "0"}
+_BEFORE_THE_TARGET = {"recovery_target_inclusive": "off", "recovery_target_action": "promote"}
 
 
 class Reference(contextlib.ExitStack):
@@ -37,15 +38,25 @@ class Reference(contextlib.ExitStack):
     def _create_node(self) -> Node:
         return recovery.node_for(self._harness, "reference", self.image)
 
-    def replay(self) -> None:
-        """Again only if its use has changed it. Raises StartFailed."""
+    def replay(self, until: str | None = None) -> None:
+        """Again only if its use has changed it. Raises StartFailed.
+
+        `until` is the LSN of the first record to leave out, and the same in every call.
+        """
         if self.node.starts:
             if self.node.pid and not self._used_up and recovery.files_of(self.node) == self.files:
                 return
             self.close()
             self._new_node()
         self.node.install(self.image)
-        recovery.start(self._harness, self.node, {**self._settings, **_SETTINGS}, self.image)
+        target = {"recovery_target_lsn": until, **_BEFORE_THE_TARGET} if until else {}
+        settings = {**self._settings, **_SETTINGS}
+        try:
+            recovery.start(self._harness, self.node, settings | target, self.image)
+        except StartFailed as error:
+            if recovery.NO_RECORD_FOLLOWS not in str(error):
+                raise
+            recovery.start(self._harness, self.node, settings, self.image)
         self.files, self._used_up = recovery.files_of(self.node), False
 
     def is_of(self, image: Image) -> bool:

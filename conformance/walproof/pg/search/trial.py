@@ -81,6 +81,8 @@ class Trial:
         self._found: list[tuple[Finding, str | None]] = []
         self._page_findings: list[Finding] = []
         self._when: str | None = None
+        # The LSN at which recovery ended, if more WAL followed.
+        self._stopped_at: str | None = None
         # Digests of the files that recovery has left, and of the rows in them.
         self._files: Mapping[str, bytes] = {}
         self._rows: dict[str, dict[int, rows.Digest]] = {}
@@ -189,10 +191,12 @@ class Trial:
         if self._case.target == "first consistent point":
             early = {"recovery_target": "immediate", "recovery_target_action": "promote"}
             try:
-                return self._start(self._node, settings | early)
+                self._start(self._node, settings | early)
+                history = max((self._node.data / "pg_wal").glob("*.history")).read_text("utf-8")
+                self._stopped_at = history.strip().splitlines()[-1].split()[1]
+                return settings
             except StartFailed as error:
-                # No record follows that point.
-                if "before configured recovery target" not in str(error):
+                if recovery.NO_RECORD_FOLLOWS not in str(error):
                     raise
         return self._start(self._node, settings)
 
@@ -206,7 +210,7 @@ class Trial:
         if not self._reference:
             return None
         try:
-            self._reference.replay()
+            self._reference.replay(self._stopped_at)
         except StartFailed as error:
             self._add([Finding.of_error(f"a replay of the WAL from the start fails: {error}")])
             return None

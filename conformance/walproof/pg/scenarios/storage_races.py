@@ -1,0 +1,18 @@
+"""A checkpoint runs inside each operation that no buffer's lock keeps it out of."""
+
+from walproof.pg.scenarios import _broad
+from walproof.pg.workload import Workload
+
+SETTINGS = _broad.SETTINGS
+TEMPLATES = True
+RACES = True
+IMAGES = 1
+
+
+def drive(work: Workload) -> None:
+    work.load("table", 800)
+    work.run("CHECKPOINT")
+    work.shrink("table", 100)
+    work.drop("table")
+    work.script("transactions")
+    work.script("databases")
