@@ -50,6 +50,7 @@ def with_holds(scenario: Scenario) -> Scenario:
         long=True,
         standby=False,
         images=1,
+        examples=1,
         expects=(),
         options=scenario.options and (*scenario.options, "--budget", "10m"),
     )

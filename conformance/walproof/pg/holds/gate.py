@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from walproof.cluster.sandbox import Sandbox
 from walproof.pg import agent
+from walproof.pg.io import wal
 
 _VARIABLE = "WALPROOF_HOLDS"
 _JUMP_SIZE, _MOVED_CODE_SIZE = 5, 112
@@ -27,6 +28,10 @@ class Point(NamedTuple):
     @property
     def is_io(self) -> bool:
         return self.call not in ("before", "after", "at")
+
+    @property
+    def is_of_a_page(self) -> bool:
+        return self.call in ("before", "after") and self.kind[0] in wal.OF_PAGES
 
     @property
     def kind(self) -> tuple[int, int]:

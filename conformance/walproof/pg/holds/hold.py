@@ -1,7 +1,7 @@
 """What is kept of a hold, for the choice of crash images and for the story."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -16,11 +16,13 @@ class Hold:
     began: int
     released: int
     racer_ended: int
+    # Whether it is at a record that changes a relation's page.
+    is_of_a_page: bool = False
 
     def was_overtaken(self) -> bool:
         """The racer did not wait for the held process."""
         return self.racer_ended <= self.released
 
     def at(self, point_of: Callable[[int], int]) -> "Hold":
-        places = self.began, self.released, self.racer_ended
-        return Hold(self.key, self.role, self.where, self.racer, *map(point_of, places))
+        began, released, ended = map(point_of, (self.began, self.released, self.racer_ended))
+        return replace(self, began=began, released=released, racer_ended=ended)

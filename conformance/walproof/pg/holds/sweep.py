@@ -16,7 +16,6 @@ from walproof.cluster.node import Node
 from walproof.pg.holds import places
 from walproof.pg.holds.gate import Gate, Point
 from walproof.pg.holds.hold import Hold
-from walproof.pg.io import wal
 from walproof.pg.workloads import disturber
 
 _SAMPLE_SECONDS = 0.002
@@ -132,7 +131,8 @@ class Sweep:
                 return False
             assert self._racer
             where = places.described(point, self._kinds)
-            hold = Hold(key, point.role, where, self._plan.racer, began, self._now(), 0)
+            times = began, self._now(), 0
+            hold = Hold(key, point.role, where, self._plan.racer, *times, point.is_of_a_page)
             self._tried.add(key)
             self._races.append(_Race(hold, self._racer))
             return True
@@ -140,8 +140,7 @@ class Sweep:
             self._one_at_a_time.release()
 
     def _matters(self, point: Point) -> bool:
-        is_of_a_page = point.call in ("before", "after") and point.kind[0] in wal.OF_PAGES
-        if is_of_a_page and not self._plan.at_pages:
+        if point.is_of_a_page and not self._plan.at_pages:
             return False
         return point.pid != self._own_pid and places.matters(point)
 

@@ -20,7 +20,7 @@ _CONTROL_FILE = "global/pg_control"
 _STATE_FILE = "pg_twophase/"
 _MOST_LOSSES = 3
 # What a standby cannot take back, other than a change to a relation.
-_NO_LSN = re.compile(r"(pg_filenode\.map|PG_VERSION)$|^pg_tblspc/[0-9]+(/PG_[^/]+)?$|^pg_twophase/")
+_NO_LSN = re.compile(r"pg_filenode\.map$|^pg_(twophase|xact|commit_ts|multixact)/")
 
 
 def told(recording: Recording, finding: Finding) -> Finding:

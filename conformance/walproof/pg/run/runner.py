@@ -195,7 +195,7 @@ def _swept(
     harness, primary = nodes.harness, nodes.servers["primary"]
     plan = BRIEF if nodes.scenario.races else PLANS[harness.seed % len(PLANS)]
     # A further run stays short, so that the search can turn elsewhere.
-    most = _MOST_HOLDS if harness.deadline else None
+    most = _MOST_HOLDS if harness.deadline or nodes.scenario.programs is not None else None
     sweep = Sweep(primary, plan, _kinds(nodes), harness.tried, most, random)
     with sweep.running(gate), watch.running(sweep.after_commit):
         drive()

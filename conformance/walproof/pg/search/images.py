@@ -84,6 +84,9 @@ def after_holds(recorded: Recording, judging: Callable[[Hold], None]) -> Iterato
         crashes: list[tuple[int, Survival]] = [] if evicts else [(next(healing, limit), _only_wal)]
         if hold.was_overtaken():
             crashes.insert(0, (hold.released, _without_wal if evicts else nothing_survives))
+        # The I/O rules tell whether a checkpoint has passed over a page.
+        if hold.is_of_a_page:
+            crashes = crashes[:1] if hold.was_overtaken() else [(hold.released, _without_wal)]
         for point, survival in crashes:
             if point > last:
                 disk.advance(last := point)
