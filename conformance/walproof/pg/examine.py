@@ -64,8 +64,9 @@ def _crash(harness: Harness, run: Run, random: Random, found: Examination, label
         found.holds += 1
         found.reached.add(hold.key)
 
-    if first.holds and not found.has_damage():
-        workers.search(harness, first, images.after_holds(first, judging), found, label)
+    for held in (first, *others):
+        if held.holds and not found.has_damage():
+            workers.search(harness, held, images.after_holds(held, judging), found, label)
     for whole in (first, *others):
         before = found.crash_images
         for recording, crashed in images.of(harness, whole, random):

@@ -92,7 +92,12 @@ class _Search:
         seed, found = self._budget.next_seed(name), self.answers.found(number)
         is_guided = self._scenarios[number].sweeps or self._scenarios[number].programs is not None
         tried = frozenset(self._budget.reached if is_guided else ())
-        return Task(number, seed, f"{prefix} {name}, seed {seed}", tried, found, deadline)
+        elsewhere = frozenset(each.id for each in self._new_findings())
+        label = f"{prefix} {name}, seed {seed}"
+        return Task(number, seed, label, tried, found, deadline, elsewhere)
+
+    def _new_findings(self) -> list[results.Finding]:
+        return [each for each in self.answers.output().findings or () if not each.known]
 
     def finished(self, task: Task, answer: Answer) -> None:
         result, news = answer.verdict.result, ""
@@ -102,7 +107,7 @@ class _Search:
             reached = answer.reached if results.has_verdict(result) else ()
             violation = self.answers.violation(task.scenario)
             new = self._budget.note(result.name, reached, result.seconds, violation)
-            found = sum(not each.known for each in self.answers.output().findings or ())
+            found = len(self._new_findings())
             news = (
                 f"; {new} new of {len(self._budget.reached):,} reached, {found} finding(s) so far"
             )

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,6 +42,8 @@ class Task(NamedTuple):
     found: frozenset[str] = frozenset()
     # When a further run of a scenario stops, in seconds since the epoch.
     deadline: float | None = None
+    # Other scenarios' findings. It goes on past these too, but they are still its to report.
+    found_elsewhere: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,10 @@ def _harness(stack: contextlib.ExitStack, box: Sandbox, request: Request) -> Har
     return harness
 
 
+def _again(finding: Finding) -> Known:
+    return Known(finding.id(), "found before")
+
+
 class _Tester:
     def __init__(self, harness: Harness, request: Request) -> None:
         self._harness, self._scenarios = harness, chosen(request)
@@ -132,7 +138,11 @@ class _Tester:
         with tempfile.TemporaryDirectory(dir=harness.box.root) as out:
             try:
                 found = verdict.examined(harness, scenario, self._excuse(task), task.label)
-                found.findings = [each for each in found.findings if each.id() not in task.found]
+                found.findings = [
+                    replace(each, known=None) if each.known == _again(each) else each
+                    for each in found.findings
+                    if each.id() not in task.found
+                ]
                 result, findings = verdict.merged(harness, scenario, found, Path(out))
             except (NotRun, NoVerdict) as error:
                 outcome: results.Outcome = "inconclusive"
@@ -157,7 +167,7 @@ class _Tester:
             listed = functools.partial(known.match, version=self._harness.installed.version)
 
         def excuse(finding: Finding) -> Known | None:
-            again = Known(finding.id(), "found before") if finding.id() in task.found else None
-            return listed(finding) or again
+            is_old = finding.id() in task.found | task.found_elsewhere
+            return listed(finding) or (_again(finding) if is_old else None)
 
         return excuse

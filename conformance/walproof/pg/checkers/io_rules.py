@@ -31,6 +31,7 @@ def check(harness: Harness, recording: Recording, found: Examination, label: str
         found.doubt(f"the I/O rules were not checked on the {recording.node}: {error}")
         return
     trace = decoded.trace
+    found.reached |= {f"{recording.node} {each}" for each in decoded.situations}
     # A patch may protect its pages in a way that the rules cannot see.
     opaque = decoded.unknown_files and not decoded.has_images
     if opaque:

@@ -26,7 +26,10 @@ _MOST_COMMITS_MEANWHILE = 3
 
 class Plan(NamedTuple):
     # With `the workload`, it is the checkpointer that is held.
-    racer: Literal["a checkpoint", "an eviction", "another session", "the workload"]
+    # With `a restartpoint`, it is a standby's other processes.
+    racer: Literal[
+        "a checkpoint", "a restartpoint", "an eviction", "another session", "the workload"
+    ]
     # How many of its callers tell one place from another.
     depth: int
     # A checkpoint waits for a buffer's lock, so it seldom races with a change to a page.
@@ -44,6 +47,7 @@ PLANS = (
     Plan("an eviction", 0),
     Plan("another session", 2),
     Plan("a checkpoint", 3),
+    Plan("a restartpoint", 3),
 )
 
 _OWN_TABLE = "CREATE SCHEMA walproof; CREATE TABLE walproof.racer AS SELECT 0 AS n"

@@ -36,6 +36,8 @@ class Decoded:
     # Written files that are not PostgreSQL's own, and that no format knows.
     unknown_files: set[str] = field(default_factory=set)
     copy_files: set[int] = field(default_factory=set)
+    # For a search: each kind of event, after each other, without its numbers.
+    situations: set[tuple[object, ...]] = field(default_factory=set)
     # By page: its file, and where it starts in it.
     homes: dict[str, tuple[int, int]] = field(default_factory=dict)
 
@@ -74,6 +76,7 @@ class _Decoder:
             page.locator[:2] for path in removed if (page := sizes.first_page(f"{path}/0"))
         }
         self._contents: dict[int, Content] = {}
+        self._last_kind: object = None
         # By page that was truncated away: the LSN that it had in its file.
         self._cut_off: dict[Page, int] = {}
         # By file of pages whose sync will fail, oldest first: what that would undo.
@@ -115,6 +118,9 @@ class _Decoder:
     def _line(self, action: str, number: int, step: Step, **fields: Any) -> _Line:
         fields |= {key: self._number(fields[key]) for key in _LSN_FIELDS if key in fields}
         event = IoEvent(**{"at": number, "file": step.file, "name": _as_word(step.path), **fields})
+        kind = action, event.fork, event.bulk, event.sectors > 1, not event.old_lsn, event.pages
+        self.decoded.situations.add((self._last_kind, kind))
+        self._last_kind = kind
         return values.Step(action=action, state=event)
 
     def lines(self, number: int, step: Step) -> Iterator[_Line]:

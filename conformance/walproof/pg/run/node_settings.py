@@ -39,7 +39,7 @@ def of(harness: Harness, scenario: Scenario, node: str) -> dict[str, str]:
 def chosen(harness: Harness, scenario: Scenario, node: str) -> dict[str, str]:
     """The user's win over the scenario's."""
     defaults = _STREAMING_DEFAULTS if scenario.streaming else {}
-    defaults = _FOLLOWED_DEFAULTS if scenario.standby else defaults
+    defaults = _FOLLOWED_DEFAULTS if scenario.standby or scenario.sweeps else defaults
     own = {} if node == "primary" else {"autovacuum": "off", **scenario.standby_settings}
     return {
         **TIDY,

@@ -1,7 +1,6 @@
 """Runs a scenario on real servers, and keeps all that its checkers need."""
 
 import sys
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from random import Random
@@ -14,30 +13,22 @@ from walproof.crash.image import Image
 from walproof.errors import NoVerdict
 from walproof.pg.finding import Finding
 from walproof.pg.harness import Harness
-from walproof.pg.holds.gate import Gate
-from walproof.pg.holds.hold import Hold
-from walproof.pg.holds.places import Kinds
-from walproof.pg.holds.sabotage import Sabotage
-from walproof.pg.holds.sweep import BRIEF, PLANS, Sweep
 from walproof.pg.io.log import Log
 from walproof.pg.run import node_settings, standby, targets
 from walproof.pg.run.blame import blaming
+from walproof.pg.run.racing import Racing
 from walproof.pg.run.recording import Glossary, Recording
 from walproof.pg.run.topology import Topology
 from walproof.pg.scenario import Scenario
 from walproof.pg.streaming import events
 from walproof.pg.streaming.pair import Pair
 from walproof.pg.workload import Workload
-from walproof.pg.workloads import edges
 from walproof.pg.workloads.bookkeeper import CLIENTS, Bookkeeper
 from walproof.pg.workloads.commit_watch import CommitWatch, told
 from walproof.pg.workloads.random_sql import TRANSCRIPT
 from walproof.spill import Spilled
 from walproof.traces.replication import ReplicationConstants
 from walproof.traces.values import Trace
-
-_MOST_HOLDS = 60
-_MOST_XIDS_TO_AN_EDGE = 60
 
 
 @dataclass
@@ -95,34 +86,25 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
     scenario, primary = nodes.scenario, nodes.add_server("primary")
     now = primary.lives[0].now
     watch = nodes.enter_context(CommitWatch(nodes.harness.box, now))
-    is_gated = scenario.sweeps or scenario.sabotage
-    gate = nodes.enter_context(Gate(nodes.harness.box)) if is_gated else None
-    nodes.environment = {**watch.environment, **(gate.environment if gate else {})}
-    holds: list[Hold] = []
+    nodes.environments["primary"] |= watch.environment
+    racing = Racing(nodes, random)
     with blaming(nodes, run.findings, run.doubts):
         nodes.start("primary")
         replayable = _setting(primary, "wal_level") != "minimal"
-        follower = _follow(nodes) if scenario.standby and replayable else None
+        is_followed = (scenario.standby and replayable) or racing.node == "standby"
+        follower = _follow(nodes) if is_followed else None
         if scenario.prelude:
             with primary.connect() as connection:
                 scenario.prelude(connection.execute)
-        if scenario.sweeps and nodes.harness.seed and random.random() < 0.5:
-            _go_to_edges(primary, random)
-        sabotage = None
-        if gate and scenario.sabotage:
-            sabotage = Sabotage(gate, _kinds(nodes), nodes.harness.tried, random)
-            run.faults = sabotage.struck
-        work = Workload(nodes, books, watch, random, sabotage)
+        racing.prepare()
+        run.faults = racing.sabotage.struck if racing.sabotage else set()
+        work = Workload(nodes, books, watch, random, racing.sabotage)
         began = nodes.observer.places()
         try:
-            if gate and scenario.sweeps:
-                holds = _swept(nodes, gate, watch, random, run, lambda: scenario.drive(work))
-            else:
+            with racing.running(watch):
                 scenario.drive(work)
         finally:
             run.logs |= {TRANSCRIPT: "".join(work.transcript)} if work.transcript else {}
-        if gate and not gate.hooks_insertions:
-            run.doubts.append("XLogInsert cannot be hooked in this build or on this processor")
         ended, glossary = now(), _glossary(primary)
         if follower:
             standby.catch_up(primary, follower)
@@ -146,6 +128,9 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
             _recording(nodes, node, history, first, last),
             ledger=books.ledger(node.name, history.steps_before) if work.keeps_books else None,
             replayable=replayable,
+            holds=[
+                each.at(history.steps_before) for each in racing.holds if node.name == racing.node
+            ],
             safe_from=history.steps_before(safe.offset) if safe else 0,
         )
 
@@ -154,14 +139,14 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
     recorded = replace(
         recorded,
         glossary=glossary,
-        holds=[hold.at(history.steps_before) for hold in holds],
         told=Spilled(told(recorded, watch.reports, nodes.harness.settings)),
         sightings={} if work.backup else work.witness.sightings(history.steps_before),
         backup=work.backup.label if work.backup else None,
     )
     run.recordings.append(recorded)
     run.final["primary"] = disk.as_read(history)
-    run.doubts += [*work.doubts, *targets.missed(recorded, {*scenario.expects, *work.expects})]
+    run.doubts += racing.doubts + work.doubts
+    run.doubts += targets.missed(recorded, {*scenario.expects, *work.expects})
     # A shrunk program may do its harm without a commit.
     if not any(report.xid for report in watch.reports) and scenario.programs is None:
         run.doubts.append("the scenario committed no change that writes WAL")
@@ -171,37 +156,6 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
         run.recordings.append(
             recording(follower, history.until(history.steps_before(followed)), followed)
         )
-
-
-def _kinds(nodes: Topology) -> Kinds:
-    return nodes.harness.rmgrs.load(nodes.base.image, nodes.servers["primary"].settings)
-
-
-def _go_to_edges(primary: Node, random: Random) -> None:
-    """So that the counters pass the end of a page somewhere in the workload."""
-    with primary.connect() as connection:
-        edges.of_multixacts(connection, random.choice(["offsets", "members"]), random.randrange(4))
-        edges.of_xids(connection, random.randrange(_MOST_XIDS_TO_AN_EDGE))
-
-
-def _swept(
-    nodes: Topology,
-    gate: Gate,
-    watch: CommitWatch,
-    random: Random,
-    run: Run,
-    drive: Callable[[], None],
-) -> list[Hold]:
-    harness, primary = nodes.harness, nodes.servers["primary"]
-    plan = BRIEF if nodes.scenario.races else PLANS[harness.seed % len(PLANS)]
-    # A further run stays short, so that the search can turn elsewhere.
-    most = _MOST_HOLDS if harness.deadline or nodes.scenario.programs is not None else None
-    sweep = Sweep(primary, plan, _kinds(nodes), harness.tried, most, random)
-    with sweep.running(gate), watch.running(sweep.after_commit):
-        drive()
-    if not sweep.reached:
-        run.doubts.append("no process came to a place where it could be held")
-    return sweep.holds()
 
 
 def _follow(nodes: Topology) -> Node:

@@ -2,7 +2,7 @@
 
 import contextlib
 import signal
-from collections.abc import Mapping
+from collections import defaultdict
 from pathlib import Path
 
 from walproof.cluster import node as nodes
@@ -31,8 +31,8 @@ class Topology(contextlib.ExitStack):
         self.proxies: dict[str, Proxy] = {}
         self.other_pids: list[int] = []
         self.archive = self._folder() if scenario.archives else None
-        # For the primary, beside the harness's.
-        self.environment: Mapping[str, str] = {}
+        # By node, beside the harness's.
+        self.environments: defaultdict[str, dict[str, str]] = defaultdict(dict)
         self._wiring: dict[str, dict[str, str]] = {}
         self._programs = contextlib.ExitStack()
 
@@ -73,14 +73,13 @@ class Topology(contextlib.ExitStack):
         """Adds the server if it is new. One that is running has an immediate shutdown first."""
         node = self.servers.get(name) or self.add_server(name)
         settings = node_settings.of(self.harness, self.scenario, name) | self._wiring[name]
-        own = self.environment if name == "primary" else {}
         # The user's own workload takes as long as it likes.
         patience = None if self.scenario.options else PATIENCE_SECONDS
         node.halt()
         if len(node.lives) > len(self.observer.lives[name]):
             self.observer.begin_life(name, node.lives[-1])
         self.observer.note("Start", name)
-        node.start(settings, joined(self.harness.environment, own), patience)
+        node.start(settings, joined(self.harness.environment, self.environments[name]), patience)
         return node
 
     def lose_unsynced(self, name: str, survival: Survival) -> None:

@@ -1,0 +1,94 @@
+"""Sets up a run's sweep or its sabotage."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from random import Random
+
+import psycopg
+
+from walproof.cluster.node import Node
+from walproof.pg.holds.gate import Gate
+from walproof.pg.holds.hold import Hold
+from walproof.pg.holds.places import Kinds
+from walproof.pg.holds.sabotage import Sabotage
+from walproof.pg.holds.sweep import BRIEF, PLANS, Sweep
+from walproof.pg.run import standby
+from walproof.pg.run.topology import Topology
+from walproof.pg.workloads import edges
+from walproof.pg.workloads.commit_watch import CommitWatch
+from walproof.pg.workloads.disturber import Disturber
+
+_MOST_HOLDS = 60
+_MOST_XIDS_TO_AN_EDGE = 60
+_CHANCE_OF_A_CHECKPOINT = 0.3
+
+
+class Racing:
+    """Make it before the servers start. It does nothing in a scenario that has neither."""
+
+    def __init__(self, nodes: Topology, random: Random) -> None:
+        self._nodes, self._random, scenario = nodes, random, nodes.scenario
+        self._plan = BRIEF if scenario.races else PLANS[nodes.harness.seed % len(PLANS)]
+        settings = {**scenario.settings, **nodes.harness.settings}
+        if self._plan.racer == "a restartpoint" and settings.get("wal_level") == "minimal":
+            self._plan = PLANS[0]
+        # The server whose processes are held.
+        of_redo = scenario.sweeps and self._plan.racer == "a restartpoint"
+        self.node = "standby" if of_redo else "primary"
+        self.sabotage: Sabotage | None = None
+        self.holds: list[Hold] = []
+        self.doubts: list[str] = []
+        if scenario.sweeps or scenario.sabotage:
+            self._gate = nodes.enter_context(Gate(nodes.harness.box))
+            nodes.environments[self.node] |= self._gate.environment
+
+    def prepare(self) -> None:
+        nodes, random = self._nodes, self._random
+        if nodes.scenario.sabotage:
+            self.sabotage = Sabotage(self._gate, self._kinds(), nodes.harness.tried, random)
+        if nodes.scenario.sweeps and nodes.harness.seed and random.random() < 0.5:
+            # So that the counters pass the end of a page somewhere in the workload.
+            with nodes.servers["primary"].connect() as connection:
+                unit = random.choice(["offsets", "members"])
+                edges.of_multixacts(connection, unit, random.randrange(4))
+                edges.of_xids(connection, random.randrange(_MOST_XIDS_TO_AN_EDGE))
+
+    @contextlib.contextmanager
+    def running(self, watch: CommitWatch) -> Iterator[None]:
+        scenario = self._nodes.scenario
+        with self._sweeping(watch) if scenario.sweeps else contextlib.nullcontext():
+            yield
+        if (scenario.sweeps or scenario.sabotage) and not self._gate.hooks_insertions:
+            self.doubts.append("XLogInsert cannot be hooked in this build or on this processor")
+
+    @contextlib.contextmanager
+    def _sweeping(self, watch: CommitWatch) -> Iterator[None]:
+        nodes, harness = self._nodes, self._nodes.harness
+        held, primary = nodes.servers[self.node], nodes.servers["primary"]
+        # A further run stays short, so that the search can turn elsewhere.
+        most = _MOST_HOLDS if harness.deadline or nodes.scenario.programs is not None else None
+        sweep = Sweep(held, self._plan, self._kinds(), harness.tried, most, self._random)
+        after_commit = sweep.after_commit if held is primary else self._checkpointing(primary)
+        with sweep.running(self._gate):
+            with watch.running(after_commit):
+                yield
+            if held is not primary:
+                standby.catch_up(primary, held)
+        self.holds = sweep.holds()
+        if not sweep.reached:
+            self.doubts.append("no process came to a place where it could be held")
+
+    def _checkpointing(self, primary: Node) -> Callable[[], None]:
+        """A restartpoint needs a checkpoint record that none has used."""
+        disturber, allowed = Disturber(primary, None, self._random), iter([True] * _MOST_HOLDS)
+
+        def after_commit() -> None:
+            if self._random.random() < _CHANCE_OF_A_CHECKPOINT and next(allowed, None):
+                with contextlib.suppress(psycopg.Error):
+                    disturber.checkpoint()
+
+        return after_commit
+
+    def _kinds(self) -> Kinds:
+        nodes = self._nodes
+        return nodes.harness.rmgrs.load(nodes.base.image, nodes.servers["primary"].settings)
