@@ -56,7 +56,10 @@ system-packages:
 .venv/server-headers: | .venv/installed
 	sh .ci/server-headers $@
 
-.venv/installed-dev: .venv/installed | .venv/server-headers
+.venv/releases: | .venv/installed
+	sh .ci/debian-releases $@
+
+.venv/installed-dev: .venv/installed | .venv/server-headers .venv/releases
 	@PYTHON='$(PYTHON)' CC='$(CC)' sh .ci/system-packages dev
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@

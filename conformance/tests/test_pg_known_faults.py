@@ -21,6 +21,12 @@ class Seen(NamedTuple):
 INIT, STATE, WAL = "base/5/16400_init", "pg_twophase/000002E5", "pg_wal/000000010000000000000003"
 IN_SEQUENCE = "the live server differs: in the sequence s (base/5/16400), block 0"
 STILL_PREPARED = "the recovered server differs: it has the prepared transaction a too"
+LACKS_PREPARED = "the recovered server differs: it lacks the prepared transaction a"
+LACKS_ENTRIES = "the recovered server differs: pg_commit_ts/0000 lacks entries"
+NO_STATUS = (
+    "FATAL:  could not access status of transaction {}\n"
+    'DETAIL:  Could not open file "pg_xact/0000": No such file or directory.'
+)
 
 # By fault: a finding that it explains, and changes after each of which it does not.
 CASES = {
@@ -88,6 +94,32 @@ CASES = {
         Seen("15.20", f"{IN_SEQUENCE} was logged with log_cnt 32, so the replay gives 1 value(s)"),
         {"version": "21devel"},
         {"cause": f"{IN_SEQUENCE} has last_value 2 and log_cnt 31, and in the replay 1 and 0"},
+    ),
+    "skipped-wal-torn": (
+        Seen("15.20", 'FATAL:  invalid page in block 0 of relation "base/5/1"', ("skipped WAL",)),
+        {"facts": ()},
+        {"facts": ("skipped WAL", "old torn write base/5/16400")},
+        {"cause": "I/O rule WalBeforePage: a page is written before its WAL is durable"},
+    ),
+    "relation-map-ahead": (
+        Seen("18.6", "PANIC:  could not open", ("stopped before move base/5/pg_filenode.map",)),
+        {"facts": ()},
+        {"facts": ("lost name base/5/pg_filenode.map",)},
+    ),
+    "state-file-ahead": (
+        Seen("18.6", LACKS_PREPARED, (f"stopped before move {STATE}",)),
+        {"facts": (f"stopped before write {STATE}",)},
+        {"cause": STILL_PREPARED},
+    ),
+    "slru-truncation-ahead": (
+        Seen("18.6", LACKS_ENTRIES, ("stopped before move pg_commit_ts/0000",)),
+        {"facts": ("stopped before write pg_commit_ts/0000",)},
+        {"cause": LACKS_PREPARED},
+    ),
+    "first-xid-after-wraparound": (
+        Seen("15.20", f"the primary a fails: {NO_STATUS.format(3)}"),
+        {"cause": NO_STATUS.format(32768)},
+        {"cause": NO_STATUS.format(4)},
     ),
     "visibility-map-torn": (
         Seen("19devel", "I/O rule TearIsRepairable: a write", ("visibility map", "no checksums")),

@@ -1,11 +1,17 @@
 """Sweeps, life cycles and `--budget`, on the machine's own server."""
 
 import json
+import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
 from walproof.pg.outcome import known
 
+# As .ci/debian-releases unpacks them.
+RELEASES = sorted(Path(sys.prefix).glob("releases/*"))
+[RACE] = [each for each in known.faults() if each.id == "prepared-abort-lost"]
 ABORT = """
 SETTINGS = {"max_prepared_transactions": "2"}
 SWEEP = True
@@ -23,15 +29,26 @@ def outcomes(done):
 def test_a_search_finds_a_race_and_remembers_it(walproof, harness, tmp_path):
     (tmp_path / "abort.py").write_text(ABORT)
     search = "pg", "--scenario", "abort.py", "--jobs", "2", "--budget", "3s"
-    [fault] = [each for each in known.faults() if each.id == "prepared-abort-lost"]
-    expected = [fault.id] * fault.is_in(harness.installed.version)
+    expected = [RACE.id] * RACE.is_in(harness.installed.version)
     for is_first in (True, False):
         done = walproof(*search, results=True)
         assert done.returncode == 0, done.stdout + done.stderr
         assert ("sweep-abort, seed 0:" in done.stderr) == is_first
         found = [each["id"] for each in json.loads(done.stdout).get("findings", [])]
-        assert [each for each in found if each == fault.id] == expected
+        assert [each for each in found if each == RACE.id] == expected
         assert outcomes(done)["abort"] == "holds"
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+def test_another_release_has_the_race_only_if_it_lacks_the_fix(walproof, public, tmp_path, release):
+    (tmp_path / "abort.py").write_text(ABORT)
+    [build] = Path(shutil.copytree(release, public() / "release")).glob("usr/lib/postgresql/*")
+    search = "pg", "--bin", build, "--scenario", "abort.py", "--jobs", "2", "--budget", "3s"
+    done = walproof(*search, results=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert next(each for each in done.results if each["name"] == "sweep-abort")["holds"]
+    found = [each["id"] for each in json.loads(done.stdout).get("findings", [])]
+    assert (RACE.id in found) == RACE.is_in(release.name)
 
 
 @pytest.mark.parametrize("duration", ["30", "0m", "soon", "-1h"])

@@ -113,3 +113,6 @@ class _Search:
             )
         outcome = "a known fault" if result.known else result.outcome
         progress.say(f"{task.label}: {outcome}, {result.seconds:.1f} s{news}")
+        # The result that a search prints in the end is that of one run only.
+        if self._budget and result.cause and result.outcome != "holds" and not result.known:
+            progress.say(f"{task.label}: {result.cause.splitlines()[0]}")

@@ -24,6 +24,12 @@ _DEFINITION = """
                  ORDER BY amoprighttype <> opcintype, oprname <> '=', amopstrategy)
     FROM pg_index WHERE indexrelid = %s AND indisvalid
 """
+# BTP_HALF_DEAD, in the flags that come four bytes before a page's end.
+_HALF_DEAD = """
+    SELECT FROM pg_read_binary_file(%s) file, int4(current_setting('block_size')) size,
+                generate_series(size - 4, length(file), size) flags
+    WHERE get_byte(file, flags) & 16 <> 0
+"""
 
 # What is wrong with an index, if anything.
 _Test = Callable[[], str | None]
@@ -91,9 +97,17 @@ def _is_inherent(database: Database, index: Relation, test: _Test) -> bool:
 
 
 def _by_amcheck(database: Database, schema: str, index: Relation) -> str | None:
+    wrong = _amcheck_says(database, f"{schema}.bt_index_parent_check", index)
+    # It takes the parents of a half-dead page for damage, though the next VACUUM removes them.
+    if wrong and database.connection.execute(_HALF_DEAD, [index.path]).rowcount:
+        return _amcheck_says(database, f"{schema}.bt_index_check", index)
+    return wrong
+
+
+def _amcheck_says(database: Database, function: str, index: Relation) -> str | None:
     try:
         with _undone(database):
-            query = f"SELECT {schema}.bt_index_parent_check(%s::oid::regclass, true)"
+            query = f"SELECT {function}(%s::oid::regclass, true)"
             database.connection.execute(query, [index.oid])
     except (psycopg.errors.IndexCorrupted, psycopg.errors.DataCorrupted) as error:
         if "invalid page" in str(error):

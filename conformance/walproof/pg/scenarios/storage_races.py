@@ -10,9 +10,11 @@ IMAGES = 1
 
 
 def drive(work: Workload) -> None:
-    work.load("table", 800)
-    work.run("CHECKPOINT")
-    work.shrink("table", 100)
-    work.drop("table")
+    # A checkpoint that waits for an operation's end can be raced with it only once in each round.
+    for _ in range(4):
+        work.load("table", 800)
+        work.run("CHECKPOINT")
+        work.shrink("table", 100)
+        work.drop("table")
     work.script("transactions")
     work.script("databases")

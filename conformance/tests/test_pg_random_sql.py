@@ -1,0 +1,96 @@
+"""Random SQL, the witness that looks at what it leaves, and its sabotage."""
+
+import re
+import sys
+
+import preloaded
+import pytest
+
+from walproof.cluster.node import Node
+from walproof.pg.run import ageing
+from walproof.pg.scenarios import _broad
+from walproof.pg.workloads import witness
+from walproof.pg.workloads.random_sql import RandomSql
+from walproof.pg.workloads.sql_topics import TOPICS
+from walproof.pg.workloads.witness import NOTHING, UNKNOWN, Sighting
+
+SCENARIO = """
+SETTINGS = {"wal_level": "minimal", "max_wal_senders": "0", "wal_skip_threshold": "0"}
+TABLES = False
+IMAGES = 2
+
+def drive(work):
+    work.random_sql("rewrites", seed=1, turns=12)
+"""
+
+
+@pytest.fixture
+def node(harness):
+    with Node(harness.box, harness.installed) as node:
+        node.install(harness.empty_cluster)
+        node.start({**_broad.SETTINGS, "fsync": "off", "allow_in_place_tablespaces": "on"})
+        yield node
+
+
+@pytest.mark.deep
+@pytest.mark.parametrize("topic", TOPICS)
+def test_most_statements_succeed(node, topic):
+    sql = RandomSql()
+    sql.run(node, topic, seed=0, turns=150)
+    sql.close()
+    errors = [line for line in sql.transcript if line.startswith("-- ERROR")]
+    assert not [line for line in errors if re.search("syntax|function .* does not exist", line)]
+    assert len(errors) < 150 / 3
+
+
+@pytest.mark.parametrize(
+    ("point", "states"),
+    [
+        (10, [NOTHING]),
+        (11, [NOTHING, "first"]),
+        (20, ["first"]),
+        (31, ["first", "asynchronous"]),
+        (45, ["first", "asynchronous", "last"]),
+        (50, ["last"]),
+        (70, None),
+    ],
+)
+def test_a_power_loss_may_leave_the_acknowledged_state_or_a_later_one(point, states):
+    seen = [
+        Sighting("first", 10, 20),
+        Sighting("asynchronous", 30, sys.maxsize),
+        Sighting("last", 40, 50),
+        Sighting(UNKNOWN, 60, 70),
+    ]
+    assert witness.allowed({"t": seen}, point).get("t") == states
+
+
+def test_the_witness_finds_rows_that_are_in_no_wal_and_were_never_synced(
+    walproof, tmp_path, altered, public
+):
+    (tmp_path / "bulk.py").write_text(SCENARIO)
+    build = altered(preloaded.line(public(), preloaded.skipping_syncs("base/5/1[6-9][0-9][0-9][0-9]")))
+    [result] = walproof("pg", "--bin", build, "--scenario", "bulk.py", results=True).results
+    assert result["outcome"] == "violated"
+    assert "differs from what clients saw" in result["cause"]
+
+
+def test_an_aged_cluster_wraps_around(harness, node):
+    with node.connect() as connection:
+        for template in ("template0", "template1"):
+            connection.execute(f"ALTER DATABASE {template} IS_TEMPLATE false")
+            connection.execute(f"DROP DATABASE {template}")
+    ageing.age(harness.box, node)
+    with node.connect() as connection:
+        for n in range(50):
+            connection.execute(f"CREATE TABLE t{n} AS SELECT 1 AS a")
+        connection.execute("VACUUM FREEZE")
+        asked = "SELECT txid_current() >> 32, 't0'::regclass::oid > 't49'::regclass::oid, a FROM t0"
+        assert connection.execute(asked).fetchall() == [(1, True, 1)]
+
+
+@pytest.mark.deep
+def test_sabotage_strikes_and_a_stock_server_copes(walproof):
+    done = walproof("pg", "--scenario", "storage-random-faults", results=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.results[0]["holds"] > 5
