@@ -23,6 +23,7 @@ IN_SEQUENCE = "the live server differs: in the sequence s (base/5/16400), block 
 STILL_PREPARED = "the recovered server differs: it has the prepared transaction a too"
 LACKS_PREPARED = "the recovered server differs: it lacks the prepared transaction a"
 LACKS_ENTRIES = "the recovered server differs: pg_commit_ts/0000 lacks entries"
+LACKS_MEMBERS = "the recovered server differs: pg_multixact/members/0000 lacks entries"
 NO_STATUS = (
     "FATAL:  could not access status of transaction {}\n"
     'DETAIL:  Could not open file "pg_xact/0000": No such file or directory.'
@@ -94,6 +95,11 @@ CASES = {
         Seen("15.20", f"{IN_SEQUENCE} was logged with log_cnt 32, so the replay gives 1 value(s)"),
         {"version": "21devel"},
         {"cause": f"{IN_SEQUENCE} has last_value 2 and log_cnt 31, and in the replay 1 and 0"},
+    ),
+    "multixact-lost": (
+        Seen("18.6", LACKS_MEMBERS, ("held after XLogInsert of MultiXact/CREATE_ID",)),
+        {"facts": ("held before XLogInsert of MultiXact/CREATE_ID",)},
+        {"cause": LACKS_ENTRIES},
     ),
     "skipped-wal-torn": (
         Seen("15.20", 'FATAL:  invalid page in block 0 of relation "base/5/1"', ("skipped WAL",)),

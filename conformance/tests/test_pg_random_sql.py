@@ -69,7 +69,9 @@ def test_the_witness_finds_rows_that_are_in_no_wal_and_were_never_synced(
     walproof, tmp_path, altered, public
 ):
     (tmp_path / "bulk.py").write_text(SCENARIO)
-    build = altered(preloaded.line(public(), preloaded.skipping_syncs("base/5/1[6-9][0-9][0-9][0-9]")))
+    build = altered(
+        preloaded.line(public(), preloaded.skipping_syncs("base/5/1[6-9][0-9][0-9][0-9]"))
+    )
     [result] = walproof("pg", "--bin", build, "--scenario", "bulk.py", results=True).results
     assert result["outcome"] == "violated"
     assert "differs from what clients saw" in result["cause"]

@@ -80,9 +80,10 @@ class _Search:
             # One that was refused would be refused again.
             so_far = self.answers.results
             runnable = [n for n in self._own if n not in so_far or so_far[n].outcome != "not-run"]
-            if not (by_name := {self._scenarios[number].name: number for number in runnable}):
+            if not runnable:
                 return
-            number = by_name[self._budget.choose(list(by_name))]
+            chosen = self._budget.choose([self._scenarios[number] for number in runnable])
+            number = self._scenarios.index(chosen)
             yield self._task(number, f"pg [{left / 60:.0f} min left]", self._budget.deadline)
 
     def _task(self, number: int, prefix: str, deadline: float | None) -> Task:

@@ -37,7 +37,7 @@ def told(recording: Recording, finding: Finding) -> Finding:
         )
         return replace(finding, timeline=timeline, how=how, facts=frozenset({origin}))
     timeline = _timeline(recording, finding, image, finding.crash.when)
-    raced = (f"held {h.where}" for h in _last_holds(recording, image.point) if h.was_overtaken())
+    raced = (f"held {h.where}" for h in _last_holds(recording, image.point))
     known = frozenset({recording.node, *facts(recording.history, image), *raced})
     if finding.crash.case.target == "first consistent point":
         known |= stopped_early(recording.history, image)

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from random import Random
@@ -11,6 +12,7 @@ import msgspec
 from walproof import digest, text
 from walproof.errors import BadInput
 from walproof.pg.outcome.verdict import Verdict
+from walproof.pg.scenario import Scenario
 from walproof.runs import Run, identity
 from walproof.whole_file import write_whole
 
@@ -18,6 +20,14 @@ _VERSION = 1
 _UNITS = {"s": 1, "m": 60, "h": 3600}
 # New things a second that a scenario is credited with, so that none is left out for ever.
 _LEAST_YIELD = 0.02
+# What is new to one family says little of what another would find, so each has its time.
+_SHARES = {"life cycles": 0.35, "sweeps": 0.3, "programs": 0.2, "others": 0.15}
+
+
+def _family(scenario: Scenario) -> str:
+    if scenario.life_cycles or scenario.sweeps:
+        return "life cycles" if scenario.life_cycles else "sweeps"
+    return "others" if scenario.programs is None else "programs"
 
 
 class _Record(msgspec.Struct):
@@ -56,6 +66,8 @@ class Budget:
         if self._corpus.rests_on != (now := digest.of_run(run)):
             self._corpus = Corpus(rests_on=now)
         self._random = Random(f"{self._first_seed} {len(self._corpus.reached)}")
+        # By scenario, in this search.
+        self._seconds, self._running = defaultdict[str, float](float), Counter[str]()
         self.deadline = time.time() + seconds
 
     @property
@@ -68,13 +80,29 @@ class Budget:
     def next_seed(self, scenario: str) -> int:
         record = self._corpus.scenarios.setdefault(scenario, _Record(self._first_seed - 1))
         record.seed += 1
+        self._running[scenario] += 1
         return record.seed
 
-    def choose(self, scenarios: Sequence[str]) -> str:
-        """Each gets time in proportion to its yield."""
-        records = [self._corpus.scenarios[name] for name in scenarios]
+    def choose(self, scenarios: Sequence[Scenario]) -> Scenario:
+        """Of the family that is furthest behind its share, each gets time by its yield."""
+        families = defaultdict[str, list[Scenario]](list)
+        for each in scenarios:
+            families[_family(each)].append(each)
+
+        def spent(family: str) -> float:
+            return sum(self._spent(each.name) for each in families[family]) / _SHARES[family]
+
+        members = families[min(families, key=spent)]
+        records = [self._corpus.scenarios[each.name] for each in members]
         weights = [max(each.recent_yield, _LEAST_YIELD) / each.seconds for each in records]
-        return self._random.choices(scenarios, weights)[0]
+        return self._random.choices(members, weights)[0]
+
+    def _spent(self, scenario: str) -> float:
+        """A run under way counts as long as the last."""
+        return (
+            self._seconds[scenario]
+            + self._running[scenario] * self._corpus.scenarios[scenario].seconds
+        )
 
     def violation(self, scenario: str) -> Verdict | None:
         record = self._corpus.scenarios.get(scenario)
@@ -86,6 +114,8 @@ class Budget:
         """Gives how many of the things reached are new."""
         new, record = set(reached) - self._corpus.reached, self._corpus.scenarios[scenario]
         self._corpus.reached |= new
+        self._running[scenario] -= 1
+        self._seconds[scenario] += seconds
         record.seconds, record.violation = max(seconds, 1), violation
         record.recent_yield = (record.recent_yield + len(new) / record.seconds) / 2
         write_whole(self._out, self._file, text.json(self._corpus))
