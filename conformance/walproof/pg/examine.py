@@ -62,7 +62,7 @@ def _crash(harness: Harness, run: Run, random: Random, found: Examination, label
 
     def judging(hold: Hold) -> None:
         found.holds += 1
-        found.reached.add(hold.key)
+        found.reached.update(hold.keys)
 
     for held in (first, *others):
         if held.holds and not found.has_damage():

@@ -1,13 +1,13 @@
 """What is kept of a hold, for the choice of crash images and for the story."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
 class Hold:
-    # The same for the same pair of a place and a racer, in any run of the build.
-    key: str
+    # What it has tried: the same for the same place and racer, in any run of the build.
+    keys: Sequence[str]
     role: str
     # Such as "after XLogInsert of Storage/TRUNCATE, in RelationTruncate".
     where: str

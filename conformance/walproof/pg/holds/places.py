@@ -1,7 +1,7 @@
 """Names the places at which a process can be held, alike in every run of a build."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from random import Random
 
 from walproof.crash.sampling import kind_of
@@ -12,6 +12,7 @@ ALL_FRAMES = 12
 
 # Between a call and the function that has a reason for it lie these of fd.c, md.c and smgr.c.
 _PLUMBING_FRAMES = 4
+_NEAR_FRAMES = 5
 # What happens at a place also depends on the data.
 _SHARE_TRIED_AGAIN = 0.05
 
@@ -24,21 +25,32 @@ def matters(point: Point) -> bool:
     )
 
 
-def key(what: str, point: Point, kinds: Kinds, depth: int) -> str:
+def key(what: str, point: Point, kinds: Kinds, depth: int = 0) -> str:
     """For `what` happening there. So many of its callers tell one place from another."""
-    depth = depth and depth + _PLUMBING_FRAMES * point.is_io
+    depth += _PLUMBING_FRAMES * point.is_io
     return "|".join([what, point.role, _where(point, kinds), *point.callers[:depth]])
 
 
+def within(what: str, point: Point, kinds: Kinds) -> list[str]:
+    """A key for each of the nearer functions that the place lies inside."""
+    near = point.callers[: _NEAR_FRAMES + _PLUMBING_FRAMES * point.is_io]
+    return [f"{key(what, point, kinds)}|in {each}" for each in _functions(near)]
+
+
 def described(point: Point, kinds: Kinds) -> str:
-    functions = (each.partition("+")[0] for each in point.callers)
-    named = [each for each in functions if not re.search(r"^postgres$|\.so", each)]
+    named = _functions(point.callers)
     inside = f" in {named[min(1, len(named) - 1)]}" if named and not point.is_io else ""
     return _where(point, kinds) + inside
 
 
 def but_a_few(tried: Collection[str], random: Random) -> set[str]:
     return {each for each in sorted(tried) if random.random() > _SHARE_TRIED_AGAIN}
+
+
+def _functions(callers: Iterable[str]) -> list[str]:
+    """Those that the build exports."""
+    functions = (each.partition("+")[0] for each in callers)
+    return [each for each in functions if not re.search(r"^postgres$|\.so", each)]
 
 
 def _where(point: Point, kinds: Kinds) -> str:

@@ -24,31 +24,22 @@ _LONGEST_HOLD_SECONDS = 10
 _MOST_COMMITS_MEANWHILE = 3
 
 
+Racer = Literal["a checkpoint", "a restartpoint", "an eviction", "another session", "the workload"]
+
+
 class Plan(NamedTuple):
-    # With `the workload`, it is the checkpointer that is held.
-    # With `a restartpoint`, it is a standby's other processes.
-    racer: Literal[
-        "a checkpoint", "a restartpoint", "an eviction", "another session", "the workload"
-    ]
-    # How many of its callers tell one place from another.
-    depth: int
+    # With `the workload`, it is the checkpointer that is held. With `a restartpoint`, it is a
+    # standby's other processes.
+    racer: Racer
+    # Whether a place that comes again is raced inside each of its callers, and by other racers.
+    goes_deeper: bool = False
     # A checkpoint waits for a buffer's lock, so it seldom races with a change to a page.
     at_pages: bool = True
 
 
-BRIEF = Plan("a checkpoint", 0, at_pages=False)
-
-
-# The seed chooses.
-PLANS = (
-    Plan("a checkpoint", 0),
-    Plan("a checkpoint", places.ALL_FRAMES),
-    Plan("the workload", 0),
-    Plan("an eviction", 0),
-    Plan("another session", 2),
-    Plan("a checkpoint", 3),
-    Plan("a restartpoint", 3),
-)
+BRIEF, FIRST = Plan("a checkpoint", at_pages=False), Plan("a checkpoint")
+_DEEPER = Plan("a checkpoint", goes_deeper=True)
+FURTHER = (_DEEPER, _DEEPER, Plan("the workload"), _DEEPER, Plan("a restartpoint"), _DEEPER)
 
 _OWN_TABLE = "CREATE SCHEMA walproof; CREATE TABLE walproof.racer AS SELECT 0 AS n"
 # It takes two xids and a multixact, and flushes the WAL.
@@ -83,7 +74,7 @@ class Sweep:
         most: int | None,
         random: Random,
     ) -> None:
-        self.reached: set[str] = set()
+        self.was_reached = False
         self._node, self._plan, self._kinds, self._random = node, plan, kinds, random
         self._tried = places.but_a_few(tried, random)
         self._most, self._now = most, node.lives[-1].now
@@ -95,7 +86,7 @@ class Sweep:
     @contextlib.contextmanager
     def running(self, gate: Gate) -> Iterator[None]:
         self._connect()
-        if self._plan.racer == "another session":
+        if self._plan.goes_deeper:
             self._session.execute(_OWN_TABLE)
         with ThreadPoolExecutor(1) as self._pool:
             with gate.kept_by(self._keep):
@@ -114,7 +105,7 @@ class Sweep:
     def after_commit(self) -> None:
         self._commits += 1
         if self._plan.racer == "the workload" and (not self._racer or self._racer.done()):
-            self._racer = self._pool.submit(self._race)
+            self._racer = self._pool.submit(self._race, "the workload")
             self._wait(self._racer.done)
 
     def _keep(self, point: Point) -> bool:
@@ -123,36 +114,49 @@ class Sweep:
             return True
         if self._starts != self._node.starts and not self._node.is_ready():
             return False
-        key = places.key(self._plan.racer, point, self._kinds, self._plan.depth)
-        self.reached.add(key)
-        if key in self._tried or len(self._races) == self._most:
+        self.was_reached = True
+        untried = (
+            (r, keys) for r, keys in self._choices(point) if not self._tried.issuperset(keys)
+        )
+        racer, keys = next(untried, (None, []))
+        if not racer or len(self._races) == self._most:
             return True
         if not self._one_at_a_time.acquire(blocking=False):
             return False
         try:
             began = self._now()
-            if not (self._let_the_workload_run() if of_checkpointer else self._let_a_racer_run()):
+            if not (self._let_the_workload_run() if of_checkpointer else self._let_run(racer)):
                 return False
             assert self._racer
             where = places.described(point, self._kinds)
             times = began, self._now(), 0
-            hold = Hold(key, point.role, where, self._plan.racer, *times, point.is_of_a_page)
-            self._tried.add(key)
+            hold = Hold(keys, point.role, where, racer, *times, point.is_of_a_page)
+            self._tried.update(keys)
             self._races.append(_Race(hold, self._racer))
-            return True
+            return False
         finally:
             self._one_at_a_time.release()
+
+    def _choices(self, point: Point) -> Iterator[tuple[Racer, list[str]]]:
+        """The most telling first, each with the keys that it would have tried."""
+        racer, kinds = self._plan.racer, self._kinds
+        # Whatever surrounds a change to a page is the same before its record and after it.
+        deeper = self._plan.goes_deeper and not (point.is_of_a_page and point.call == "before")
+        inside = places.within(racer, point, kinds) if deeper else []
+        yield racer, [places.key(racer, point, kinds), *inside]
+        for racer in ("another session", "an eviction") if deeper else ():
+            yield racer, [places.key(racer, point, kinds)]
 
     def _matters(self, point: Point) -> bool:
         if point.is_of_a_page and not self._plan.at_pages:
             return False
         return point.pid != self._own_pid and places.matters(point)
 
-    def _let_a_racer_run(self) -> bool:
+    def _let_run(self, racer: Racer) -> bool:
         """False if the last one still waits for this process."""
         if self._racer and not self._wait(self._racer.done):
             return False
-        self._racer = self._pool.submit(self._race)
+        self._racer = self._pool.submit(self._race, racer)
         self._wait(self._racer.done)
         return True
 
@@ -165,14 +169,14 @@ class Sweep:
         self._wait(lambda: self._commits >= goal, 5 * _RESTING_SAMPLES)
         return True
 
-    def _race(self) -> int:
+    def _race(self, racer: Racer) -> int:
         # The workload may hold a lock on a catalog.
         with contextlib.suppress(psycopg.Error):
             if self._starts != self._node.starts:
                 self._connect()
-            if self._plan.racer == "an eviction":
+            if racer == "an eviction":
                 disturber.evict(self._session, disturber.LARGE_CATALOGS)
-            elif self._plan.racer == "another session":
+            elif racer == "another session":
                 self._session.execute(_TRANSACTION)
                 [(tables,)] = self._session.execute(_NEWEST_TABLES)
                 self._session.execute(f"VACUUM (SKIP_LOCKED) {tables}")

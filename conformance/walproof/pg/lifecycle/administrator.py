@@ -302,7 +302,10 @@ class Administrator:
         """With the WAL that the old primary has not archived, as the manual says."""
         world = self._world
         files = (world.primary.node.data / "pg_wal").glob(f"{self.timeline:08X}*")
-        wal = {f"pg_wal/{file.name}": file.read_bytes() for file in files}
+        first = min(
+            file.name for file in (backup / "pg_wal").glob(f"{self.timeline:08X}{'?' * 16}")
+        )
+        wal = {f"pg_wal/{file.name}": file.read_bytes() for file in files if file.name >= first}
         world.stop(server, "immediate")
         world.replace(server, image.read(backup).with_files(wal | PROMOTING))
         server.is_consistent = False

@@ -11,14 +11,14 @@ from walproof.pg.holds.gate import Gate
 from walproof.pg.holds.hold import Hold
 from walproof.pg.holds.places import Kinds
 from walproof.pg.holds.sabotage import Sabotage
-from walproof.pg.holds.sweep import BRIEF, PLANS, Sweep
+from walproof.pg.holds.sweep import BRIEF, FIRST, FURTHER, Sweep
 from walproof.pg.run import standby
 from walproof.pg.run.topology import Topology
 from walproof.pg.workloads import edges
 from walproof.pg.workloads.commit_watch import CommitWatch
 from walproof.pg.workloads.disturber import Disturber
 
-_MOST_HOLDS = 60
+_MOST_HOLDS = 120
 _MOST_XIDS_TO_AN_EDGE = 60
 _CHANCE_OF_A_CHECKPOINT = 0.3
 
@@ -28,10 +28,13 @@ class Racing:
 
     def __init__(self, nodes: Topology, random: Random) -> None:
         self._nodes, self._random, scenario = nodes, random, nodes.scenario
-        self._plan = BRIEF if scenario.races else PLANS[nodes.harness.seed % len(PLANS)]
+        # Each sweep gets few seeds, so they do not all begin with the same plan.
+        turn = nodes.harness.seed + len(scenario.name)
+        self._plan = FURTHER[turn % len(FURTHER)] if nodes.harness.seed else FIRST
+        self._plan = BRIEF if scenario.races else self._plan
         settings = {**scenario.settings, **nodes.harness.settings}
         if self._plan.racer == "a restartpoint" and settings.get("wal_level") == "minimal":
-            self._plan = PLANS[0]
+            self._plan = FURTHER[0]
         # The server whose processes are held.
         of_redo = scenario.sweeps and self._plan.racer == "a restartpoint"
         self.node = "standby" if of_redo else "primary"
@@ -75,7 +78,7 @@ class Racing:
             if held is not primary:
                 standby.catch_up(primary, held)
         self.holds = sweep.holds()
-        if not sweep.reached:
+        if not sweep.was_reached:
             self.doubts.append("no process came to a place where it could be held")
 
     def _checkpointing(self, primary: Node) -> Callable[[], None]:

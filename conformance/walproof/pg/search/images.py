@@ -72,25 +72,32 @@ def of(
 
 
 def after_holds(recorded: Recording, judging: Callable[[Hold], None]) -> Iterator[Group]:
-    """Power fails while the process is still held, and again just before the next checkpoint."""
+    """Power fails as soon as the racer is done, and again just before the next checkpoint."""
     steps, disk, last = recorded.history.steps, Disk(recorded.history), 0
     checkpointers = {p for p, role in recorded.glossary.processes.items() if role == "checkpointer"}
     for hold, following in itertools.zip_longest(recorded.holds, recorded.holds[1:]):
         judging(hold)
         over = max(hold.released, hold.racer_ended)
-        evicts = hold.racer == "an eviction"
         limit = max(over, following.released) if following else max(over, recorded.span[-1])
-        healing = (at for at in range(over, limit) if steps[at].pid in checkpointers)
-        crashes: list[tuple[int, Survival]] = [] if evicts else [(next(healing, limit), _only_wal)]
-        if hold.was_overtaken():
-            crashes.insert(0, (hold.released, _without_wal if evicts else nothing_survives))
-        # The I/O rules tell whether a checkpoint has passed over a page.
-        if hold.is_of_a_page:
-            crashes = crashes[:1] if hold.was_overtaken() else [(hold.released, _without_wal)]
+        healing = next((at for at in range(over, limit) if steps[at].pid in checkpointers), limit)
+        during = range(hold.released, over)
+        ended = next((at + 1 for at in during if _syncs_control_file(steps[at])), over)
+        crashes: list[tuple[int, Survival]]
+        if hold.racer == "an eviction" or (hold.is_of_a_page and not hold.was_overtaken()):
+            crashes = [(hold.released, _without_wal)]
+        elif hold.is_of_a_page:
+            # The I/O rules tell whether a checkpoint has passed over a page.
+            crashes = [(hold.released, nothing_survives)]
+        else:
+            crashes = [(ended, nothing_survives), (healing, _only_wal)]
         for point, survival in crashes:
             if point > last:
                 disk.advance(last := point)
                 yield [disk.crash(survival)]
+
+
+def _syncs_control_file(step: Step) -> bool:
+    return isinstance(step, Sync) and step.path == layout.CONTROL_FILE
 
 
 def after_cuts(standby: Recording, count: int, random: Random) -> Iterator[Group]:
