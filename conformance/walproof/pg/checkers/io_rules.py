@@ -26,7 +26,9 @@ def check(harness: Harness, recording: Recording, found: Examination, label: str
         decoded = events.decode(
             recording.history, recording.layout, recording.log, harness.decoders
         )
-        broken = breaches.find(decoded.trace, harness.checkers_for(decoded.trace))
+        broken = breaches.find(
+            decoded.trace, harness.checkers_for(decoded.trace), harness.box.cancelled
+        )
     except NoVerdict as error:
         found.doubt(f"the I/O rules were not checked on the {recording.node}: {error}")
         return

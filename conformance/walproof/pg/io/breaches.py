@@ -1,6 +1,7 @@
 """Asks TLC which rules a trace breaks, and where."""
 
 import itertools
+from threading import Event
 from typing import NamedTuple
 
 from walproof.errors import NoVerdict
@@ -17,7 +18,7 @@ class Breach(NamedTuple):
     line: int
 
 
-def find(trace: Trace, checkers: Checkers) -> list[Breach]:
+def find(trace: Trace, checkers: Checkers, cancelled: Event | None = None) -> list[Breach]:
     checker = checkers.get(trace.kind, trace.constants)
     breaches = []
     for pages, lines in projection.parts(trace.steps):
@@ -25,6 +26,8 @@ def find(trace: Trace, checkers: Checkers) -> list[Breach]:
         sent, awaited = itertools.tee(lines)
         judged = checker.judge_all(step for _, step in sent)
         for (_, verdict), (line, _) in zip(judged, awaited, strict=True):
+            if cancelled and cancelled.is_set():
+                raise NoVerdict("interrupted")
             if verdict.mismatch:
                 raise NoVerdict(
                     f"TLC cannot follow line {line} of the I/O trace: {verdict.mismatch}"

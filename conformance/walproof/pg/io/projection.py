@@ -28,9 +28,7 @@ class Part(NamedTuple):
 
 
 def parts(steps: Sequence[Step[IoEvent]]) -> Iterator[Part]:
-    # In the order of their first writes, so that most parts are busy for only a short time.
-    pages = list(dict.fromkeys(step.state.page for step in steps if step.state.page))
-    part_of = {page: number // PAGES_IN_A_PART for number, page in enumerate(pages)}
+    part_of = _dealt_out(steps)
     by_file: defaultdict[int, set[int]] = defaultdict(set)
     # By part: the stretches of the trace that concern it. Of the others it needs only a summary.
     busy: defaultdict[int, MutableSequence[int]] = defaultdict(lambda: array("Q"))
@@ -54,9 +52,26 @@ def parts(steps: Sequence[Step[IoEvent]]) -> Iterator[Part]:
         for start, summary in zip(range(0, len(steps), PAGE), summaries, strict=True):
             yield from _seen(steps, start, own, files) if start in stretches else summary
 
-    for part in range(max(1, -(-len(pages) // PAGES_IN_A_PART))):
-        own = set(pages[part * PAGES_IN_A_PART : (part + 1) * PAGES_IN_A_PART])
+    owned = defaultdict[int, set[str]](set)
+    for page, part in part_of.items():
+        owned[part].add(page)
+    for part in range(max(1, len(owned))):
+        own = owned[part]
         yield Part(own if part else {*own, ""}, _with_wal_joined(lines(part, own)))
+
+
+def _dealt_out(steps: Sequence[Step[IoEvent]]) -> dict[str, int]:
+    """By page, its part. Each has a run of the pages that are new in each checkpoint cycle.
+
+    The spec forgets a page once the redo point has passed it, and each part reads all the WAL.
+    """
+    part_of, new, redo = dict[str, int](), 0, 0
+    for step in steps:
+        if step.action == "WriteControl" and step.state.redo != redo:
+            new, redo = 0, step.state.redo
+        elif (page := step.state.page) and page not in part_of:
+            part_of[page], new = new // PAGES_IN_A_PART, new + 1
+    return part_of
 
 
 def _concerns_a_file_of_pages(step: Step[IoEvent]) -> bool:

@@ -222,7 +222,10 @@ class Administrator:
 
     def _rewind(self, server: Server) -> None:
         world, node, primary = self._world, server.node, self._world.primary
-        if not self._has_page_images or not server.is_consistent:
+        # Before version 17, pg_rewind takes a tablespace inside the data directory for a link.
+        in_place = [*node.data.glob("pg_tblspc/*"), *primary.node.data.glob("pg_tblspc/*")]
+        is_beyond_it = in_place and node.installation.major < 17
+        if not self._has_page_images or not server.is_consistent or is_beyond_it:
             self.clone(server, primary)
             return
         world.stop(server, "immediate")
