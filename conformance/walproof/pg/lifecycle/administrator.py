@@ -7,19 +7,18 @@ import shutil
 import signal
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
 import psycopg
 
-from walproof.cluster.node import PORT, USER, Node, conninfo
-from walproof.cluster.sandbox import joined
+from walproof.cluster.node import Node, conninfo
 from walproof.cluster.settings import Settings
-from walproof.crash import image, journal
+from walproof.crash import image
 from walproof.crash.disk import nothing_survives
 from walproof.crash.image import Image
 from walproof.pg.io import layout
+from walproof.pg.lifecycle.backups import Backups
 from walproof.pg.lifecycle.world import STANDBY, Broken, Server, World
 from walproof.pg.run.recording import PROMOTING
 from walproof.pg.search.recovery import NO_RECORD_FOLLOWS
@@ -55,8 +54,7 @@ class Administrator:
     def __init__(self, world: World) -> None:
         self._world = world
         self.timeline = 1
-        # A full backup of the primary, on its present timeline.
-        self.backup: Path | None = None
+        self.backups = Backups(world)
 
     @property
     def _has_page_images(self) -> bool:
@@ -170,49 +168,9 @@ class Administrator:
         world.replace(server, Image(0, [], {}, []))
         server.upstream = source
         self._provide_for(server)
-        if incremental and self.backup and source is world.primary:
-            increment = world.folder() / "increment"
-            manifest = f"--incremental={self.backup}/backup_manifest"
-            self._back_up(source, increment, None, manifest, "--no-sync")
-            self._tool("pg_combinebackup", node, self.backup, increment, "--output", node.data)
-        elif meanwhile:
-            self._back_up_slowly(source, server, meanwhile)
-        else:
-            self._back_up(source, node.data, node)
+        if not (incremental and source is world.primary and self.backups.combine(node)):
+            self.backups.copy(source, node, meanwhile)
         self._rebuilt(server)
-
-    def _back_up_slowly(self, source: Server, new: Server, meanwhile: Callable[[], None]) -> None:
-        """It stalls at some file."""
-        prefix = self._world.random.choice(["base/", "base/5/1", "base/5/26", "global/", "pg_xact"])
-        with ThreadPoolExecutor(1) as pool:
-            with journal.holding(new.node.lives[-1].journal, "writes", prefix) as held:
-                backup = pool.submit(self._back_up, source, new.node.data, new.node)
-                self._world.wait(source, lambda: held() or backup.done())
-                meanwhile()
-            backup.result()
-
-    def back_up(self) -> None:
-        self.backup = self._world.folder() / "full"
-        self._back_up(self._world.primary, self.backup, None, "--no-sync")
-
-    def _back_up(self, source: Server, target: Path, recorded: Node | None, *options: str) -> None:
-        server = f"--host={source.node.folder}", f"--port={PORT}", f"--username={USER}"
-        given = *server, "--checkpoint=fast", f"--pgdata={target}", *options
-        self._world.stall_archivers(False)
-        self._tool("pg_basebackup", recorded, *given)
-
-    def _tool(self, name: str, recorded: Node | None, *arguments: str | Path) -> None:
-        box, installed = self._world.harness.box, self._world.harness.installed
-        variables = joined(
-            installed.environment, recorded.lives[-1].environment if recorded else {}
-        )
-        status, said = box.run([installed.program(name), *arguments], variables)
-        if status:
-            last_lines = "\n".join(said.replace(f"{box.root}/", "").splitlines()[-4:])
-            # In single-user mode it is a server's recovery that fails.
-            if name == "postgres" and (fatal := re.search(r"(FATAL|PANIC): .*", said, re.DOTALL)):
-                raise Broken(f"a server fails in single-user mode: {fatal[0]}")
-            raise Broken(f"{name} fails:\n{last_lines}")
 
     def _rebuilt(self, server: Server) -> None:
         self._world.reinstall(server, nothing_survives, STANDBY)
@@ -236,12 +194,12 @@ class Administrator:
         elif layout.state((node.data / layout.CONTROL_FILE).read_bytes()) != layout.SHUT_DOWN:
             # As pg_rewind would, but for its use of template1. The old WAL is to stay.
             single = "--single", "-F", "-D", node.data, "--wal_keep_size=1GB", "postgres"
-            self._tool("postgres", node, *single)
+            world.run_tool("postgres", node, *single)
         world.end_span(server)
         options = [f"--target-pgdata={node.data}", *["--restore-target-wal"] * bool(world.archive)]
         source = f"--source-server={conninfo(primary.node.folder)} dbname=postgres"
         try:
-            self._tool("pg_rewind", node, source, *options)
+            world.run_tool("pg_rewind", node, source, *options)
         except Broken as broken:
             if world.archive or not _LACKS_WAL.search(str(broken)):
                 raise
@@ -336,7 +294,8 @@ class Administrator:
         ends = {int(timeline): layout.parse_lsn(lsn) for timeline, lsn, *_ in entries}
         fork = ends.get(self.timeline, ends[max(ends)])
         self._complete_archive(history, fork)
-        self.timeline, self.backup = int(history.stem, 16), None
+        self.timeline = int(history.stem, 16)
+        self.backups.after_failover()
         world.note_consistent(new)
         world.disconnect(new)
         old.upstream, new.upstream, new.fork = new, None, "none"

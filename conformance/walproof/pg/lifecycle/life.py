@@ -187,7 +187,7 @@ class Life:
 
     def back_up(self) -> None:
         self._admin.bring_up(self._world.primary)
-        self._admin.back_up()
+        self._admin.backups.take_full()
 
     def configure(self, name: str, value: str) -> None:
         """For each server's next start, unless the user has set it."""
@@ -196,7 +196,7 @@ class Life:
 
     def mark(self, by: Literal["name", "xid", "lsn"]) -> None:
         """Notes a recovery target after the last backup, and what clients see there."""
-        if not self._admin.backup:
+        if not self._admin.backups.full:
             self.back_up()
         primary, name = self._world.primary, f"point_{self._world.random.getrandbits(32)}"
         self._admin.bring_up(primary)
@@ -208,13 +208,13 @@ class Life:
             [(lsn,)] = connection.execute("SELECT pg_create_restore_point(%s)::text", [name])
         self._flush()
         target = {f"recovery_target_{by}": {"name": name, "xid": xid, "lsn": lsn}[by]}
-        self._mark = self._admin.backup, target, reading
+        self._mark = self._admin.backups.full, target, reading
 
     def go_back(self, number: int, old: Stop) -> None:
         """The primary stops, and that standby's place is taken by a recovery to the last mark."""
         world, new = self._world, self._server(number or 1)
         # Slots alone keep no WAL for a backup.
-        if not self._mark or self._mark[0] != self._admin.backup or world.keeping == "slots":
+        if not self._mark or self._mark[0] != self._admin.backups.full or world.keeping == "slots":
             return
         backup, target, reading = self._mark
         assert backup
@@ -266,7 +266,7 @@ class Life:
             self.checkpoint(0)
         if not number or restartpoint_at or not new.caught_up_to:
             admin.bring_up(new)
-        backup = admin.backup if by == "backup" and number else None
+        backup = admin.backups.full if by == "backup" and number else None
         had = 0 if backup or by == "early recovery" else new.caught_up_to
         world.stop(world.primary, old)
         if not number:

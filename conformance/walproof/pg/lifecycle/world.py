@@ -1,6 +1,7 @@
 """The servers of a life cycle, the lines between them, and their archive."""
 
 import contextlib
+import re
 import signal
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -212,6 +213,19 @@ class World(contextlib.ExitStack):
         life = server.node.lives[-1]
         if len(span := server.spans.get(life, [])) == 1:
             span.append(life.now())
+
+    def run_tool(self, name: str, recorded: Node | None, *arguments: str | Path) -> None:
+        box, installed = self.harness.box, self.harness.installed
+        variables = joined(
+            installed.environment, recorded.lives[-1].environment if recorded else {}
+        )
+        status, said = box.run([installed.program(name), *arguments], variables)
+        if status:
+            last_lines = "\n".join(said.replace(f"{box.root}/", "").splitlines()[-4:])
+            # In single-user mode it is a server's recovery that fails.
+            if name == "postgres" and (fatal := re.search(r"(FATAL|PANIC): .*", said, re.DOTALL)):
+                raise Broken(f"a server fails in single-user mode: {fatal[0]}")
+            raise Broken(f"{name} fails:\n{last_lines}")
 
     # ---- Lines ----
 

@@ -23,6 +23,8 @@ _work = random_sql() | call("run", _named)
 _crashing_work = random_sql(crash_at=_change, on=_server) | call(
     "run", _named, crash_at=_change, on=_server
 )
+_transact = call("transact", any_of(1, 8))
+_increment = call("clone", _primary, incremental=any_of(True))
 _restart = call("restart", _server, _stop, crash_at=_maybe)
 _takes_over = any_of("promotion", "recovery", "early recovery", "backup")
 _setting = any_of("track_commit_timestamp", "wal_log_hints", "wal_recycle", "wal_init_zero")
@@ -41,7 +43,7 @@ _begin = call(
 )
 # Each episode is a few verbs that belong together.
 _EPISODES = [
-    [call("transact", any_of(1, 8))],
+    [_transact],
     [_work, _work],
     [_crashing_work],
     [call("run", any_of("long record"), crash_at=_change)],
@@ -68,7 +70,8 @@ _EPISODES = [
     [_work, call("clone", _server, meanwhile=_beside_a_backup)],
     [_work, call("mark", any_of("name", "xid", "lsn")), _work, call("go_back", _standby, _stop)],
     [call("configure", _setting, any_of("on", "off")), _upheaval, _work, _restart],
-    [call("back_up"), _work, call("clone", _primary, incremental=any_of(True))],
+    [_work | call("run", any_of("vacuum")), call("back_up"), _work, _transact, _increment],
+    [call("back_up"), _work, _upheaval, _increment, _work, _increment],
     [call("back_up"), _work, call("fail_over", _standby, _stop, any_of("backup"))],
     [
         call("checkpoint", _standby),
