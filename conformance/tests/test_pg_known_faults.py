@@ -24,6 +24,7 @@ STILL_PREPARED = "the recovered server differs: it has the prepared transaction 
 LACKS_PREPARED = "the recovered server differs: it lacks the prepared transaction a"
 LACKS_ENTRIES = "the recovered server differs: pg_commit_ts/0000 lacks entries"
 LACKS_MEMBERS = "the recovered server differs: pg_multixact/members/0000 lacks entries"
+STALE_BIT = "in the table t, the visibility map has a bit for block 3 that should be clear"
 NO_STATUS = (
     "FATAL:  could not access status of transaction {}\n"
     'DETAIL:  Could not open file "pg_xact/0000": No such file or directory.'
@@ -99,6 +100,12 @@ CASES = {
     "multixact-lost": (
         Seen("18.6", LACKS_MEMBERS, ("held after XLogInsert of MultiXact/CREATE_ID",)),
         {"facts": ("held before XLogInsert of MultiXact/CREATE_ID",)},
+        {"cause": LACKS_ENTRIES},
+    ),
+    "visibility-map-stale": (
+        Seen("18.4", STALE_BIT, ("incremental backup",)),
+        {"version": "18.6"},
+        {"facts": ()},
         {"cause": LACKS_ENTRIES},
     ),
     "skipped-wal-torn": (

@@ -28,8 +28,7 @@ from walproof.pg.workloads.bookkeeper import CLIENTS, Bookkeeper
 from walproof.pg.workloads.commit_watch import CommitWatch
 from walproof.pg.workloads.disturber import Disturber
 from walproof.pg.workloads.ledger import Commit, SideTable
-from walproof.pg.workloads.random_sql import RandomSql
-from walproof.pg.workloads.witness import Witness
+from walproof.pg.workloads.witnessed_sql import WitnessedSql
 
 _ROLLED_BACK = 0.1
 # Clients may come to wait for a lock that a stalled process holds.
@@ -41,10 +40,6 @@ _CHANGES_BOOKKEPT_ROWS = re.compile(
     rf"\s+(only\s+)?(\w+\s*,\s*)*(public\.)?\"?(items|commits|{tables.SIDE_PREFIX}\w+)\b",
     re.IGNORECASE,
 )
-
-
-def _ends_a_session(error: psycopg.Error) -> bool:
-    return isinstance(error, psycopg.OperationalError) and error.sqlstate in (None, "57P01")
 
 
 @dataclass(frozen=True)
@@ -66,7 +61,6 @@ class Workload:
         random: Random,
         sabotage: Sabotage | None = None,
     ) -> None:
-        self._sabotage = sabotage
         self.backup: Backup | None = None
         # What has to happen besides the scenario's own targets, and what did not.
         self.expects: set[str] = set()
@@ -79,10 +73,8 @@ class Workload:
         self._node = nodes.servers["primary"]
         self._journal = self._node.lives[-1].journal
         self._side: dict[str, SideTable] = {}
-        self.witness = Witness(lambda: self._admin, self._now)
-        self._random_sql = RandomSql(self.witness.around)
-        self.transcript = self._random_sql.transcript
-        nodes.callback(self._random_sql.close)
+        self.witnessed = WitnessedSql(self._node, lambda: self._admin, sabotage)
+        nodes.callback(self.witnessed.sql.close)
         self._connect()
 
     def _connect(self) -> None:
@@ -149,22 +141,7 @@ class Workload:
 
     def random_sql(self, topic: str, seed: int, turns: int = 20) -> None:
         """Statements on one of sql_topics.TOPICS. Transactions may stay open afterwards."""
-        if not (sabotage := self._sabotage):
-            self._random_sql.run(self._node, topic, seed, turns)
-            return
-        self._random_sql.sabotage, before = sabotage.during, len(sabotage.struck)
-        self._node.met_full_disk = True
-        try:
-            self._random_sql.run(self._node, topic, seed, turns)
-            self.run("SELECT")
-        except psycopg.Error as error:
-            # A session may end later than its statement. In a critical section an error is a PANIC.
-            has_failed = self._node.failed()
-            if len(sabotage.struck) == before or not (has_failed or _ends_a_session(error)):
-                raise
-            if has_failed:
-                self.crash_and_restart()
-            self.witness.after_crash()
+        self.witnessed.run(topic, seed, turns, self.crash_and_restart)
 
     def evict(self) -> None:
         """Reads push every page out of a pool of up to 512 kB."""

@@ -20,6 +20,7 @@ class Sabotage:
     ) -> None:
         # The keys of the places at which it has struck.
         self.struck: set[str] = set()
+        self.was_reached = False
         self._gate, self._kinds, self._random = gate, kinds, random
         self._tried, self._lock = places.but_a_few(tried, random), threading.Lock()
 
@@ -30,6 +31,7 @@ class Sabotage:
 
         def keep(point: Point) -> bool:
             nonlocal is_due
+            self.was_reached = True
             key = places.key("a fault", point, self._kinds, places.ALL_FRAMES)
             if key in self._tried or not self._can_strike(point):
                 return True

@@ -56,6 +56,7 @@ class Backups:
                 return False
             raise
         self._chain.append(increment)
+        self._world.facts.add("incremental backup")
         self._world.run_tool("pg_combinebackup", node, *self._chain, "--output", node.data)
         return True
 

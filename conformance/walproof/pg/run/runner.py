@@ -104,7 +104,8 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
             with racing.running(watch):
                 scenario.drive(work)
         finally:
-            run.logs |= {TRANSCRIPT: "".join(work.transcript)} if work.transcript else {}
+            if transcript := work.witnessed.sql.transcript:
+                run.logs[TRANSCRIPT] = "".join(transcript)
         ended, glossary = now(), _glossary(primary)
         if follower:
             standby.catch_up(primary, follower)
@@ -140,12 +141,12 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
         recorded,
         glossary=glossary,
         told=Spilled(told(recorded, watch.reports, nodes.harness.settings)),
-        sightings={} if work.backup else work.witness.sightings(history.steps_before),
+        sightings={} if work.backup else work.witnessed.witness.sightings(history.steps_before),
         backup=work.backup.label if work.backup else None,
     )
     run.recordings.append(recorded)
     run.final["primary"] = disk.as_read(history)
-    run.doubts += racing.doubts + work.doubts
+    run.doubts += racing.doubts + work.doubts + work.witnessed.doubts()
     run.doubts += targets.missed(recorded, {*scenario.expects, *work.expects})
     # A shrunk program may do its harm without a commit.
     if not any(report.xid for report in watch.reports) and scenario.programs is None:
