@@ -108,6 +108,11 @@ CASES = {
         {"facts": ()},
         {"cause": LACKS_ENTRIES},
     ),
+    "summarizer-stuck": (
+        Seen("18.4", "the standby c is not promoted:\nstill waiting for WAL summarization"),
+        {"version": "18.6"},
+        {"cause": "the standby c is not promoted:\nwaiting for WAL to become available"},
+    ),
     "skipped-wal-torn": (
         Seen("15.20", 'FATAL:  invalid page in block 0 of relation "base/5/1"', ("skipped WAL",)),
         {"facts": ()},
