@@ -1,6 +1,7 @@
 """Runs one life cycle, compares its servers in the end, and crash-tests each of their lives."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from random import Random
@@ -71,7 +72,8 @@ def examine(
         lives = [] if findings else list(_lives(world, life, scenario))
         for recording in lives:
             count = max(1, scenario.images // len(lives))
-            crashed = images.untorn(recording, count, random)
+            sampled = images.untorn(recording, count, random)
+            crashed = itertools.chain(images.after_recycling(recording), sampled)
             if workers.search(harness, recording, crashed, found, label):
                 return
             if "standby.signal" in recording.history.start.paths:

@@ -28,8 +28,8 @@ class Racing:
 
     def __init__(self, nodes: Topology, random: Random) -> None:
         self._nodes, self._random, scenario = nodes, random, nodes.scenario
-        # Each sweep gets few seeds, so they do not all begin with the same plan.
-        turn = nodes.harness.seed + len(scenario.name)
+        # Each sweep gets few seeds, so they do not all go on with the same plan.
+        turn = nodes.harness.seed + len(scenario.name) if nodes.harness.seed > 1 else 0
         self._plan = FURTHER[turn % len(FURTHER)] if nodes.harness.seed else FIRST
         self._plan = BRIEF if scenario.races else self._plan
         settings = {**scenario.settings, **nodes.harness.settings}

@@ -82,6 +82,7 @@ _EPISODES = [
     ],
     [
         _work,
+        call("run", any_of("switch", "long record")),
         call("fail_over", _standby, _stop, restartpoint_at=_change),
         call("restart", _primary, _stop),
     ],

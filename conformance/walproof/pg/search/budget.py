@@ -21,7 +21,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600}
 # New things a second that a scenario is credited with, so that none is left out for ever.
 _LEAST_YIELD = 0.02
 # What is new to one family says little of what another would find, so each has its time.
-_SHARES = {"life cycles": 0.35, "sweeps": 0.3, "programs": 0.2, "others": 0.15}
+_SHARES = {"life cycles": 0.4, "sweeps": 0.35, "programs": 0.15, "others": 0.1}
 
 
 def _family(scenario: Scenario) -> str:
@@ -66,7 +66,8 @@ class Budget:
         if self._corpus.rests_on != (now := digest.of_run(run)):
             self._corpus = Corpus(rests_on=now)
         self._random = Random(f"{self._first_seed} {len(self._corpus.reached)}")
-        # By scenario, in this search.
+        self._has_run: set[str] = set()
+        # By scenario, in this search. Its first run does not count.
         self._seconds, self._running = defaultdict[str, float](float), Counter[str]()
         self.deadline = time.time() + seconds
 
@@ -93,6 +94,9 @@ class Budget:
             return sum(self._spent(each.name) for each in families[family]) / _SHARES[family]
 
         members = families[min(families, key=spent)]
+        # A sweep's second run goes deeper, so its first says nothing of its yield.
+        once = {name for name, r in self._corpus.scenarios.items() if r.seed == self._first_seed}
+        members = [each for each in members if each.sweeps and each.name in once] or members
         records = [self._corpus.scenarios[each.name] for each in members]
         weights = [max(each.recent_yield, _LEAST_YIELD) / each.seconds for each in records]
         return self._random.choices(members, weights)[0]
@@ -115,7 +119,8 @@ class Budget:
         new, record = set(reached) - self._corpus.reached, self._corpus.scenarios[scenario]
         self._corpus.reached |= new
         self._running[scenario] -= 1
-        self._seconds[scenario] += seconds
+        self._seconds[scenario] += seconds if scenario in self._has_run else 0
+        self._has_run.add(scenario)
         record.seconds, record.violation = max(seconds, 1), violation
         record.recent_yield = (record.recent_yield + len(new) / record.seconds) / 2
         write_whole(self._out, self._file, text.json(self._corpus))

@@ -15,6 +15,7 @@ from walproof.crash.image import Image
 from walproof.pg.harness import Harness
 from walproof.pg.holds.hold import Hold
 from walproof.pg.io import layout
+from walproof.pg.io.log import redo_points
 from walproof.pg.run import runner
 from walproof.pg.run.recording import Recording
 
@@ -24,6 +25,7 @@ _MOST_FILES_OF_A_KIND = 3
 _MOST_UNFLUSHED_COMMITS = 2
 _STANDBY_SHARE = 3
 _MOST_CUTS = 4
+_MOST_RECYCLINGS = 2
 _COPIES_IN_A_GROUP = 4
 # With more WAL than this each image takes long, and a third as many are judged.
 _LONG_WAL = 64 << 20
@@ -115,6 +117,23 @@ def after_cuts(standby: Recording, count: int, random: Random) -> Iterator[Group
     chosen = random.sample(list(kinds.values()), min(count, len(kinds)))
     disk = Disk(standby.history)
     for point in sorted(map(random.choice, chosen)):
+        disk.advance(point)
+        yield [disk.crash(everything_survives)]
+
+
+def after_recycling(recorded: Recording) -> Iterator[Group]:
+    """Just after WAL has gone that the control file seems to need."""
+    history, sizes, suspects = recorded.history, recorded.layout, list[int]()
+    moves = dict(redo_points(history))
+    redo = layout.checkpoint_and_redo(bytes(history.start.file(layout.CONTROL_FILE)))[1]
+    for number, step in enumerate(history.steps[: recorded.span[-1]]):
+        redo = moves.get(number, redo)
+        if isinstance(step, Move) and step.old and number in recorded.span:
+            start = sizes.segment_start(f"pg_wal/{step.old[1]}")
+            if start is not None and start <= redo < start + sizes.segment_size:
+                suspects.append(number + 1)
+    disk = Disk(history)
+    for point in suspects[:_MOST_RECYCLINGS]:
         disk.advance(point)
         yield [disk.crash(everything_survives)]
 
