@@ -113,6 +113,16 @@ CASES = {
         {"version": "18.6"},
         {"cause": "the standby c is not promoted:\nwaiting for WAL to become available"},
     ),
+    "moved-init-fork-lost": (
+        Seen(
+            "17.2",
+            "reading the unlogged table t fails: no",
+            ("lost an init fork that skipped WAL",),
+        ),
+        {"version": "16.9"},
+        {"facts": (f"lost write {INIT}",)},
+        {"cause": "reading the table t fails: could not read block 0"},
+    ),
     "skipped-wal-torn": (
         Seen("15.20", 'FATAL:  invalid page in block 0 of relation "base/5/1"', ("skipped WAL",)),
         {"facts": ()},

@@ -41,6 +41,10 @@ def told(recording: Recording, finding: Finding) -> Finding:
     known = frozenset({recording.node, *facts(recording.history, image), *raced})
     if finding.crash.case.target == "first consistent point":
         known |= stopped_early(recording.history, image)
+    harmed = (recording.history.steps[loss.step].path for loss in image.losses)
+    init_forks = (recording.layout.first_page(path) for path in harmed if path.endswith("_init"))
+    if any(page in recording.skipped_wal for page in init_forks):
+        known |= {f"lost an init fork that {SKIPPED_WAL}"}
     torn = INVALID_PAGE.search(finding.cause)
     page = torn and recording.layout.first_page(torn[2])
     if torn and page and page._replace(block=int(torn[1])) in recording.skipped_wal:
