@@ -42,7 +42,9 @@ def test_a_search_finds_a_race_and_remembers_it(walproof, harness, tmp_path):
 @pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 def test_another_release_has_the_race_only_if_it_lacks_the_fix(walproof, public, tmp_path, release):
     (tmp_path / "abort.py").write_text(ABORT)
-    [build] = Path(shutil.copytree(release, public() / "release")).glob("usr/lib/postgresql/*")
+    [build] = Path(shutil.copytree(release, public() / "15", symlinks=True)).glob(
+        "usr/lib/postgresql/*"
+    )
     search = "pg", "--bin", build, "--scenario", "abort.py", "--jobs", "2", "--budget", "3s"
     done = walproof(*search, results=True)
     assert done.returncode == 0, done.stdout + done.stderr
