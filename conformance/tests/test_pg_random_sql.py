@@ -7,11 +7,15 @@ import preloaded
 import pytest
 
 from walproof.cluster.node import Node
+from walproof.pg.checkers import slots
+from walproof.pg.checkers.catalog import Databases
+from walproof.pg.lifecycle import readers
+from walproof.pg.lifecycle.world import Broken, Server
 from walproof.pg.run import ageing
 from walproof.pg.scenarios import _broad
 from walproof.pg.workloads import witness
 from walproof.pg.workloads.random_sql import RandomSql
-from walproof.pg.workloads.sql_topics import TOPICS
+from walproof.pg.workloads.sql_topics import COLUMNS, TOPICS
 from walproof.pg.workloads.witness import NOTHING, UNKNOWN, Sighting
 
 SCENARIO = """
@@ -75,6 +79,32 @@ def test_the_witness_finds_rows_that_are_in_no_wal_and_were_never_synced(
     [result] = walproof("pg", "--bin", build, "--scenario", "bulk.py", results=True).results
     assert result["outcome"] == "violated"
     assert "differs from what clients saw" in result["cause"]
+
+
+def test_a_slot_whose_wal_is_gone_is_found(node):
+    databases = Databases(node)
+    connection = databases["postgres"].connection
+    create = "SELECT pg_walfile_name(lsn + 1) FROM pg_create_physical_replication_slot('s', true)"
+    [(segment,)] = connection.execute(create)
+    assert slots.check(databases, node.data) == []
+    (node.data / "pg_wal" / segment).rename(node.data / "elsewhere")
+    [finding] = slots.check(databases, node.data)
+    assert "the slot s needs WAL that has been removed" in finding.cause
+
+
+def test_readers_tell_other_rows_and_see_exclusive_locks(node):
+    server = Server(node, gate=None)
+    with readers.Readers() as clients, node.connect() as connection:
+        connection.execute(f"CREATE TABLE random_table_0 ({COLUMNS})")
+        connection.execute("INSERT INTO random_table_0 (id) VALUES (1)")
+        before = clients.read(server, readers.REPLICATED)
+        readers.compare(before, clients.read(server, readers.REPLICATED), "differs", "Any")
+        connection.execute("UPDATE random_table_0 SET id = 2")
+        with pytest.raises(Broken, match="random_table_0: 1 rows"):
+            readers.compare(before, clients.read(server, readers.REPLICATED), "differs", "Any")
+        assert not readers.exclusive_locks(server)
+        connection.execute("BEGIN; LOCK TABLE random_table_0")
+        assert len(readers.exclusive_locks(server)) == 1
 
 
 def test_an_aged_cluster_wraps_around(harness, node):

@@ -39,6 +39,17 @@ def test_a_search_finds_a_race_and_remembers_it(walproof, harness, tmp_path):
         assert outcomes(done)["abort"] == "holds"
 
 
+@pytest.mark.deep
+def test_a_sweep_still_races_after_the_workload_has_ended_its_session(walproof, harness, tmp_path):
+    others = "backend_type = 'client backend' AND pid <> pg_backend_pid()"
+    end = f"SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE {others}"
+    scenario = ABORT.replace("def drive(work):", f"def drive(work):\n    work.run({end!r})")
+    (tmp_path / "abort.py").write_text(scenario.replace("SWEEP", "RACES"))
+    done = walproof("pg", "--scenario", "abort.py", results=True)
+    found = [each["id"] for each in json.loads(done.stdout).get("findings", [])]
+    assert (RACE.id in found) == RACE.is_in(harness.installed.version)
+
+
 @pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 def test_another_release_has_the_race_only_if_it_lacks_the_fix(walproof, public, tmp_path, release):
     (tmp_path / "abort.py").write_text(ABORT)

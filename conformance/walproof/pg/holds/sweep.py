@@ -172,7 +172,10 @@ class Sweep:
     def _race(self, racer: Racer) -> int:
         # The workload may hold a lock on a catalog.
         with contextlib.suppress(psycopg.Error):
-            if self._starts != self._node.starts:
+            # It may also have ended our session, or restarted the server.
+            with contextlib.suppress(psycopg.OperationalError):
+                self._session.execute("")
+            if self._session.closed:
                 self._connect()
             if racer == "an eviction":
                 disturber.evict(self._session, disturber.LARGE_CATALOGS)
