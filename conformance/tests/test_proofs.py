@@ -8,6 +8,7 @@ import pytest
 
 from walproof import digest, paths
 from walproof.proofs import designs, obligations, sampling, story, types
+from walproof.report import lemmas
 from walproof.tools import apalache, tla_modules, tlc, tlc_config
 
 DESIGNS = {design.name: design for design in designs.load()}
@@ -156,9 +157,12 @@ def test_a_run_without_apalache_leaves_the_run_with_it(walproof, impostor, witho
     assert [r["outcome"] for r in walproof("report", results=True).results] == ["holds", "not-run"]
 
 
-def test_the_manual_has_every_lemma_and_names_the_recorded_run(walproof):
-    lemmas = {lemma for design in DESIGNS.values() for lemma in design.lemmas}
-    assert lemmas == set(re.findall(r"^\| \*\*`(\w+)`\*\*", MANUAL, re.M))
+def test_every_lemma_is_explained():
+    proved = {(design.family, name) for design in DESIGNS.values() for name in design.lemmas}
+    assert sorted(proved) == sorted((lemma.family, lemma.name) for lemma in lemmas.load())
+
+
+def test_the_manual_names_the_recorded_run(walproof):
     recorded = {r["name"]: r for r in json.loads(paths.PROOF_RESULTS.read_text())["results"]}
     for design in DESIGNS.values():
         for question in obligations.obligations(design):

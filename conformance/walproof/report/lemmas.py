@@ -1,31 +1,23 @@
-"""The lemmas with their explanations, which stand once, in the tables of docs/proofs.md."""
+"""The lemmas with their explanations: models/proofs/lemmas.toml."""
 
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+import msgspec
 
 from walproof import paths
 
 
-@dataclass(frozen=True)
-class Lemma:
+class Lemma(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    # The first part of its modules' names.
     family: str
     name: str
     says: str
     because: str
+    # The actions that could break it.
     threats: tuple[str, ...]
 
 
-def load() -> Iterator[Lemma]:
-    family, columns = "", []
-    for line in (paths.DOCS / "proofs.md").read_text("utf-8").splitlines():
-        cells = [cell.strip(" *") for cell in line.replace("`", "").split("|")[1:-1]]
-        if heading := re.match(r"## Reading the (\w+) proofs", line):
-            family = heading[1].title()
-        elif line.startswith("| Lemma |"):
-            columns = cells
-        elif line.startswith("| **`"):
-            row = dict(zip(columns, cells, strict=True))
-            says = f"{row['Says']} ({row['For']})" if "For" in row else row["Says"]
-            threats = tuple(re.findall(r"\w+", row["Threatened by"]))
-            yield Lemma(family, row["Lemma"], says, row["True because"], threats)
+class _File(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    lemma: tuple[Lemma, ...]
+
+
+def load() -> tuple[Lemma, ...]:
+    return msgspec.toml.decode((paths.PROOFS / "lemmas.toml").read_bytes(), type=_File).lemma
