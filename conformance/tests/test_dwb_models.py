@@ -58,7 +58,7 @@ STORIES = {
 
 
 def settings(name: str) -> dict[str, str]:
-    text = MODELS[name].config.read_text()
+    text = MODELS[name].config
     return dict(re.findall(r"(\w+) (?:=|<-) (\{.*?\}|\w+)", text))
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from walproof import paths
+from walproof.models import manifest
 from walproof.tools import cc, jars
 
 WALPROOF = Path(sys.executable).with_name("walproof")
@@ -132,7 +133,7 @@ def test_java_gets_a_path_in_the_c_locale_or_the_cause_is_named(
     walproof, tmp_path, monkeypatch, name, status, said
 ):
     folder = shutil.copytree(paths.MODELS / "disk", tmp_path / name)
-    (folder / "disk-sectors.cfg").rename(folder / "m.cfg")
+    (folder / "m.cfg").write_text(manifest.shipped("disk", "disk-sectors").config)
     (folder / "Mine.tla").write_text("---- MODULE Mine ----\nEXTENDS Inner\n====\n")
     (folder / "Inner.tla").write_text("---- MODULE Inner ----\nEXTENDS MCDisk\n====\n")
     entry = '[[model]]\nname = "m"\npurpose = "A test."\nexpected = "holds"\n'

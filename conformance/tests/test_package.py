@@ -151,7 +151,7 @@ def own(tmp_path):
     folder = tmp_path / "mes modèles"
     folder.mkdir()
     module = "---- MODULE Mine ----\nEXTENDS MCStorage\nAnySlot(s) == TRUE\n====\n"
-    config = (paths.MODELS / "storage" / "rule-dw4-slot-reuse.cfg").read_text()
+    config = manifest.shipped("storage", "rule-dw4-slot-reuse").config
     for name, text in [("Mine.tla", module), ("mine.cfg", config), ("manifest.toml", MANIFEST)]:
         saved = text.replace("ReusableOnceWritten", "AnySlot").strip().replace("\n", "\r\n")
         (folder / name).write_text(saved, "utf-8-sig")

@@ -38,14 +38,14 @@ def rows(heading):
 
 
 def values(model, constant):
-    value = re.search(rf"\b{constant} = (\{{.*?\}}|\S+)", model.config.read_text())[1]
+    value = re.search(rf"\b{constant} = (\{{.*?\}}|\S+)", model.config)[1]
     return set(re.findall(r"\w+", value))
 
 
 def is_unhindered(model):
     """Whether power may fail at any step, also after a promotion that no fault has led to."""
     needed = {"StandbyPowerLoss", "Disconnect", "EndRecovery"}
-    return "CONSTRAINT" not in model.config.read_text() and not needed & model.may_be_idle
+    return "CONSTRAINT" not in model.config and not needed & model.may_be_idle
 
 
 @functools.cache
@@ -55,8 +55,8 @@ def configs():
 
 def evidence(model):
     """What a model's expected outcome says of each pair that it covers."""
-    replaced = set(re.findall(r"<- (?:\[\w+\] )?(\w+)", model.config.read_text())) - BOUNDS
-    checked = set(configs()[model.config].invariants)
+    replaced = set(re.findall(r"<- (?:\[\w+\] )?(\w+)", model.config)) - BOUNDS
+    checked = set(configs()[model.entry.name].invariants)
     if model.entry.expected == "violated":
         one_pair = len(values(model, "PrimaryModes")) == len(values(model, "Modes")) == 1
         if one_pair and model.entry.property == "NoTornPageServed":

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from walproof import paths, results
-from walproof.models import job, manifest
+from walproof.models import config, job, manifest
 from walproof.timeline import narrate, preflush
 from walproof.tools import state_graph, tlc
 
@@ -106,12 +106,11 @@ BOUNDS_AS_POSTED = {
 
 @functools.cache
 def configs():
-    by_file = job.configs_of(list(MODELS.values()), tlc.jar())
-    return {name: by_file[model.config] for name, model in MODELS.items()}
+    return job.configs_of(list(MODELS.values()), tlc.jar())
 
 
 def settings(name: str) -> dict[str, str]:
-    return dict(re.findall(r"(\w+) (?:=|<-) (\{.*?\}|\w+)", MODELS[name].config.read_text()))
+    return dict(re.findall(r"(\w+) (?:=|<-) (\{.*?\}|\w+)", MODELS[name].config))
 
 
 def checked(name: str) -> set[str]:
@@ -158,7 +157,7 @@ def test_counterexample_tells_its_story(name):
 @pytest.mark.parametrize("name", STORIES_AS_POSTED)
 @pytest.mark.deep
 def test_fault_is_no_artefact_of_the_mends(name, tmp_path):
-    text = MODELS[name].config.read_text()
+    text = MODELS[name].config
     for old, new in BOUNDS_AS_POSTED.get(name, {}).items():
         assert old in text
         text = text.replace(old, new)
@@ -172,14 +171,10 @@ def test_fault_is_no_artefact_of_the_mends(name, tmp_path):
     assert_tells(narrate.timeline("preflush", run.behaviour, run.loops_to), STORIES_AS_POSTED[name])
 
 
-def test_promoting_at_the_bound_loses_a_commit_if_replies_go_further(tmp_path):
+def test_promoting_at_the_bound_loses_a_commit_if_replies_go_further():
     model = MODELS["preflush-mended-failover"]
-    constants = model.config.read_text().partition("INVARIANT")[0]
-    early_replies = tmp_path / "early-replies.cfg"
-    early_replies.write_text(
-        constants.replace("Report <- ReportUpToBound", "")
-        + "INVARIANT AckedCommitsSurviveFailover CHECK_DEADLOCK FALSE"
-    )
+    change = config.Settings(without=("Report",), invariants=("AckedCommitsSurviveFailover",))
+    early_replies = config.text(config.inherit(model.settings, change))
 
     run = tlc.check(tlc.jar(), tlc.Job(model.module, early_replies, brief=True), 120)
 

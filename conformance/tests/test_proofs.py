@@ -130,7 +130,7 @@ def test_a_result_rests_on_the_modules_that_it_uses_and_on_no_others(tmp_path, m
         "specs/typed/Casts.tla": ["types-StorageIo"],
         "specs/StreamingCore.tla": ["proof-staged-step", "bounded-staged"],
         "specs/Disk.tla": ["bounded-staged", "bounded-full-pages"],
-        "models/streaming/link-staged.cfg": ["bounded-staged"],
+        "models/streaming/manifest.toml": [],
         "models/proofs/StreamingControls.tla": ["proof-staged-step"],
         "models/proofs/proofs.toml": ["proof-staged-step"],
     }.items():
@@ -138,6 +138,9 @@ def test_a_result_rests_on_the_modules_that_it_uses_and_on_no_others(tmp_path, m
         (tmp_path / changed).write_text(text + "\n")
         assert [name for name in names if digest.of_proof(name) != before[name]] == stale, changed
         (tmp_path / changed).write_text(text)
+    bounds = tmp_path / "models/streaming/manifest.toml"
+    bounds.write_text(bounds.read_text().replace("\nQuorum = 1", "\nQuorum = 0"))
+    assert [name for name in names if digest.of_proof(name) != before[name]] == ["bounded-staged"]
 
 
 def test_the_modules_that_a_result_rests_on_are_those_that_tlc_reads():

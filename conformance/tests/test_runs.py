@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 from walproof import cli, digest, paths
 from walproof.errors import BadInput
+from walproof.models import manifest
 from walproof.report import printing, store
 from walproof.results import Coverage, Finding, Output, Result
 from walproof.runs import Run, Source
@@ -106,7 +107,7 @@ def test_an_interrupted_run_has_no_verdict_and_bad_input_costs_none(tmp_path):
 def test_a_result_is_stale_while_a_users_file_differs(walproof, tmp_path):
     folder = tmp_path / "mine"
     folder.mkdir()
-    shutil.copy(paths.MODELS / "disk" / "disk-sectors.cfg", folder / "m.cfg")
+    (folder / "m.cfg").write_text(manifest.shipped("disk", "disk-sectors").config)
     ours = (paths.MODELS / "disk" / "manifest.toml").read_text().partition("[[model]]")[0]
     entry = '[[model]]\nname = "m"\npurpose = "A test."\nexpected = "holds"\n'
     (folder / "manifest.toml").write_text(ours + entry)
@@ -153,7 +154,6 @@ def test_a_change_to_walproof_makes_stale_the_jobs_that_rest_on_it(tmp_path):
         ("conformance/walproof/pg/__init__.py", ["pg"]),
         ("models/disk/manifest.toml", ["check"]),
         ("conformance/walproof/tools/tlc.py", ["check", "conform", "pg"]),
-        ("models/disk/*.cfg", ["check", "conform", "pg"]),
         ("specs/Disk.tla", ["check", "conform", "pg"]),
     ]:
         file = next(tmp_path.glob(changed))

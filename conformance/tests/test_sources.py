@@ -10,6 +10,8 @@ from walproof.traces.storage import STORAGE
 
 COMMAND_LINE = {"cli", "describe"}
 JOBS = {"models", "proofs", "conform", "pg", "bench"}
+# Any job may read the manifests.
+SHARED = ("walproof.models.manifest", "walproof.models.config")
 
 
 def test_translations_and_schemas_are_up_to_date():
@@ -26,16 +28,17 @@ def test_imports_run_one_way():
         imported = set()
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("walproof"):
-                imported |= {f"{node.module}.{name.name}".split(".")[1] for name in node.names}
+                names = {f"{node.module}.{name.name}" for name in node.names}
+                imported |= {name.split(".")[1] for name in names if not name.startswith(SHARED)}
         above = {"cli.py": set(), "describe.py": {"cli"}, "report": COMMAND_LINE}
         above["bench"] = {"cli", "report"} | JOBS - {"pg"}
         forbidden = above.get(part, COMMAND_LINE | {"report"} | JOBS)
         assert not imported & forbidden - {part}, file
 
 
-def test_every_config_is_a_model_and_those_that_hold_count_their_states():
+def test_no_model_has_a_config_file_and_those_that_hold_count_their_states():
     models = manifest.load(paths.MODELS)
-    assert {model.config for model in models} == set(paths.MODELS.rglob("*.cfg"))
+    assert list(paths.MODELS.rglob("*.cfg")) == []
     holding = [model.entry for model in models if model.entry.expected == "holds"]
     assert [entry.name for entry in holding if not entry.distinct_states] == []
 
@@ -43,8 +46,8 @@ def test_every_config_is_a_model_and_those_that_hold_count_their_states():
 def test_only_the_patchs_own_faults_are_idle_in_every_model_that_holds():
     models = manifest.load(paths.MODELS)
     idle = set()
-    for folder in {model.config.parent for model in models}:
-        holding = [m for m in models if m.config.parent == folder and m.entry.expected == "holds"]
+    for folder in {model.folder for model in models}:
+        holding = [m for m in models if m.folder == folder and m.entry.expected == "holds"]
         idle |= frozenset.intersection(*(model.may_be_idle for model in holding))
     unlocked_or_unpinned_copy = {
         "UpdateDuringCopy",

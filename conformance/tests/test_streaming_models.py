@@ -58,7 +58,7 @@ def test_every_property_that_holds_is_seen_to_fail_in_another_model():
         name
         for model in models
         if model.entry.expected == "holds"
-        for name in configs[model.config].invariants + configs[model.config].properties
+        for name in configs[model.entry.name].invariants + configs[model.entry.name].properties
     }
 
     assert checked
@@ -72,7 +72,7 @@ def test_the_narrator_tells_every_action():
     for name in ("overlapped", "flush-first-slots", "flush-first-archive", "flush-first-cascade"):
         model = models[f"streaming-{name}"]
         optional |= model.may_be_idle
-        graph = state_graph.explore(tlc.jar(), model.module, model.config.read_text())
+        graph = state_graph.explore(tlc.jar(), model.module, model.config)
         for start, actions in graph.edges.items():
             assert streaming.conclude(graph.states[start])
             for action, ends in actions.items():

@@ -1,4 +1,4 @@
-"""A model holds only if it checked something. Each case is an edit of the manual's unsafe one."""
+"""A model holds only if it checked something. Each case is an edit of an unsafe one."""
 
 import re
 import tomllib
@@ -13,6 +13,18 @@ from walproof.tools import parallel, tla_modules, tlc
 MANUAL = (paths.DOCS / "extending.md").read_text()
 FILES = dict(re.findall(r"^`my-models/(\S+?)`.*:\n\n```\n((?:.*\n)+?)```", MANUAL, re.M))
 INVARIANT = "INVARIANT NoTornPageServed"
+NO_FSYNC = f"""INIT Init
+NEXT NextOrFault
+CONSTANTS
+    PageCount = 1  BlocksPerRelation = 1  InitialPages = {{1}}  PoolSize = 1
+    Backends = {{"backend1"}}  Evictors = {{"evictor"}}  CombineLimit = 1
+    Modes = {{"double_writes"}}  SlotCounts = {{1}}  Checksums = TRUE  AtomicPages = FALSE
+    MaxChanges = 1  MaxCheckpoints = 0  MaxFaults = 1  Extras = {{"PowerLoss"}}
+    Requested <- WithinBounds
+    CopiesBeforeDataWrite <- NoFsync
+{INVARIANT}
+CHECK_DEADLOCK FALSE
+"""
 ENTRY = '[[model]]\nname = "{}"\npurpose = "A test."\nexpected = "holds"\n'
 
 COUNTER = r"""---- MODULE Counter ----
@@ -41,8 +53,8 @@ def write(folder, module, configs, head='version = 1\nmodule = "Counter"\n'):
 def write_variants(folder, edits, definitions=""):
     ours = (paths.MODELS / "storage" / "manifest.toml").read_text()
     optional = re.search(r"(?s)optional_actions = \[.*?\]\n", ours)[0]
-    assert all(old in FILES["no-fsync.cfg"] for old, _ in edits.values())
-    configs = {name: FILES["no-fsync.cfg"].replace(*edit) for name, edit in edits.items()}
+    assert all(old in NO_FSYNC for old, _ in edits.values())
+    configs = {name: NO_FSYNC.replace(*edit) for name, edit in edits.items()}
     module = FILES["Mine.tla"].replace("====", f"{definitions}\n====")
     write(folder, module, configs, f'version = 1\nmodule = "Mine"\n{optional}')
 
@@ -121,8 +133,8 @@ def test_each_of_our_models_checks_something_in_either_tier():
     models = manifest.load(paths.MODELS)
     configs = job.configs_of(models, tlc.jar())
     for model in models:
-        choices.refuse_unknown(model, configs[model.config])
-        assert configs[model.config].gap() is None, model.entry.name
+        choices.refuse_unknown(model, configs[model.entry.name])
+        assert configs[model.entry.name].gap() is None, model.entry.name
 
 
 def test_each_choice_is_a_string_of_its_module():

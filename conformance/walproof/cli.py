@@ -115,12 +115,18 @@ def check(
     timeout: Annotated[
         float | None, typer.Option(metavar="SECONDS", min=0.001, help="The limit for each model.")
     ] = None,
+    print_config: Annotated[
+        bool, typer.Option("--print-config", help="Print one model's TLC config, and run nothing.")
+    ] = False,
     out: Out = DEFAULT_OUT,
     style: Style = Format.text,
 ) -> None:
     """Model-check the specs with TLC. Named models print their timelines."""
     from walproof.models import job
 
+    if print_config:
+        progress.show(job.printed_config(models or paths.MODELS, names or (), tier))
+        return
     run = describe.check(names or (), tier, shard, models, tlc_jar)
     where = Where(jobs, scheduler, run)
     arguments = models or paths.MODELS, names or (), tier, shard, tlc_jar, timeout, where

@@ -3,10 +3,12 @@
 import contextlib
 import hashlib
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import unquote
 
 from walproof import paths
+from walproof.models import manifest
 from walproof.runs import Run, Source
 from walproof.tools import tla_modules
 
@@ -29,8 +31,8 @@ def of_specs() -> str:
     """The specs, and all else that any result of `prove` rests on."""
     files = [*paths.SPECS.rglob("*.tla"), *paths.PROOFS.glob("*.tla"), *paths.PROOFS.glob("*.toml")]
     for link in paths.MODELS.glob("*/*Link.tla"):
-        files += [link, *link.parent.glob("MC*.tla"), *link.parent.glob("link-*.cfg")]
-    return _of(files)
+        files += [link, *link.parent.glob("MC*.tla")]
+    return _of(files, _links("link-*"))
 
 
 def of_proof(name: str) -> str:
@@ -40,11 +42,15 @@ def of_proof(name: str) -> str:
     if kind == "types":
         return _of(tla_modules.closure([subject], [*specs, *paths.SPECS.glob("typed/*.tla")]))
     if kind == "bounded":
-        configs = list(paths.MODELS.glob(f"*/link-{subject}.cfg"))
-        beside = [file for config in configs for file in config.parent.glob("*.tla")]
-        links = [file.stem for file in beside if file.stem.endswith("Link")]
-        return _of([*configs, *tla_modules.closure(links, [*specs, *beside])])
+        links = _links(f"link-{subject}")
+        beside = [file for link in links for file in link.folder.glob("*.tla")]
+        roots = [link.module.stem for link in links]
+        return _of(tla_modules.closure(roots, [*specs, *beside]), links)
     return _of([paths.PROOFS / "proofs.toml", *proof_modules()])
+
+
+def _links(glob: str) -> list[manifest.Model]:
+    return [model for model in manifest.load(paths.MODELS) if fnmatchcase(model.entry.name, glob)]
 
 
 def proof_modules() -> list[Path]:
@@ -54,14 +60,13 @@ def proof_modules() -> list[Path]:
 
 
 def of_specs_and_models() -> str:
-    """All that TLC reads, for any job."""
+    """All the modules that TLC reads, for any job."""
     folders = paths.SPECS, paths.MODELS, paths.TRACES
-    modules = [file for folder in folders for file in folder.rglob("*.tla")]
-    return _of([*modules, *paths.MODELS.rglob("*.cfg")])
+    return _of(file for folder in folders for file in folder.rglob("*.tla"))
 
 
-def _of(files: Iterable[Path]) -> str:
-    digest = hashlib.sha256()
+def _of(files: Iterable[Path], models: Iterable[manifest.Model] = ()) -> str:
+    digest = hashlib.sha256("".join(model.config for model in models).encode())
     for file in sorted(files):
         # As text, so that a checkout's line endings make no difference.
         digest.update(f"{file.relative_to(paths.ROOT)}\0{file.read_text('utf-8')}\0".encode())
@@ -98,7 +103,7 @@ def _our_sources(run: Run) -> dict[str, list[Source]]:
         harness += [Source.of(paths.CONFORMANCE / name, *c) for name in ("bench", "limiter")]
     if job in ("conform", "bench") and "impl" not in run.options:
         ours["the engine"] = [Source.of(paths.IMPL / d, *c) for d in ("include", "src", "server")]
-    if job == "check":
+    if job in ("check", "own-models"):
         ours["a manifest"] = [Source.of(paths.MODELS, "manifest.toml", "choices.toml")]
     if job == "recordings":
         ours["a recording"] = [Source.of(paths.TRACES, "*.ndjson")]

@@ -14,15 +14,15 @@ _STRING = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
 def refuse_unknown(model: Model, config: Config) -> None:
     choices = tomllib.loads(read_text(paths.MODELS / "choices.toml"))
     # A user's module may add steps of its own.
-    beside = [model.config.with_name(f"{name}.tla") for name in config.modules]
+    beside = [model.folder / f"{name}.tla" for name in config.modules]
     own = [file for file in beside if file.is_file() and not file.is_relative_to(paths.MODELS)]
     added = {word for file in own for word in _STRING.findall(file.read_text("utf-8", "replace"))}
     for module in config.modules:
         for constant, known in choices.get(module, {}).items():
             for member in re.findall(r'"[^"]*"|[^\s{},]+', config.values.get(constant, "")):
                 if member not in (f'"{word}"' for word in (*known, *added)):
-                    before = read_text(model.config).partition(member)[0]
+                    before = model.config.partition(member)[0]
                     line, listed = before.count("\n") + 1, '", "'.join(known)
                     raise BadInput(
-                        f'{model.config}:{line}: {constant} has {member}, not one of "{listed}"'
+                        f'{model.place(line)}: {constant} has {member}, not one of "{listed}"'
                     )

@@ -49,7 +49,7 @@ def run(
             for model in models
         ]
     for model in models:
-        choices.refuse_unknown(model, configs[model.config])
+        choices.refuse_unknown(model, configs[model.entry.name])
     results: dict[str, Result] = {}
     options = [] if folder.is_relative_to(paths.MODELS) else ["--models", str(folder)]
 
@@ -61,7 +61,7 @@ def run(
 
     session = _Session(
         folder.absolute() if options else folder.relative_to(paths.MODELS),
-        {m.entry.name: [configs[file] for file in _config_files(m)] for m in models},
+        configs,
         jar if tlc_jar else None,
         timeout,
     )
@@ -81,7 +81,7 @@ class _Session:
     """Its tasks are the models' names. It has no path of ours, which may differ on a worker."""
 
     folder: Path
-    configs: Mapping[str, Sequence[Config]]
+    configs: Mapping[str, Config]
     tlc_jar: Path | None
     timeout: float | None
 
@@ -92,8 +92,8 @@ class _Session:
 
         def check(name: str) -> Result:
             model = models[name]
-            configs = dict(zip(_config_files(model), self.configs[name], strict=True))
-            return _check(model, configs, jar, cores, self.timeout or _SECONDS[model.entry.tier])
+            seconds = self.timeout or _SECONDS[model.entry.tier]
+            return _check(model, self.configs, jar, cores, seconds)
 
         yield check
 
@@ -104,20 +104,22 @@ def _load(folder: Path) -> list[Model]:
     )
 
 
-def _config_files(model: Model) -> list[Path]:
-    return [model.config, *filter(None, [model.mended_config])]
+def printed_config(folder: Path, names: Sequence[str], tier: Tier | None) -> str:
+    models = manifest.select(_load(folder), names, tier)
+    if len(models) != 1:
+        raise BadInput(f"--print-config takes the name of one model, and {len(models)} match")
+    return f"\\* For {models[0].module.name}\n{models[0].config.rstrip()}"
 
 
-def configs_of(models: Sequence[Model], jar: Path) -> dict[Path, Config]:
-    """With those of the models that mend them."""
-    jobs = {m.mended_config: _job(m, m.mended_config) for m in models if m.mended_config}
-    jobs |= {model.config: _job(model, model.config) for model in models}
+def configs_of(models: Sequence[Model], jar: Path) -> dict[str, Config]:
+    """By name, with those of the models that mend them."""
+    jobs = {m.entry.name: _job(m) for m in (*(m.mended for m in models if m.mended), *models)}
     return dict(zip(jobs, tlc_config.read(jar, list(jobs.values())), strict=True)) if jobs else {}
 
 
-def _job(model: Model, file: Path) -> tlc.Job:
+def _job(model: Model) -> tlc.Job:
     # A user's module may extend any of ours.
-    return tlc.Job(model.module, file, library=_our_folders() if _is_own(model) else ())
+    return tlc.Job(model.module, model.config, library=_our_folders() if _is_own(model) else ())
 
 
 def cost(model: Model) -> int:
@@ -126,12 +128,12 @@ def cost(model: Model) -> int:
 
 
 def _check(
-    model: Model, configs: Mapping[Path, Config], jar: Path, workers: int, seconds: float
+    model: Model, configs: Mapping[str, Config], jar: Path, workers: int, seconds: float
 ) -> Result:
-    entry, asked = model.entry, configs[model.config]
+    entry, asked = model.entry, configs[model.entry.name]
     must_hold = entry.expected == "holds"
     job = replace(
-        _job(model, model.config),
+        _job(model),
         # More workers can give a longer counterexample, and can miss a liveness violation
         # (tlaplus issue 971).
         workers=workers if must_hold and not asked.properties else 1,
@@ -150,7 +152,9 @@ def _check(
     if run.unreadable and _is_own(model):
         raise BadInput(_where_unreadable(model, run))
     if run.outcome == "holds" and (gap := asked.gap()):
-        run = Run(cause=f"{model.config.name} {gap}")
+        run = Run(
+            cause=f"{model.config_file.name if model.settings is None else 'its config'} {gap}"
+        )
     violated = (
         (run.violated or " or ".join(asked.properties)) if run.outcome == "violated" else None
     )
@@ -179,16 +183,18 @@ def _check(
 
 
 def _is_own(model: Model) -> bool:
-    return not model.config.is_relative_to(paths.MODELS)
+    return not model.manifest.is_relative_to(paths.MODELS)
 
 
 def _where_unreadable(model: Model, run: Run) -> str:
-    file = model.config if run.unreadable == "config" else model.module
     cause = (run.cause or "").removeprefix("TLC failed: ").partition(" Residual stack trace")[0]
-    if named := re.search(r"(?:of|in) module (\w+)", cause):
-        beside = model.config.with_name(f"{named[1]}.tla")
-        file = beside if beside.is_file() and run.unreadable == "module" else file
     line = re.search(r"\bline (\d+)", cause)
+    if run.unreadable == "config":
+        return f"{model.place(int(line[1]) if line else None)}: {cause}"
+    file = model.module
+    if named := re.search(r"(?:of|in) module (\w+)", cause):
+        beside = model.folder / f"{named[1]}.tla"
+        file = beside if beside.is_file() else file
     return f"{file}{f':{line[1]}' if line else ''}: {cause}"
 
 
@@ -210,11 +216,12 @@ def _our_folders() -> list[Path]:
     return sorted({file.parent for file in paths.MODELS.glob("*/*.tla")})
 
 
-def rules_of(model: Model, configs: Mapping[Path, Config]) -> tuple[str, ...]:
+def rules_of(model: Model, configs: Mapping[str, Config]) -> tuple[str, ...]:
     """The decisions that it leaves unmended, or else the rules that it replaces with variants."""
-    own = configs[model.config].replacements
-    if model.mended_config:
-        mends, constants = configs[model.mended_config].replacements, configs[model.config].values
+    own = configs[model.entry.name].replacements
+    if model.mended:
+        mends = configs[model.mended.entry.name].replacements
+        constants = configs[model.entry.name].values
         own = {r: mend for r, mend in mends.items() if own.get(r) != mend and r not in constants}
     return tuple(rule for rule, variant in own.items() if not _is_bound(variant))
 

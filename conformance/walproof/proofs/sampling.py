@@ -6,6 +6,7 @@ from pathlib import Path
 
 from walproof import paths
 from walproof.errors import NoVerdict
+from walproof.models import manifest
 from walproof.proofs import designs, story
 from walproof.proofs.designs import Control, Design
 from walproof.proofs.task import Task
@@ -63,13 +64,12 @@ class Sampler:
         )
 
     def _link(self, design: Design) -> Result:
-        folder = paths.MODELS / design.family.lower()
-        module, file = folder / f"{design.family}Link.tla", folder / f"link-{design.name}.cfg"
-        jar, job = tlc.jar(self.jar), tlc.Job(module, file, brief=True)
+        link = manifest.shipped(design.family.lower(), f"link-{design.name}")
+        jar, job = tlc.jar(self.jar), tlc.Job(link.module, link.config, brief=True)
         [asked] = tlc_config.read(jar, [job])
         run = tlc.check(jar, job, self.seconds)
         if run.outcome == "holds" and (gap := asked.gap()):
-            raise NoVerdict(f"{file.name} {gap}")
+            raise NoVerdict(f"{link.entry.name} {gap}")
         violated = run.outcome == "violated"
         return Result(
             name="",

@@ -9,7 +9,6 @@ from typing import Literal
 from walproof.models.manifest import Model
 from walproof.proposals import Proposal
 from walproof.results import Outcome, Result, as_expected, has_verdict
-from walproof.tools import tlc_config
 
 PROVED, CHECKED, REPRODUCED, NOT_RUN = (
     "proved",
@@ -69,7 +68,7 @@ def of(
     of_design = [
         model
         for model in _named(models, proposal.design, "holds")
-        if re.search(proposal.design_bounds, tlc_config.read_text(model.config))
+        if re.search(proposal.design_bounds, model.config)
     ]
     design = _holds(of_design, proposal.design_needs, ours)
     if proposal.proofs:

@@ -36,7 +36,13 @@ class Job:
 # A brief run with liveness and a counterexample, which loads nearly all that any run does.
 _SAMPLE = Job(
     paths.MODELS / "streaming" / "StreamingVariants.tla",
-    paths.MODELS / "streaming" / "rule-staged-window.cfg",
+    """SPECIFICATION FairSpec  PROPERTY FlushedWalIsApplied  CHECK_DEADLOCK FALSE
+    CONSTANTS
+        Protocol = "staged"  Allowed = {"local"}  Relay = "s"  Standbys = {"s"}  Synchronous = {"s"}
+        Quorum = 1  Cascading = {}  Unpatched = {}  Slots = {}  Replies = {}  Contents = {1, 2}
+        MaxPieces = 2  WalBuffers = 2  BufferSize = 1  MinSend = 1  SegmentSize = 1  MaxInFlight = 1
+        Requested <- WithinBounds  SocketHasRoom <- BoundedSocket  FitsWindow <- AnyMessageFits
+    """,
     brief=True,
 )
 _SAMPLE_SECONDS = 120
