@@ -1,7 +1,8 @@
 /*
  * An LD_PRELOAD library that asks an unmodified postgres what only its own code knows. It includes
  * none of PostgreSQL's headers, and finds what it needs among the symbols that the server exports
- * for extensions. In any other program it does nothing.
+ * for extensions. In any other program it does nothing. It also logs the call stack of a process
+ * that crashes (faults.c).
  *
  *   WALPROOF_COMMITS   a socket that hears of each commit before the client does (commits.c)
  *   WALPROOF_HOLDS     a socket whose other end may hold any process in mid-operation (holds.c)

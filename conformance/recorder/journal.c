@@ -28,6 +28,7 @@ static char journal_path[PATH_MAX];
 
 static struct header *header;
 static bool (**before_io)(const char *call, const char *path);
+static bool notes_callers;
 static int journal_fd = -1;
 static struct stat journal_status;
 /* By descriptor: the inode that was last found to be watched. Looking up a path is slow. */
@@ -102,6 +103,9 @@ __attribute__((constructor)) static void configure(void)
         give_up("append to a journal of another version");
     }
     make_header_ready();
+    notes_callers = getenv("WALPROOF_CALLERS") != NULL;
+    if (notes_callers)
+        prepare_callers();
     before_io = (__typeof__(before_io))dlsym(RTLD_DEFAULT, "walproof_before_io");
     snprintf(folder, sizeof folder, "%s", watched);
 }
@@ -321,7 +325,15 @@ static void append_bytes(const void *bytes, size_t length)
 /* Fills the record's pid in, and returns the place that it will have. */
 static uint64_t begin_record(struct record *record)
 {
+    const char *callers = notes_callers ? new_callers() : NULL;
+
     record->pid = (uint32_t)getpid();
+    if (callers) {
+        struct record who = {.kind = RECORD_CALLERS, .pid = record->pid, .length = strlen(callers)};
+
+        append_bytes(&who, sizeof who);
+        append_bytes(callers, who.length);
+    }
     return header->end;
 }
 

@@ -3,6 +3,7 @@
  *
  *   WALPROOF_FOLDER    the folder, as an absolute path without symbolic links
  *   WALPROOF_JOURNAL   the journal, which must exist and begin with a struct header
+ *   WALPROOF_CALLERS   if set, the journal also says who made each change
  *
  * Requests are looked for only once the header says that there may be some.
  * A file JOURNAL.fail-INODE makes the next sync of that inode fail with EIO, and is removed.
@@ -33,7 +34,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#define JOURNAL_HEADER "walproof journal 3\n"
+#define JOURNAL_HEADER "walproof journal 4\n"
 
 #define HEADER_SIZE 256
 
@@ -49,17 +50,18 @@ _Static_assert(sizeof(struct header) <= HEADER_SIZE, "the header has outgrown it
 
 /* Files and folders are named by inode number. */
 enum record_kind {
-    RECORD_WRITE = 1,  /* file, offset; the bytes are the payload, and then `zeros` zeros */
-    RECORD_RESIZE,     /* file; offset is the new size */
-    RECORD_CREATE,     /* file, folder; the payload is the name */
-    RECORD_MKDIR,      /* the same */
-    RECORD_LINK,       /* the same */
-    RECORD_REMOVE,     /* folder; the payload is the name */
-    RECORD_RENAME,     /* from folder into the folder `file`; the payload is old, NUL, new */
-    RECORD_SYNC_BEGIN, /* file, or 0 for every file */
-    RECORD_SYNC_END,   /* offset is where the journal has its SYNC_BEGIN, or its O_SYNC WRITE */
-    RECORD_UNSEEN,     /* the payload says what */
-    RECORD_SYNC_FAILED /* offset is where the journal has its SYNC_BEGIN */
+    RECORD_WRITE = 1,   /* file, offset; the bytes are the payload, and then `zeros` zeros */
+    RECORD_RESIZE,      /* file; offset is the new size */
+    RECORD_CREATE,      /* file, folder; the payload is the name */
+    RECORD_MKDIR,       /* the same */
+    RECORD_LINK,        /* the same */
+    RECORD_REMOVE,      /* folder; the payload is the name */
+    RECORD_RENAME,      /* from folder into the folder `file`; the payload is old, NUL, new */
+    RECORD_SYNC_BEGIN,  /* file, or 0 for every file */
+    RECORD_SYNC_END,    /* offset is where the journal has its SYNC_BEGIN, or its O_SYNC WRITE */
+    RECORD_UNSEEN,      /* the payload says what */
+    RECORD_SYNC_FAILED, /* offset is where the journal has its SYNC_BEGIN */
+    RECORD_CALLERS      /* the payload holds for the process's further records; see new_callers */
 };
 
 /* In the machine's byte order, and followed by `length` bytes of payload. */
@@ -86,6 +88,13 @@ void journal_unlock(struct journal *journal);
 uint64_t journal_append(struct record record, const void *payload);
 uint64_t journal_append_write(int fd, struct record record);
 void journal_unseen(const char *what);
+
+/*
+ * The process's title, and then a line for each caller with its address and, outside the program,
+ * its file. NULL if the callers are the same as last time. It needs the lock.
+ */
+const char *new_callers(void);
+void prepare_callers(void);
 
 /* The inode behind a descriptor or path if it lies in the folder, or else 0. */
 uint64_t watched_fd(int fd);

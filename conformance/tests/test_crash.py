@@ -261,7 +261,7 @@ def test_content_behaves_as_a_bytearray_and_its_copies_stay_as_they_were(size, c
         assert (len(content), bytes(content)) == (len(model), model)
         assert content.read(length, zeros) == model[length : length + zeros]
     for copy, then in copies:
-        assert b"".join(copy.pieces()) == then
+        assert bytes(copy) == then
         assert (copy == content) == (then == model)
         assert (copy.digest() == content.digest()) == (then == model)
 

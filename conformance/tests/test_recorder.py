@@ -314,7 +314,7 @@ def test_io_uring_through_a_shared_liburing_may_only_read(record, opcode):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda content: content.replace(b"journal 3", b"journal 4"), "of version 3"),
+        (lambda content: content.replace(b"journal 4", b"journal 5"), "of version 4"),
         (lambda content: content[:-1], "ends inside"),
         (lambda content: content + bytes(40), "damaged at byte"),
     ],

@@ -33,6 +33,8 @@ _QUICK_START = 25
 _COMPLAINT = re.compile(r"\b(FATAL|PANIC|ERROR): |terminated by signal|^TRAP: |Sanitizer: ")
 # Not an archive_command or restore_command, which an immediate shutdown ends by a signal.
 _CRASH = re.compile(r"\bPANIC: |\) was terminated by signal|^TRAP: |Sanitizer: ", re.MULTILINE)
+# As backtrace_symbols_fd writes it.
+_FRAME = re.compile(r"\((\w+)\+0x[0-9a-f]+\) ?\[0x[0-9a-f]+\]$")
 _FATAL = re.compile(r"\bFATAL: ")
 # These end a session and no server.
 _OF_A_CONNECTION = re.compile(r"FATAL: .*(connect|WAL stream|walreceiver|the database system is)")
@@ -335,8 +337,16 @@ class Node(contextlib.ExitStack):
                 if kind.search(line) and not _OF_A_CONNECTION.search(line):
                     after = "\n".join(lines[number + 1 : number + 4])
                     details = re.findall(r"(?:DETAIL|HINT|CONTEXT): .*", after)
-                    return "\n".join([re.sub(r"^.*?(?:\[[0-9]+\] |(?=FATAL))", "", line), *details])
+                    said = re.sub(r"^.*?(?:\[[0-9]+\] |(?=FATAL))", "", line)
+                    return "\n".join([said + _stack(lines[:number]), *details])
         return "\n".join(lines[-5:])
+
+
+def _stack(lines: list[str]) -> str:
+    """The innermost exported functions of a process that a signal has ended."""
+    frames = (_FRAME.search(line) for line in lines if "/libc.so" not in line)
+    functions = [frame[1] for frame in frames if frame][:3]
+    return f", in {' from '.join(functions)}" if functions else ""
 
 
 def lock_line(data: Path, number: int) -> list[bytes]:

@@ -24,6 +24,7 @@ class RecordedFolder:
         self._final: History | None = None
         library = sandbox.library(recorder.build)
         self.environment = recorder.environment(library, folder, self.journal)
+        self.environment["WALPROOF_CALLERS"] = "on"
 
     def now(self) -> int:
         return journal.now(self.journal)

@@ -196,10 +196,14 @@ class Sandbox:
         user, group = self.owner if self.owner and cwd else (None, None)
         options = ["--pdeathsig", "QUIT"] if tethered else []
         # To drop privileges, Python first copies its address space, and setpriv does not.
-        # But setpriv must not load a library of the unprivileged user's while it is root.
-        if self._has_setpriv and user is not None and "LD_PRELOAD" not in environment:
+        if self._has_setpriv and user is not None:
             options += [f"--reuid={user}", f"--regid={group}", "--clear-groups"]
             user = group = None
+            # It must not load a library of the unprivileged user's while it is root.
+            if "LD_PRELOAD" in environment:
+                environment = dict(environment)
+                preloading = 'export LD_PRELOAD="$0"; exec "$@"', environment.pop("LD_PRELOAD")
+                command = ["sh", "-c", *preloading, *command]
         if self._has_setpriv and options:
             command = ["setpriv", *options, *command]
         try:

@@ -1,13 +1,43 @@
 """A file's bytes, in chunks that its versions share with each other and with the journal."""
 
+import errno
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 Bytes = bytes | memoryview
 
 _CHUNK = 8192
 _CHUNKS_IN_A_PIECE = 8
+_PIECE = _CHUNK * _CHUNKS_IN_A_PIECE
+_ZEROS = bytes(_PIECE)
+
+# Each with its offset. What they leave out is zeros, so a sparse file costs only what it holds.
+Pieces = Iterable[tuple[int, bytes]]
+
+
+def pieces_of(descriptor: int) -> Pieces:
+    at = 0
+    while True:
+        try:
+            at = os.lseek(descriptor, at, os.SEEK_DATA) // _PIECE * _PIECE
+        except OSError as error:
+            if error.errno == errno.ENXIO:
+                return
+            raise
+        yield at, os.pread(descriptor, _PIECE, at)
+        at += _PIECE
+
+
+def digest_of(size: int, pieces: Pieces) -> bytes:
+    """The same whether zeros are stored or not."""
+    digest = hashlib.sha256(size.to_bytes(8))
+    for at, piece in pieces:
+        if not _ZEROS.startswith(piece):
+            digest.update(at.to_bytes(8))
+            digest.update(piece)
+    return digest.digest()
 
 
 class Content:
@@ -21,6 +51,15 @@ class Content:
         # Holds the digest once it is known. Copies share it, until one of them changes.
         self._digest: list[bytes] = []
 
+    @classmethod
+    def of_file(cls, path: Path) -> "Content":
+        content = cls()
+        with path.open("rb", buffering=0) as file:
+            content.resize(os.fstat(file.fileno()).st_size)
+            for at, piece in pieces_of(file.fileno()):
+                content.write(at, piece)
+        return content
+
     def __len__(self) -> int:
         return self._size
 
@@ -28,11 +67,7 @@ class Content:
         return self.read(0, self._size)
 
     def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Content)
-            and self._size == other._size
-            and all(a == b for a, b in zip(self.pieces(), other.pieces(), strict=True))
-        )
+        return isinstance(other, Content) and self.digest() == other.digest()
 
     def copy(self) -> "Content":
         twin = Content.__new__(Content)
@@ -41,10 +76,7 @@ class Content:
 
     def digest(self) -> bytes:
         if not (known := self._digest):
-            digest = hashlib.sha256()
-            for piece in self.pieces():
-                digest.update(piece)
-            known.append(digest.digest())
+            known.append(digest_of(self._size, self.pieces()))
         return known[0]
 
     def read(self, offset: int, length: int) -> bytes:
@@ -53,9 +85,10 @@ class Content:
         padded = b"".join(c if len(c) == _CHUNK else bytes(c).ljust(_CHUNK, b"\0") for c in chunks)
         return padded[offset % _CHUNK :][: max(0, length)]
 
-    def pieces(self) -> Iterator[bytes]:
-        step = _CHUNK * _CHUNKS_IN_A_PIECE
-        return (self.read(at, step) for at in range(0, self._size, step))
+    def pieces(self) -> Iterator[tuple[int, bytes]]:
+        for first in range(0, len(self._chunks), _CHUNKS_IN_A_PIECE):
+            if any(self._chunks[first : first + _CHUNKS_IN_A_PIECE]):
+                yield first * _CHUNK, self.read(first * _CHUNK, _PIECE)
 
     def write(self, offset: int, data: Bytes, zeros: int = 0) -> None:
         """Writes the data, and then that many zeros. A gap reads as zeros."""
@@ -85,9 +118,17 @@ class Content:
     def save(self, descriptor: int) -> None:
         """Writes only the pieces that the file does not hold yet."""
         os.ftruncate(descriptor, self._size)
-        end = 0
-        for piece in self.pieces():
-            end += len(piece)
-            if os.pread(descriptor, len(piece), end - len(piece)) != piece:
-                while piece:
-                    piece = piece[os.pwrite(descriptor, piece, end - len(piece)) :]
+        lacking = set(range(0, self._size, _PIECE))
+        for at, piece in pieces_of(descriptor):
+            lacking.discard(at)
+            if piece != (wanted := self.read(at, _PIECE)):
+                _write_whole(descriptor, at, wanted)
+        for at in sorted(lacking):
+            if any(self._chunks[at // _CHUNK : at // _CHUNK + _CHUNKS_IN_A_PIECE]):
+                _write_whole(descriptor, at, self.read(at, _PIECE))
+
+
+def _write_whole(descriptor: int, at: int, piece: bytes) -> None:
+    while piece:
+        written = os.pwrite(descriptor, piece, at)
+        at, piece = at + written, piece[written:]

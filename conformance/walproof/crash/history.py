@@ -7,8 +7,8 @@ the recorded folder, are those that the file had at the time, and serve only to 
 import bisect
 import os
 from array import array
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -94,13 +94,15 @@ class History:
     start: Snapshot
     steps: Sequence[Step]
     places: Sequence[int]
+    # Who took a step, as the recorder describes it. Empty if it was not asked to.
+    callers: Callable[[int], str] = lambda _step: ""
 
     def steps_before(self, place: int) -> int:
         """How many steps had begun to be journalled when `journal.now` returned `place`."""
         return bisect.bisect_left(self.places, place)
 
     def until(self, point: int) -> "History":
-        return History(self.start, self.steps[:point], self.places[:point])
+        return replace(self, steps=self.steps[:point], places=self.places[:point])
 
 
 def snapshot(folder: Path, known: Mapping[str, Content] | None = None) -> Snapshot:
@@ -114,7 +116,7 @@ def snapshot(folder: Path, known: Mapping[str, Content] | None = None) -> Snapsh
         taken.names[taken.inodes[path.parent.stat().st_ino], path.name] = file
         if path.is_file():
             content = (known or {}).get(taken.paths[-1])
-            taken.contents[file] = Content(path.read_bytes()) if content is None else content
+            taken.contents[file] = Content.of_file(path) if content is None else content
     return taken
 
 
@@ -136,7 +138,12 @@ def load(start: Snapshot, journal_file: Path) -> History:
         )
 
     steps = Spilled(pack=pack, unpack=unpack)
+    # By process, and by step: where the journal says who it was.
+    latest, described = dict[int, int](), array("Q")
     for record in journal.records(content):
+        if record.kind is Kind.CALLERS:
+            latest[record.pid] = record.place
+            continue
         try:
             step = resolver.resolve(record, len(steps))
         except KeyError as error:
@@ -147,12 +154,18 @@ def load(start: Snapshot, journal_file: Path) -> History:
         if step:
             steps.append(step)
             places.append(record.place)
+            described.append(latest.get(record.pid, 0))
     if not steps:
         raise NoVerdict(
             "the recorder saw no I/O. LD_PRELOAD has no effect on a static or setuid program, "
             "or from a temporary folder that is mounted noexec"
         )
-    return History(start, steps, places)
+
+    def callers(step: int) -> str:
+        place = described[step]
+        return os.fsdecode(bytes(next(journal.records(content, place)).payload)) if place else ""
+
+    return History(start, steps, places, callers)
 
 
 class _Resolver:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from walproof.crash.content import Content
+from walproof.crash.content import Content, digest_of, pieces_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +66,7 @@ class Image:
 
 def _holds(path: Path, content: Content) -> bool:
     with path.open("rb") as file:
-        return all(file.read(len(piece)) == piece for piece in content.pieces()) and not file.read()
+        return digest_of(path.stat().st_size, pieces_of(file.fileno())) == content.digest()
 
 
 def unpack(archive: Path, top: str, point: int) -> Image:
@@ -97,5 +97,5 @@ def read(folder: Path) -> Image:
         if path.is_dir():
             image.folders.append(name)
         else:
-            image.files[name] = Content(path.read_bytes())
+            image.files[name] = Content.of_file(path)
     return image

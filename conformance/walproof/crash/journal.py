@@ -17,7 +17,7 @@ import msgspec
 
 from walproof.errors import NoVerdict
 
-VERSION = 3
+VERSION = 4
 _HEADER = f"walproof journal {VERSION}\n".encode()
 # Of struct header.
 _HAS_REQUESTS, _HEADER_SIZE = 32, 256
@@ -37,6 +37,7 @@ class Kind(IntEnum):
     SYNC_END = 9
     UNSEEN = 10
     SYNC_FAILED = 11
+    CALLERS = 12
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):
@@ -118,8 +119,7 @@ def payload(content: memoryview, place: int, length: int) -> memoryview:
     return content[place + _RECORD.size : place + _RECORD.size + length]
 
 
-def records(content: memoryview) -> Iterator[Record]:
-    place = _HEADER_SIZE
+def records(content: memoryview, place: int = _HEADER_SIZE) -> Iterator[Record]:
     while place < len(content):
         start = place + _RECORD.size
         try:

@@ -1,7 +1,6 @@
 """Makes a real folder hold an image, by undoing only what differs from the last one."""
 
 import contextlib
-import hashlib
 import os
 import shutil
 import stat
@@ -9,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from walproof.crash.content import Content
+from walproof.crash.content import Content, digest_of, pieces_of
 from walproof.crash.image import Image
 
 # Each file whose content is known gets this time, so any other shows that it was written since.
@@ -68,11 +67,9 @@ class Mirror:
         with _opened(name, os.O_RDONLY, folder) as file:
             # First, so that a write during the read shows too.
             os.utime(file, ns=(_UNTOUCHED, _UNTOUCHED))
-            digest = hashlib.sha256()
-            while piece := os.read(file, 1 << 16):
-                digest.update(piece)
-            self._known[os.fstat(file).st_ino] = digest.digest()
-        return digest.digest()
+            status = os.fstat(file)
+            self._known[status.st_ino] = digest_of(status.st_size, pieces_of(file))
+        return self._known[status.st_ino]
 
     def _update(
         self, parent: int | None, name: str, prefix: str, names: dict[str, set[str]], image: Image

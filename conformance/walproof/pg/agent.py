@@ -15,12 +15,16 @@ def _build() -> Path:
     return cc.preload_library(paths.CONFORMANCE / "agent")
 
 
+def environment(box: Sandbox) -> dict[str, str]:
+    return {"LD_PRELOAD": str(box.library(_build))}
+
+
 def listen(box: Sandbox, folder: Path, variable: str) -> tuple[socket.socket, dict[str, str]]:
     """A socket in a private folder, and the environment in which a server will call it."""
     path = folder / "agent"
     listener = socket.create_server(str(path), family=socket.AF_UNIX)
     box.give(path)
-    return listener, {"LD_PRELOAD": str(box.library(_build)), variable: str(path)}
+    return listener, environment(box) | {variable: str(path)}
 
 
 class Listener(contextlib.ExitStack):

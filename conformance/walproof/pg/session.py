@@ -127,7 +127,7 @@ class _Tester:
             box, installed = harness.box, harness.installed
             changes = patch.read(request.patch)
             self._tracer = patch.Tracer(changes, installed.bin, installed.libraries(box), box.root)
-            harness.environment = self._tracer.environment
+            harness.environment = sandbox.joined(harness.environment, self._tracer.environment)
 
     def test(self, task: Task) -> Answer:
         harness, scenario, started = self._harness, self._scenarios[task.scenario], time.monotonic()

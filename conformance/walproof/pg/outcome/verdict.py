@@ -89,7 +89,9 @@ def merged(harness: Harness, scenario: Scenario, found: Examination, out: Path) 
     of_known = [save([finding]) for finding in known]
     listed = [each for verdict in of_known for each in verdict.findings]
     if new or found.doubts:
-        found.notes[:0] = [f"Known: {each.known.summary}" for each in known if each.known]
+        found.notes[:0] = [
+            f"It also met a known fault, {each.known.summary}" for each in known if each.known
+        ]
     if new:
         verdict = save(new)
         return Verdict(verdict.result, verdict.findings + listed)
