@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from walproof.cluster.installation import Installation
-from walproof.cluster.sandbox import Sandbox
+from walproof.cluster.sandbox import Sandbox, joined
 from walproof.cluster.settings import Settings
 from walproof.crash.image import Image
+from walproof.pg import agent
 from walproof.pg.checkers.rmgrs import Rmgrs
 from walproof.pg.io import formats
 from walproof.pg.run import base_cluster
@@ -52,6 +53,7 @@ class Harness:
     _bases: dict[tuple[bool, ...], BaseCluster] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.environment = joined(agent.environment(self.box), self.environment)
         self.rmgrs = self.stack.enter_context(Rmgrs(self.box, self.installed))
 
     @functools.cached_property
@@ -84,7 +86,7 @@ class Harness:
     def base(self, scenario: Scenario, aged: bool = False) -> BaseCluster:
         """If `aged`, its counters are about to wrap around, unless it has several databases."""
         aged &= not scenario.templates and not self.setup
-        kind = scenario.tables, scenario.templates, scenario.checksums, aged
+        kind = scenario.tables, scenario.templates, scenario.checksums, scenario.segment_edge, aged
         if kind not in self._bases:
             self._bases[kind] = base_cluster.prepare(
                 self.box,
@@ -95,6 +97,7 @@ class Harness:
                 with_tables=scenario.tables,
                 templates=scenario.templates,
                 checksums=scenario.checksums,
+                segment_edge=scenario.segment_edge,
                 aged=aged,
             )
         return self._bases[kind]

@@ -26,6 +26,8 @@ class Scenario:
     templates: bool = False
     # Whether the tables of the bookkept clients are loaded.
     tables: bool = True
+    # Whether there is a table `segments`, which ends just before its first file does.
+    segment_edge: bool = False
     # Whether a standby follows, and is promoted in the end.
     standby: bool = False
     # Whether `drive` takes a Pair, starts its own standbys, and has their streams checked.

@@ -69,7 +69,7 @@ class Workload:
         self.keeps_books = nodes.scenario.tables
         # By node: where its journal was when the scenario ceased to be unsafe on purpose.
         self.safe_from: dict[str, Place] = {}
-        self._nodes, self._books, self._watch, self._random = nodes, books, watch, random
+        self._nodes, self._books, self._watch, self.random = nodes, books, watch, random
         self._node = nodes.servers["primary"]
         self._journal = self._node.lives[-1].journal
         self._side: dict[str, SideTable] = {}
@@ -118,7 +118,7 @@ class Workload:
         Another session starts the statement `meanwhile` as the clients begin.
         """
         stamps = self._books.stamps(transactions)
-        randoms = [Random(self._random.random()) for _ in range(clients)]
+        randoms = [Random(self.random.random()) for _ in range(clients)]
 
         def work(client: int) -> None:
             random = randoms[client]
@@ -214,7 +214,7 @@ class Workload:
         reports = self._watch.reports
         before = len(reports)
         adding = Disturber(
-            self._node, self._nodes.servers.get("standby"), Random(self._random.random())
+            self._node, self._nodes.servers.get("standby"), Random(self.random.random())
         )
         # A sweep adds its own, and any more would make good what those had missed.
         sweeps = self._nodes.scenario.sweeps
@@ -271,7 +271,7 @@ class Workload:
         self.run("SELECT pg_switch_wal()")
         self.transact(8, rows=1)
         [(name,)] = self._admin.execute("SELECT pg_walfile_name(pg_current_wal_insert_lsn())")
-        keys = frozenset(self._random.sample(tables.KEYS[::CLIENTS], rows))
+        keys = frozenset(self.random.sample(tables.KEYS[::CLIENTS], rows))
         commit = Commit(0, self._books.stamps(1)[0], keys, frozenset(), 0, 0)
         with self._failing_sync(f"pg_wal/{name}", "fsync and wal_sync_method"):
             self._books.transact(self._connections[0], commit)

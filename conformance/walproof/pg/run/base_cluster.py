@@ -1,6 +1,7 @@
 """The data directory that a scenario starts from, shut down cleanly."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +19,7 @@ from walproof.errors import BadInput, NoVerdict
 from walproof.pg.io import layout
 from walproof.pg.io.layout import CONTROL_FILE, Layout
 from walproof.pg.run import ageing
-from walproof.pg.workloads import clients, tables
+from walproof.pg.workloads import clients, edges, tables
 
 # A tablespace elsewhere would be neither recorded nor the standby's own.
 IN_PLACE = {"allow_in_place_tablespaces": "on"}
@@ -62,6 +63,7 @@ def prepare(
     with_tables: bool = True,
     templates: bool = False,
     checksums: bool = True,
+    segment_edge: bool = False,
     aged: bool = False,
 ) -> BaseCluster:
     with Node(box, installed) as node, _blaming(box, node, "-c"):
@@ -81,6 +83,10 @@ def prepare(
                 connection.execute(f"DROP DATABASE {template}")
         if aged:
             ageing.age(box, node)
+        if segment_edge:
+            with node.connect() as connection:
+                path, size = edges.table_of_a_segment(connection)
+            os.truncate(node.data / path, size)
         node.shut_down()
         if links := [path for path in node.data.glob("pg_tblspc/*") if path.is_symlink()]:
             raise BadInput(f"--setup: give the tablespace in {links[0].readlink()} LOCATION ''")

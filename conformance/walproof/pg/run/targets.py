@@ -70,6 +70,12 @@ def _truncates(recording: Recording) -> bool:
     return False
 
 
+def _writes_a_second_file(recording: Recording) -> bool:
+    return any(
+        page.block >= recording.layout.blocks_per_file for _, page in _page_writes(recording)
+    )
+
+
 TARGETS = {
     "eviction": Target(_evicts, "no dirty page was evicted; shared_buffers may be too large"),
     "checkpoint": Target(_checkpoints, "no checkpoint or restartpoint was completed"),
@@ -77,6 +83,7 @@ TARGETS = {
         _recycles, "no WAL was recycled or removed; see max_wal_size, wal_keep_size, summarize_wal"
     ),
     "truncation": Target(_truncates, "VACUUM cut no relation; see vacuum_truncate"),
+    "second-segment": Target(_writes_a_second_file, "no relation grew into a second file"),
     "skipped-wal": Target(
         _skips_wal, "no relation was filled without WAL; see wal_level and wal_skip_threshold"
     ),

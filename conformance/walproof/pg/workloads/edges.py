@@ -49,3 +49,19 @@ def of_multixacts(connection: Connection, unit: str, short_by: int) -> None:
             RESET synchronous_commit;
         END $$"""
     )
+
+
+def table_of_a_segment(connection: Connection) -> tuple[str, int]:
+    """Creates `segments`. Gives its path, and a size that is three blocks short of a full file.
+
+    A hole of that size makes a valid table, since a crash can leave new pages all zeros too.
+    """
+    connection.execute(
+        "CREATE TABLE segments (key int PRIMARY KEY, payload text) WITH (fillfactor = 10)"
+    )
+    [(path, size)] = connection.execute(
+        """SELECT pg_relation_filepath('segments'),
+                  (setting::bigint - 3) * current_setting('block_size')::int
+           FROM pg_settings WHERE name = 'segment_size'"""
+    )
+    return path, size
