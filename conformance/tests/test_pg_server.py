@@ -35,7 +35,7 @@ def on_server(harness):
 
     def run(work):
         def serve(box):
-            with Node(box, harness.installed, fast=True) as server:
+            with Node(box, harness.installed, fast=True, reuses=True) as server:
                 server.install(cluster)
                 with server.running(SETTINGS), server.connect() as connection:
                     return work(server, connection)
@@ -196,7 +196,7 @@ def test_pg_checksums_reaches_a_table_that_no_query_reads(harness, spread_out, p
 
 
 def test_a_control_file_that_pg_controldata_reads_otherwise_gives_no_verdict(harness):
-    with Node(harness.box, harness.installed, fast=True) as server:
+    with Node(harness.box, harness.installed, fast=True, reuses=True) as server:
         server.install(harness.empty_cluster)
         _, report = server.tool("pg_controldata")
     control = bytes(harness.empty_cluster.files[layout.CONTROL_FILE])

@@ -67,7 +67,9 @@ class Node(contextlib.ExitStack):
         installation: Installation,
         name: str = "primary",
         fast: bool = False,
+        reuses: bool = False,
     ) -> None:
+        """A `fast` one is in memory, and one that `reuses` begins with its role's last files."""
         super().__init__()
         self.name, self.installation = name, installation
         # As at its last start.
@@ -82,7 +84,7 @@ class Node(contextlib.ExitStack):
         self.roles: dict[int, str] = {}
         # Ours, for whoever wants one to be kept.
         self.session: Connection | None = None
-        self._sandbox, self._fast = sandbox, fast
+        self._sandbox, self._fast, self._reuses = sandbox, fast, reuses
         self._folders: list[Path] = []
         self._running = contextlib.ExitStack()
         self._process: subprocess.Popen[bytes] | None = None
@@ -127,7 +129,7 @@ class Node(contextlib.ExitStack):
             if self.lives and self.lives[-1].has_ended:
                 old.rename(self.data)
                 self._mirror = mirror
-        if self._fast:
+        if self._reuses:
             self._mirror = self._folder_stack.enter_context(
                 self._sandbox.reused(self.name, self.data)
             )

@@ -11,6 +11,7 @@ Bytes = bytes | memoryview
 _CHUNK = 8192
 _CHUNKS_IN_A_PIECE = 8
 _PIECE = _CHUNK * _CHUNKS_IN_A_PIECE
+_READ_AT_ONCE = 16 << 20
 _ZEROS = bytes(_PIECE)
 
 # Each with its offset. What they leave out is zeros, so a sparse file costs only what it holds.
@@ -55,7 +56,10 @@ class Content:
     def of_file(cls, path: Path) -> "Content":
         content = cls()
         with path.open("rb", buffering=0) as file:
-            content.resize(os.fstat(file.fileno()).st_size)
+            size = os.fstat(file.fileno()).st_size
+            if size <= _READ_AT_ONCE:
+                return cls(file.read())
+            content.resize(size)
             for at, piece in pieces_of(file.fileno()):
                 content.write(at, piece)
         return content
@@ -68,6 +72,10 @@ class Content:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Content) and self.digest() == other.digest()
+
+    def size_of_data(self) -> int:
+        """Without its holes."""
+        return sum(map(len, self._chunks))
 
     def copy(self) -> "Content":
         twin = Content.__new__(Content)
@@ -86,9 +94,8 @@ class Content:
         return padded[offset % _CHUNK :][: max(0, length)]
 
     def pieces(self) -> Iterator[tuple[int, bytes]]:
-        for first in range(0, len(self._chunks), _CHUNKS_IN_A_PIECE):
-            if any(self._chunks[first : first + _CHUNKS_IN_A_PIECE]):
-                yield first * _CHUNK, self.read(first * _CHUNK, _PIECE)
+        starts = filter(self._has_data, range(0, self._size, _PIECE))
+        return ((at, self.read(at, _PIECE)) for at in starts)
 
     def write(self, offset: int, data: Bytes, zeros: int = 0) -> None:
         """Writes the data, and then that many zeros. A gap reads as zeros."""
@@ -118,17 +125,22 @@ class Content:
     def save(self, descriptor: int) -> None:
         """Writes only the pieces that the file does not hold yet."""
         os.ftruncate(descriptor, self._size)
-        lacking = set(range(0, self._size, _PIECE))
+        for at in list(self.unlike(descriptor)):
+            piece = self.read(at, _PIECE)
+            while piece:
+                written = os.pwrite(descriptor, piece, at)
+                at, piece = at + written, piece[written:]
+
+    def unlike(self, descriptor: int) -> Iterator[int]:
+        """Where the pieces begin that a file of the same size does not hold."""
+        holes = set(range(0, self._size, _PIECE))
         for at, piece in pieces_of(descriptor):
-            lacking.discard(at)
-            if piece != (wanted := self.read(at, _PIECE)):
-                _write_whole(descriptor, at, wanted)
-        for at in sorted(lacking):
-            if any(self._chunks[at // _CHUNK : at // _CHUNK + _CHUNKS_IN_A_PIECE]):
-                _write_whole(descriptor, at, self.read(at, _PIECE))
+            holes.discard(at)
+            if piece != self.read(at, _PIECE):
+                yield at
+        for at in holes:
+            if self._has_data(at) and not _ZEROS.startswith(self.read(at, _PIECE)):
+                yield at
 
-
-def _write_whole(descriptor: int, at: int, piece: bytes) -> None:
-    while piece:
-        written = os.pwrite(descriptor, piece, at)
-        at, piece = at + written, piece[written:]
+    def _has_data(self, at: int) -> bool:
+        return any(self._chunks[at // _CHUNK : at // _CHUNK + _CHUNKS_IN_A_PIECE])

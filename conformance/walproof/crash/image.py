@@ -1,12 +1,13 @@
 """What a folder holds after a power loss."""
 
 import io
+import os
 import tarfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from walproof.crash.content import Content, digest_of, pieces_of
+from walproof.crash.content import Content
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,10 @@ class Image:
     @property
     def size(self) -> int:
         return sum(map(len, self.files.values()))
+
+    @property
+    def size_of_data(self) -> int:
+        return sum(each.size_of_data() for each in self.files.values())
 
     def fingerprint(self, ignores: Callable[[str], object]) -> frozenset[tuple[str, bytes]]:
         """The same for images that differ only at paths that it ignores."""
@@ -66,7 +71,8 @@ class Image:
 
 def _holds(path: Path, content: Content) -> bool:
     with path.open("rb") as file:
-        return digest_of(path.stat().st_size, pieces_of(file.fileno())) == content.digest()
+        size = os.fstat(file.fileno()).st_size
+        return size == len(content) and next(content.unlike(file.fileno()), None) is None
 
 
 def unpack(archive: Path, top: str, point: int) -> Image:

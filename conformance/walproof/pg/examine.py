@@ -49,7 +49,7 @@ def _crash(harness: Harness, run: Run, random: Random, found: Examination, label
         found.notes.append("under wal_level = minimal nothing can be compared with a replay")
         if not (first.ledger or first.verify or first.sightings):
             found.doubt("no checker knows which rows there should be; give --verify")
-    for recording in run.recordings:
+    for recording in () if first.scenario.redoes_more else run.recordings:
         io_rules.check(harness, recording, found, label)
         if found.has_damage():
             return

@@ -213,9 +213,8 @@ class Workload:
         """It finds the server by PGHOST and the rest."""
         reports = self._watch.reports
         before = len(reports)
-        adding = Disturber(
-            self._node, self._nodes.servers.get("standby"), Random(self.random.random())
-        )
+        follower, random = self._nodes.servers.get("standby"), Random(self.random.random())
+        adding = Disturber(self._node, follower, random, not self._nodes.scenario.redoes_more)
         # A sweep adds its own, and any more would make good what those had missed.
         sweeps = self._nodes.scenario.sweeps
         with contextlib.nullcontext() if sweeps else self._watch.running(adding.after_commit):

@@ -23,13 +23,14 @@ _SESSION = """
     SET max_parallel_workers_per_gather = 0; SET max_parallel_maintenance_workers = 0;
     SET client_min_messages = error
 """
+# An index that a concurrent build has left unready is never read, and need not have been synced.
 _RELATIONS = """
     SELECT c.oid, c.oid::regclass::text, relkind, relpersistence, pg_relation_filepath(c.oid),
            coalesce(i.indrelid, 0), reltoastrelid, amname
     FROM pg_catalog.pg_class c
     LEFT JOIN pg_catalog.pg_index i ON i.indexrelid = c.oid
     LEFT JOIN pg_catalog.pg_am a ON a.oid = relam
-    WHERE relkind IN ('r', 'm', 't', 'i', 'S') AND relpersistence <> 't'
+    WHERE relkind IN ('r', 'm', 't', 'i', 'S') AND relpersistence <> 't' AND indisready IS NOT false
 """
 
 

@@ -30,6 +30,8 @@ _FORKED = re.compile(
 )
 _REMOVED = re.compile("has already been removed")
 _LACKS_WAL = re.compile(r'could not (open file "[^"]*pg_wal/|find previous WAL record)')
+_REFUSED = re.compile("could not (receive data from WAL stream|start WAL streaming): ERROR")
+_MOST_REFUSALS = 150
 _NUDGE_SECONDS = 0.3
 _STREAMS = """
     SELECT coalesce(pg_last_wal_replay_lsn() - '0/0', 0),
@@ -103,6 +105,8 @@ class Administrator:
         self.launch(server)
         [goal] = ask(primary, "SELECT pg_current_wal_flush_lsn() - '0/0'")
         began, nudged, replayed = time.monotonic(), False, 0
+        # By replay position: how often the upstream had refused when it got there.
+        refusals = dict[int, int]()
 
         def trouble() -> Literal["forked", "lacks WAL"] | None:
             said = "\n".join(node.since_start()[heard:])
@@ -134,11 +138,16 @@ class Administrator:
                     return replayed >= goal and timeline == self.timeline
             return False
 
+        def is_refused() -> bool:
+            """Its retries would keep the servers from ever resting."""
+            now = sum(bool(_REFUSED.search(line)) for line in node.since_start())
+            return now - refusals.setdefault(replayed, now) > _MOST_REFUSALS
+
         def is_settled() -> bool:
-            return bool(trouble() or has_caught_up())
+            return bool(trouble() or has_caught_up() or is_refused())
 
         try:
-            settled = world.wait(server, is_settled, lambda: replayed)
+            settled = world.wait(server, is_settled, lambda: replayed) and not is_refused()
         except Broken:
             if not (settled := bool(trouble())):
                 raise
@@ -227,6 +236,7 @@ class Administrator:
         world, node = self._world, server.node
         if not server.is_up:
             world.start(server)
+        world.facts.add("promotion")
 
         def asked_and_done() -> bool:
             # A request that comes before the startup process does is dropped.
@@ -289,6 +299,7 @@ class Administrator:
     def take_over(self, new: Server) -> int:
         """Makes the others its followers. Gives the LSN at which it has left the old timeline."""
         world, old = self._world, self._world.primary
+        world.facts.add("promotion")
         history = max((new.node.data / "pg_wal").glob("*.history"))
         entries = [line.split() for line in history.read_text("utf-8").splitlines() if line.strip()]
         ends = {int(timeline): layout.parse_lsn(lsn) for timeline, lsn, *_ in entries}

@@ -1,7 +1,9 @@
 """Runs one life cycle, compares its servers in the end, and crash-tests each of their lives."""
 
+import contextlib
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from random import Random
@@ -20,6 +22,7 @@ from walproof.pg.io import layout
 from walproof.pg.io.log import Log
 from walproof.pg.lifecycle.life import Life
 from walproof.pg.lifecycle.world import Broken, Keeping, World
+from walproof.pg.outcome import story
 from walproof.pg.run import node_settings
 from walproof.pg.run.recording import PROMOTING, Glossary, Recording
 from walproof.pg.scenario import Scenario
@@ -54,6 +57,9 @@ def examine(
         try:
             life = Life(world)
             for step, each in enumerate(verbs, 1):
+                # A further run of a search ends with its time.
+                if harness.is_out_of_time():
+                    break
                 timeline.append(Event(step, "walproof", str(each)))
                 getattr(life, each.name)(*each.arguments, **dict(each.options))
             timeline.append(Event(len(verbs) + 1, "walproof", "has every server catch up"))
@@ -66,26 +72,45 @@ def examine(
             found.logs = {f"{each.node.name}.log": each.node.log() for each in world.servers}
             found.logs[TRANSCRIPT] = "".join(world.sql.transcript)
         found.steps = len(timeline)
+        if findings:
+            world.facts |= story.of_settings(settings) | _facts_of_last_lives(world)
         for finding in findings:
             told = replace(finding, timeline=tuple(timeline), facts=frozenset(world.facts))
             found.add(told)
-        lives = [] if findings else list(_lives(world, life, scenario))
-        for recording in lives:
-            count = max(1, scenario.images // len(lives))
-            sampled = images.untorn(recording, count, random)
-            crashed = itertools.chain(images.after_recycling(recording), sampled)
-            if workers.search(harness, recording, crashed, found, label):
+        if not findings:
+            _crash(harness, list(_lives(world, life, scenario)), random, found, label)
+
+
+def _crash(
+    harness: Harness, lives: list[Recording], random: Random, found: Examination, label: str
+) -> None:
+    """A life gets crash points by how much it did, but each has a fair chance."""
+    weights = [len(each.span) ** 0.5 for each in lives]
+    points = Counter(random.choices(range(len(lives)), weights, k=lives[0].scenario.images // 2))
+    for number, recording in enumerate(lives):
+        sampled = images.untorn(recording, points[number], random)
+        crashed = itertools.chain(images.after_recycling(recording), sampled)
+        if workers.search(harness, recording, crashed, found, label):
+            return
+        if points[number] and "standby.signal" in recording.history.start.paths:
+            cut = images.after_cuts(recording, 1, random)
+            if workers.search(harness, replace(recording, stops_early=True), cut, found, label):
                 return
-            if "standby.signal" in recording.history.start.paths:
-                cut = images.after_cuts(recording, 1, random)
-                if workers.search(harness, replace(recording, stops_early=True), cut, found, label):
-                    return
+
+
+def _facts_of_last_lives(world: World) -> set[str]:
+    facts = set[str]()
+    for life in (server.node.lives[-1] for server in world.servers):
+        with contextlib.suppress(NoVerdict):
+            history = life.history()
+            facts.update(story.facts(history, Image(len(history.steps), [], {}, [])))
+    return facts
 
 
 def _blamed(world: World, error: Exception) -> Finding:
     if world.harness.box.cancelled.is_set():
         raise NoVerdict("interrupted") from error
-    space.blame_if_short(world.harness.box.root, str(error))
+    space.blame_if_short(world.harness.box.fast_root, str(error))
     if any(server.node.lacked_resources() for server in world.servers):
         raise NoVerdict(f"the machine ran short:\n{error}") from error
     if isinstance(error, Broken):

@@ -17,9 +17,13 @@ from walproof.pg.lifecycle.administrator import Administrator, ask
 from walproof.pg.lifecycle.work import STATEMENTS, Work
 from walproof.pg.lifecycle.world import STANDBY, Broken, Server, Stop, World
 from walproof.pg.workloads import edges, tables
+from walproof.pg.workloads.sql_topics import TOPICS
 
 _MOST_SERVERS = 3
 _TURNS = 16
+# It changes every page, and no row that the ledger knows.
+_DIVERGING = """UPDATE items SET stamp = stamp
+                WHERE key IN (SELECT key FROM items FOR UPDATE SKIP LOCKED)"""
 
 
 class Life:
@@ -81,6 +85,10 @@ class Life:
             self._flush()
             if on and server.node.is_ready():
                 world.wait(server, lambda: False, rest=3)
+
+    def end_transactions(self) -> None:
+        self._admin.bring_up(self._world.primary)
+        self._world.sql.end_transactions(self._world.primary.node)
 
     def _flush(self) -> None:
         """What open transactions and asynchronous commits have done is then in the WAL."""
@@ -256,10 +264,12 @@ class Life:
         by: Literal["promotion", "recovery", "early recovery", "backup"] = "promotion",
         crash_at: int | None = None,
         restartpoint_at: int | None = None,
+        split: str | None = None,
     ) -> None:
         """The primary stops, and that server takes over. It may be the primary itself.
 
         `restartpoint_at` holds a restartpoint at that change to the files during the promotion.
+        With `split`, the old primary stops only after it, and after one more of STATEMENTS.
         """
         world, admin, new = self._world, self._admin, self._server(number)
         if number and restartpoint_at:
@@ -268,7 +278,10 @@ class Life:
             admin.bring_up(new)
         backup = admin.backups.full if by == "backup" and number else None
         had = 0 if backup or by == "early recovery" else new.caught_up_to
-        world.stop(world.primary, old)
+        if split and number:
+            admin.bring_up(world.primary)
+        else:
+            world.stop(world.primary, old)
         if not number:
             world.reinstall(new, changes=STANDBY)
         if by != "promotion":
@@ -283,9 +296,24 @@ class Life:
                 # Nobody was told that it is a primary, so it is asked again.
                 world.reinstall(new, changes=STANDBY)
                 admin.promote(new)
+        if split and number:
+            self._diverge(new, split)
+            world.stop(world.primary, old)
         fork = admin.take_over(new)
         # A primary that takes over from itself has lost nothing.
         self.work.lose_server(fork if number else None)
         if number and fork < had:
             cause = f"{new.name} had replayed to {lsn_text(had)}, but forks at {lsn_text(fork)}"
             raise Broken(cause, "AckedCommitsSurvive")
+
+    def _diverge(self, new: Server, last: str) -> None:
+        """The old primary's other standbys and its archive get changes that must all be undone."""
+        world = self._world
+        topic = world.random.choice([each for each in TOPICS if each != "databases"])
+        world.sql.run(world.primary.node, topic, world.random.getrandbits(16), _TURNS)
+        with self._client() as connection:
+            for statement in (_DIVERGING, *STATEMENTS[last]):
+                connection.execute(statement)
+        for server in world.standbys:
+            if server is not new and server.node.is_ready():
+                world.wait(server, lambda: False, rest=3)

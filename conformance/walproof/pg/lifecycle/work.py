@@ -9,7 +9,7 @@ from random import Random
 import psycopg
 
 from walproof.cluster.node import SEGMENT_SIZE, Connection
-from walproof.pg.workloads import tables
+from walproof.pg.workloads import random_sql, tables
 from walproof.pg.workloads.ledger import Commit, Ledger, SideTable
 
 # The last keys are for prepared transactions, one each.
@@ -98,6 +98,24 @@ class Work:
             connection.execute(f"{'COMMIT' if commits else 'ROLLBACK'} PREPARED '{gid}'")
             if commits:
                 self._promise(connection, int(gid))
+
+    def drop_all(self, connection: Connection) -> None:
+        """Redo of what random SQL has done since the last checkpoint will find no file."""
+        self._to_each_table(connection, "DROP TABLE {}")
+
+    def empty_all(self, connection: Connection) -> None:
+        """The same with files that are too short."""
+        self._to_each_table(connection, "DELETE FROM {} WHERE ctid >= '(1,0)'", "VACUUM {}")
+
+    @staticmethod
+    def _to_each_table(connection: Connection, *statements: str) -> None:
+        connection.execute("SET lock_timeout = 10")
+        for table in random_sql.names("table"):
+            with contextlib.suppress(
+                psycopg.errors.UndefinedTable, psycopg.errors.LockNotAvailable
+            ):
+                for statement in statements:
+                    connection.execute(statement.format(table))
 
     def read(self, connection: Connection) -> None:
         """It sets hints. On a standby it may well meet a conflict with recovery."""

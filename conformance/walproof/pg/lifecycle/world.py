@@ -96,7 +96,7 @@ class World(contextlib.ExitStack):
         self._links, self._processes = self.folder(), processes.Watch()
 
     def folder(self) -> Path:
-        return self.enter_context(self.harness.box.folder())
+        return self.enter_context(self.harness.box.folder(fast=True))
 
     @property
     def primary(self) -> Server:
@@ -110,7 +110,8 @@ class World(contextlib.ExitStack):
         """On a copy of the base cluster. Its settings are in a file, as pg_rewind needs them."""
         box, name = self.harness.box, "abc"[len(self.servers)]
         gate = self.enter_context(Gate(box))
-        server = Server(self.enter_context(Node(box, self.harness.installed, name)), gate, upstream)
+        node = self.enter_context(Node(box, self.harness.installed, name, fast=True))
+        server = Server(node, gate, upstream)
         settings = dict(self.settings)
         if self.archive:
             settings["archive_mode"] = self.keeping
@@ -221,7 +222,7 @@ class World(contextlib.ExitStack):
         )
         status, said = box.run([installed.program(name), *arguments], variables)
         if status:
-            last_lines = "\n".join(said.replace(f"{box.root}/", "").splitlines()[-4:])
+            last_lines = "\n".join(said.replace(f"{box.fast_root}/", "").splitlines()[-4:])
             # In single-user mode it is a server's recovery that fails.
             if name == "postgres" and (fatal := re.search(r"(FATAL|PANIC): .*", said, re.DOTALL)):
                 raise Broken(f"a server fails in single-user mode: {fatal[0]}")

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from walproof.cluster.settings import as_arguments
+from walproof.cluster.settings import Settings, as_arguments
 from walproof.crash.history import Create, FailedSync, History, Move, Resize, Step, Sync, Write
 from walproof.crash.image import Image, Loss
 from walproof.pg.finding import INVALID_PAGE, SKIPPED_WAL, Finding
@@ -39,6 +39,7 @@ def told(recording: Recording, finding: Finding) -> Finding:
     timeline = _timeline(recording, finding, image, finding.crash.when)
     raced = (f"held {h.where}" for h in _last_holds(recording, image.point))
     known = frozenset({recording.node, *facts(recording.history, image), *raced})
+    known |= of_settings(recording.settings)
     if finding.crash.case.target == "first consistent point":
         known |= stopped_early(recording.history, image)
     harmed = (recording.history.steps[loss.step].path for loss in image.losses)
@@ -50,6 +51,10 @@ def told(recording: Recording, finding: Finding) -> Finding:
     if torn and page and page._replace(block=int(torn[1])) in recording.skipped_wal:
         known |= {SKIPPED_WAL}
     return replace(finding, timeline=timeline, how=_how(recording), facts=known)
+
+
+def of_settings(settings: Settings) -> set[str]:
+    return {"no page images"} if settings.get("full_page_writes") == "off" else set()
 
 
 def facts(history: History, image: Image) -> Iterator[str]:
@@ -71,6 +76,9 @@ def facts(history: History, image: Image) -> Iterator[str]:
         what = {Write: "write", Resize: "size"}.get(type(step), "name")
         what = "removal" if isinstance(step, Move) and not step.new else what
         yield f"{age}{fate} {what} {step.path}"
+    for step in steps[:point]:
+        if isinstance(step, Move) and not step.new and step.path.endswith("_init"):
+            yield f"removed {step.path}"
     # The image may have a file that its control file's checkpoint had not made yet.
     recent = (step for step in steps[max(moved, default=0) : point] if isinstance(step, Create))
     yield from (f"new {s.path}" for s in recent if s.path in image.files and _STATE_FILE in s.path)
@@ -104,6 +112,11 @@ def _last_holds(recording: Recording, point: int) -> list[Hold]:
 def _how(recording: Recording) -> str:
     if recording.backup:
         return "The server's I/O was recorded, and an online backup simulated, with torn reads."
+    if recording.scenario.redoes_more:
+        return (
+            "The server's I/O was recorded. Redo starts from an earlier checkpoint than the last, "
+            "as on a standby that has left out restartpoints."
+        )
     how = (
         f"The {recording.node}'s I/O was recorded, "
         "and a power loss simulated that harms only unsynced writes."

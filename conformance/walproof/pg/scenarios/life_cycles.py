@@ -1,6 +1,6 @@
 """Hypothesis writes life cycles of up to three servers, and shrinks one that fails."""
 
-import itertools
+from collections.abc import Iterator
 
 from hypothesis import strategies as st
 
@@ -19,7 +19,8 @@ _change = any_of(1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22)
 _few = any_of(0, 1, 2)
 _maybe = st.none() | _change
 _named = any_of(*STATEMENTS, "load", "shrink", "drop", "prepare", "finish prepared")
-_work = random_sql() | call("run", _named)
+# Work takes far less time than what follows it, so several kinds come together.
+_work = st.tuples(random_sql(), random_sql() | call("run", _named), st.none() | random_sql())
 _crashing_work = random_sql(crash_at=_change, on=_server) | call(
     "run", _named, crash_at=_change, on=_server
 )
@@ -31,6 +32,7 @@ _setting = any_of("track_commit_timestamp", "wal_log_hints", "wal_recycle", "wal
 # To drop either would wait for the stalled backup.
 _beside_a_backup = any_of(*(each for each in TOPICS if each not in ("databases", "tablespaces")))
 _upheaval = _restart | call("fail_over", _standby, _stop)
+_split = call("fail_over", _standby, _stop, split=any_of("switch", "vacuum", "long record"))
 
 _begin = call(
     "begin",
@@ -44,9 +46,8 @@ _begin = call(
 # Each episode is a few verbs that belong together.
 _EPISODES = [
     [_transact],
-    [_work, _work],
     [_crashing_work],
-    [call("run", any_of("long record"), crash_at=_change)],
+    [call("catch_up"), call("run", any_of("long record"), crash_at=_change), call("catch_up")],
     [_work, call("checkpoint", _server, crash_at=_maybe)],
     [_work, call("checkpoint", _server), call("catch_up")],
     [_work, _restart, call("read", _standby)],
@@ -70,7 +71,7 @@ _EPISODES = [
     [_work, call("clone", _server, meanwhile=_beside_a_backup)],
     [_work, call("mark", any_of("name", "xid", "lsn")), _work, call("go_back", _standby, _stop)],
     [call("configure", _setting, any_of("on", "off")), _upheaval, _work, _restart],
-    [_work | call("run", any_of("vacuum")), call("back_up"), _work, _transact, _increment],
+    [_work, call("run", any_of("vacuum")), call("back_up"), _work, _transact, _increment],
     [call("back_up"), _work, _upheaval, _increment, _work, _increment],
     [call("back_up"), _work, call("fail_over", _standby, _stop, any_of("backup"))],
     [
@@ -86,6 +87,8 @@ _EPISODES = [
         call("fail_over", _standby, _stop, restartpoint_at=_change),
         call("restart", _primary, _stop),
     ],
+    [_work, _split, _work],
+    [call("clone", _primary), call("catch_up"), _split, call("catch_up")],
     [_work, call("fail_over", _server, _stop, _takes_over), call("catch_up")],
 ]
 _episode = st.sampled_from(_EPISODES).flatmap(lambda verbs: st.tuples(*verbs))
@@ -93,8 +96,15 @@ _episode = st.sampled_from(_EPISODES).flatmap(lambda verbs: st.tuples(*verbs))
 _parts = st.tuples(*[st.lists(_episode, max_size=3)] * 3)
 
 
-def _program(pool: str, begin: Verb, parts: tuple[list[tuple[Verb, ...]], ...]) -> Program:
-    return Program(pool, (begin, *itertools.chain(*itertools.chain(*parts))))
+def _flat(nested: object) -> Iterator[Verb]:
+    if isinstance(nested, Verb):
+        yield nested
+    for each in nested if isinstance(nested, list | tuple) else ():
+        yield from _flat(each)
+
+
+def _program(pool: str, begin: Verb, parts: object) -> Program:
+    return Program(pool, (begin, *_flat(parts)))
 
 
 PROGRAMS = st.builds(_program, any_of("512kB", "16MB"), _begin, _parts)

@@ -21,7 +21,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600}
 # New things a second that a scenario is credited with, so that none is left out for ever.
 _LEAST_YIELD = 0.02
 # What is new to one family says little of what another would find, so each has its time.
-_SHARES = {"life cycles": 0.4, "sweeps": 0.35, "programs": 0.15, "others": 0.1}
+_SHARES = {"life cycles": 0.55, "sweeps": 0.3, "programs": 0.1, "others": 0.05}
 
 
 def _family(scenario: Scenario) -> str:

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from random import Random
+from typing import cast
 
 from walproof.crash import sampling
 from walproof.crash.disk import Disk, Survival, everything_survives, nothing_survives
@@ -44,6 +45,9 @@ def of(
         count = max(1, count // _STANDBY_SHARE)
     if _is_long(first):
         count = max(1, count // 3)
+    if scenario.redoes_more:
+        yield first, _from_earlier_checkpoints(first, count, random)
+        return
     if first.backup:
         # It reads a patch's copies of pages as it does pages. It takes the WAL afterwards, whole.
         def tears(step: Step) -> bool:
@@ -96,6 +100,22 @@ def after_holds(recorded: Recording, judging: Callable[[Hold], None]) -> Iterato
             if point > last:
                 disk.advance(last := point)
                 yield [disk.crash(survival)]
+
+
+def _from_earlier_checkpoints(recorded: Recording, count: int, random: Random) -> Iterator[Group]:
+    """The files of the last two checkpoints, with the control files of earlier ones.
+
+    A standby is in such a state whenever it has left out restartpoints.
+    """
+    ends = [point for point, _ in recorded.log.redo_points if point in recorded.span]
+    disk, steps = Disk(recorded.history), recorded.history.steps
+    for end in ends[-2:]:
+        disk.advance(end)
+        files = disk.crash(everything_survives)
+        earlier = random.sample(ends[:-2], min(count // 2, len(ends[:-2])))
+        controls = (bytes(cast("Write", steps[point]).data) for point in sorted(earlier))
+        size = len(files.files[layout.CONTROL_FILE])
+        yield [files.with_files({layout.CONTROL_FILE: c.ljust(size, b"\0")}) for c in controls]
 
 
 def _syncs_control_file(step: Step) -> bool:

@@ -25,7 +25,9 @@ _BYTES_PER_SECOND_OF_PATIENCE = 1 << 18
 
 
 def node_for(harness: Harness, role: str, image: Image) -> Node:
-    return Node(harness.box, harness.installed, role, fast=image.size < _LARGEST_IN_MEMORY)
+    # There a hole also takes no room when it is read.
+    is_small = image.size < _LARGEST_IN_MEMORY or image.size_of_data < _LARGEST_IN_MEMORY // 2
+    return Node(harness.box, harness.installed, role, fast=is_small, reuses=is_small)
 
 
 def start(harness: Harness, node: Node, settings: Settings, image: Image) -> None:

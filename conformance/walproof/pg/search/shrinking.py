@@ -39,15 +39,23 @@ def examine_programs(harness: Harness, scenario: Scenario, found: Examination, l
         seed = f"{scenario.name} {harness.seed}"
         generator = Generator(scenario.programs, scenario.examples, seed, scratch)
         tried = [each.removeprefix(prefix) for each in harness.tried if each.startswith(prefix)]
-        programs = Programs(generator, run, harness.settings.get("shared_buffers"), label)
-        programs.examine(found, tried)
+        pool = harness.settings.get("shared_buffers")
+        Programs(generator, run, pool, label, harness.is_out_of_time).examine(found, tried)
 
 
 class Programs:
     """`pool` is the user's shared_buffers, which wins over a program's."""
 
-    def __init__(self, generator: Generator, run: Run, pool: str | None, label: str) -> None:
+    def __init__(
+        self,
+        generator: Generator,
+        run: Run,
+        pool: str | None,
+        label: str,
+        is_out_of_time: Callable[[], bool] = lambda: False,
+    ) -> None:
         self._generator, self._run, self._pool, self._label = generator, run, pool, label
+        self._is_out_of_time = is_out_of_time
 
     def examine(self, found: Examination, tried: Iterable[str] = ()) -> None:
         programs = self._generator.programs(tried)
@@ -75,6 +83,8 @@ class Programs:
 
         def also_fails(program: Program) -> bool:
             nonlocal smallest, failed, runs
+            if self._is_out_of_time():
+                return False
             runs += 1
             try:
                 again = self._run(program)
@@ -89,7 +99,7 @@ class Programs:
             return True
 
         progress.say(f"{self._label}: {violated} is violated; shrinking the program")
-        finished = self._generator.shrink(first, also_fails)
+        finished = self._generator.shrink(first, also_fails) and not self._is_out_of_time()
         how = (
             "which did not shrink" if smallest is first else f"shrunk from {len(first.verbs)} verbs"
         )

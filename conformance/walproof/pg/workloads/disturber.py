@@ -1,6 +1,7 @@
 """Adds the checkpoints and evictions that a script lacks, between its commits."""
 
 import contextlib
+import math
 from random import Random
 
 import psycopg
@@ -27,7 +28,10 @@ def evict(connection: Connection, catalogs: tuple[str, ...] = ("pg_proc",)) -> N
 
 
 class Disturber:
-    def __init__(self, primary: Node, standby: Node | None, random: Random) -> None:
+    def __init__(
+        self, primary: Node, standby: Node | None, random: Random, tires: bool = True
+    ) -> None:
+        self._checkpoints = _CHECKPOINTS if tires else math.inf
         self._primary, self._standby, self._random = primary, standby, random
         self._commits = 0
 
@@ -36,7 +40,7 @@ class Disturber:
         self._commits += 1
         evicts, checkpoints = (
             self._random.random() < min(_LARGEST_CHANCE, often / self._commits)
-            for often in (_EVICTIONS, _CHECKPOINTS)
+            for often in (_EVICTIONS, self._checkpoints)
         )
         # The workload may have locked a catalog, or be dropping the database.
         with contextlib.suppress(psycopg.Error):

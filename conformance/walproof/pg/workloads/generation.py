@@ -42,9 +42,7 @@ class Generator:
 
         self._find(note)
         while drawn and len(chosen) < self.count:
-            best = max(
-                drawn, key=lambda p: len(p.features() - seen) / (len(p.verbs) + _FEWEST_VERBS)
-            )
+            best = max(drawn, key=lambda program: _worth(program, seen))
             drawn.remove(best)
             chosen.append(best)
             seen |= best.features()
@@ -98,6 +96,12 @@ class Generator:
                 )
         finally:
             set_hypothesis_home_dir(None)
+
+
+def _worth(program: Program, seen: set[str]) -> float:
+    """For its time. A verb that is not new still meets other data."""
+    verbs = len(program.verbs)
+    return (len(program.features() - seen) + verbs / 4) / (verbs + _FEWEST_VERBS)
 
 
 def _assume_worth_a_run(program: Program) -> None:

@@ -1,6 +1,5 @@
 """A workload as data, so that it can be generated, shrunk and printed."""
 
-import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -59,13 +58,20 @@ class Program:
             getattr(work, each.name)(*each.arguments, **dict(each.options))
 
     def features(self) -> set[str]:
-        """What a search counts: each verb but for its seed, and roughly each two in a row."""
+        """What a search counts: each verb but for its seed, and roughly what comes before it.
+
+        That is the program's first settings, the verb before, and the random SQL before that.
+        """
         exact = {str(verb(v.name, *v.arguments, **dict(v.options, seed=None))) for v in self.verbs}
-        rough = [
-            " ".join([v.name, *(a for a in v.arguments if isinstance(a, str)), *dict(v.options)])
-            for v in self.verbs
-        ]
-        return exact | {f"{first}; {then}" for first, then in itertools.pairwise(rough)}
+        settings = [str(v) for each in self.verbs if each.name == "begin" for v in _values(each)]
+        pairs, before = set[str](), list[str]()
+        for each in self.verbs:
+            words = (a for a in each.arguments if isinstance(a, str))
+            rough = " ".join([each.name, *words, *dict(each.options)])
+            is_sql = each.name == "random_sql"
+            pairs |= {f"{first}; {rough}" for first in ([] if is_sql else [*settings, *before])}
+            before = [*before, rough] if is_sql else [rough]
+        return exact | pairs
 
     def needs_templates(self) -> bool:
         return any("databases" in each.arguments for each in self.verbs)
@@ -74,6 +80,10 @@ class Program:
         """Fewer verbs count first, then smaller numbers and fewer options."""
         values = [v for each in self.verbs for v in (*each.arguments, *dict(each.options).values())]
         return len(self.verbs), sum(v if isinstance(v, int | float) else 1 for v in values)
+
+
+def _values(each: Verb) -> list[object]:
+    return [*each.arguments, *each.options]
 
 
 def runnable(shared_buffers: str, verbs: Iterable[Verb]) -> Program:

@@ -110,7 +110,9 @@ class RandomSql:
         # For the reader of a failure.
         self.transcript: list[str] = []
         self._turn = 0
+        # The last that a statement has named, and the same by topic.
         self._table: object = None
+        self._tables: dict[str, object] = {}
 
     def close(self) -> None:
         while self._sessions:
@@ -142,15 +144,18 @@ class RandomSql:
                 self._execute(node, statement)
 
     def _statements(self, node: Node, topic: str, random: Random, turns: int) -> Iterator[str]:
-        # A topic begins with a table, and with its own first statement.
-        first = [BASICS[0], TOPICS[topic][0]]
+        # A topic begins with a table and its own first statement, or goes on where it was.
+        goes_on = topic in self._tables and random.random() < _STAYS_WITH_ITS_TABLE
+        first = [] if goes_on else [BASICS[0], TOPICS[topic][0]]
+        table = self._tables[topic] if goes_on else self._table
         while turns:
             if random.random() > _STAYS_IN_ITS_SESSION:
                 self._turn = random.randrange(_SESSIONS)
-            holes = _Holes(random, self._session(node), self._table)
+            holes = _Holes(random, self._session(node), table)
             while not (statement := self._filled(first, topic, holes, random)):
                 holes.clear()
-            self._table = holes.get("new_table") or holes.get("table") or self._table
+            table = holes.get("new_table") or holes.get("table") or table
+            self._table = self._tables[topic] = table
             turns -= 1
             yield statement
 
