@@ -29,19 +29,26 @@ AllFeatures ==
 ASSUME /\ Levels \subseteq AllLevels /\ Faults \subseteq AllFaults /\ Features \subseteq AllFeatures
        /\ \A p \in FirstHalves : p + 1 \notin FirstHalves
 
+\* The fields are explained where they get their first values, below.
 VARIABLES
+    \* The primary's WAL, how far each stage has come with it, and which commits may return.
     \* @type: { state: Str, era: Int, wal: Seq(Int), published: Int, written: Int, flushed: Int,
     \*          evicted: Int, released: Str -> Int };
     primary,
+    \* The walsender that serves the standby, with the messages that are on their way.
     \* @type: $walsender;
     sender,
+    \* The positions that the walreceiver keeps in its own memory.
     \* @type: { state: Str, write: Int, flush: Int, senderFlush: Int };
     receiver,
+    \* The standby's pg_wal, its apply bound, where replay reads from, and what it has replayed.
     \* @type: { state: Str, wal: Seq(Int), disk: Seq(Int), flushedUpto: Int, source: Str,
     \*          applied: Seq(Int), ready: Int, reload: Bool };
     standby,
+    \* The WAL that was handed on to pg_receivewal, the standby's archive and a cascading standby.
     \* @type: { receivewal: Seq(Int), archive: Seq(Int), cascade: Seq(Int) };
     copies,
+    \* For each level, how far commits have returned to their clients.  Only the properties read it.
     \* @type: Str -> Int;
     acknowledged
 
@@ -87,7 +94,24 @@ Init ==
         ready       |-> 0,          \* the segments up to here have .ready files
         reload      |-> FALSE]      \* needreload of its cascading walsender
     /\ copies = [receivewal |-> <<>>, archive |-> <<>>, cascade |-> <<>>]
-    /\ acknowledged = NothingReleased       \* ghost: clients saw the commits up to here return
+    /\ acknowledged = NothingReleased
+
+\* A zero in WAL is a hole.  The primary has none, but whatever reads the standby's files may.
+TypeOK ==
+    LET Wal == Seq(Nat \ {0})
+        File == Seq(Nat)
+    IN  /\ primary \in [state: {"running", "stopping", "down"}, era: Nat \ {0}, wal: Wal,
+                        published: Nat, written: Nat, flushed: Nat, evicted: Nat,
+                        released: [Levels -> Nat]]
+        /\ sender \in [connected: BOOLEAN, socket: Seq([start: Nat, records: Wal, flush: Nat]),
+                       sent: Nat, announced: Nat, replied: Nat]
+        /\ receiver \in [state: {"stopped", "streaming", "closing", "panicked"},
+                         write: Nat, flush: Nat, senderFlush: Nat]
+        /\ standby \in [state: {"recovering", "down", "promoted"}, wal: File, disk: File,
+                        flushedUpto: Nat, source: {"start-up", "stream", "fallback"},
+                        applied: Wal, ready: Nat, reload: BOOLEAN]
+        /\ copies \in [receivewal: Wal, archive: File, cascade: File]
+        /\ acknowledged \in [Levels -> Nat]
 
 SegmentStart(position) == position - (position % SegmentSize)
 SegmentEnd(position) == SegmentStart(position) + SegmentSize

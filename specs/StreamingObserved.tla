@@ -14,6 +14,7 @@ CONSTANT
     \* @type: Set(Str);
     Slots
 
+\* These are the variables of StreamingState, which says what each means and gives its type.
 VARIABLES
     \* @type: $primary;
     primary,

@@ -44,22 +44,30 @@ ASSUME /\ Protocol \in {"flush_first", "staged", "overlapped"}
 \* synchronous_commit, which each transaction may set.
 Levels == {"off", "local", "remote_write", "on", "remote_apply"}
 
-\* sender, link, receiver and standby have an entry for each standby.
+\* The fields are explained where they get their first values, below.
 VARIABLES
+    \* The primary's WAL, how far it is written and flushed, its slots, and the commits that wait.
     \* @type: $primary;
     primary,
+    \* For each standby, the walsender that serves it, on the primary or on another standby.
     \* @type: Str -> $sender;
     sender,
+    \* For each standby, its connection, with the messages that are on their way in each direction.
     \* @type: Str -> $link;
     link,
+    \* For each standby, what its walreceiver has in memory, all of which a crash loses.
     \* @type: Str -> $receiver;
     receiver,
+    \* For each standby, its pg_wal and control file, and the WAL that it has replayed.
     \* @type: Str -> $standby;
     standby,
+    \* Which standby was chosen at the one failover, where it branched off, and who follows it.
     \* @type: $promotion;
     promotion,
+    \* The WAL that archive_command has stored.
     \* @type: $pieces;
     archive,
+    \* The commits that have returned to their clients.  No server reads this; the properties do.
     \* @type: Set($acknowledgedCommit);
     acknowledged
 
@@ -120,7 +128,27 @@ Init ==
         applied |-> <<>>]]          \* what its pages reflect
     /\ promotion = NoPromotion
     /\ archive = <<>>               \* of timeline 1
-    /\ acknowledged = {}            \* ghost: the commits that clients saw return
+    /\ acknowledged = {}
+
+\* Only a standby's files can have holes.
+TypeOK ==
+    LET Piece == Opening(98)..Abandoned
+        Wal == Seq(Piece \ {Hole})
+        Reply == [write: Nat, flush: Nat, apply: Nat, resume: Nat]
+    IN  /\ primary \in [state: {"running", "stopping", "stopped", "down"}, wal: Wal,
+                        written: Nat, flushed: Nat, removed: Nat, slots: [Slots -> Nat],
+                        waiting: SUBSET [position: Nat, level: Levels]]
+        /\ sender \in [Standbys -> [running: BOOLEAN, early: BOOLEAN, sent: Nat, announced: Nat,
+                                    reported: Reply]]
+        /\ link \in [Standbys -> [open: BOOLEAN, toPrimary: Seq(Reply),
+                                  toStandby: Seq([start: Nat, records: Wal, flush: Nat])]]
+        /\ receiver \in [Standbys -> [running: BOOLEAN, early: BOOLEAN, written: Nat, buffer: Wal,
+                                      confirmed: Nat, cutting: BOOLEAN, reported: Reply]]
+        /\ standby \in [Standbys -> [state: {"recovering", "down", "promoted"}, wal: Seq(Piece),
+                                     synced: Seq(Piece), bound: Nat, applied: Wal]]
+        /\ promotion \in [node: Standbys \cup {"none"}, switchPoint: Nat, followers: SUBSET Standbys]
+        /\ archive \in Wal
+        /\ acknowledged \subseteq [position: Nat, content: 1..98, level: Levels]
 
 KeepsTail(s) == Protocol = "overlapped" /\ s \notin Unpatched
 Recovering(s) == standby[s].state = "recovering"

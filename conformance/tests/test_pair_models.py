@@ -94,17 +94,6 @@ def test_each_cell_has_its_evidence_and_none_against_it(protocol, primary, stand
     assert found - {None} == needed[verdict]
 
 
-def test_the_published_bounds_and_counts_are_the_models():
-    published = {f"pair-{row[0]}": row[3:] for row in rows("What was checked")[2:]}
-    bounds = ("MaxChanges", "MaxCheckpoints", "MaxFaults", "MaxPrimaryFaults")
-    holding = [model for model in MODELS if model.entry.expected == "holds"]
-    assert published.keys() == {model.entry.name for model in holding}
-    for model in holding:
-        *numbers, _, tier, states = published[model.entry.name]
-        assert [{number} for number in numbers] == [values(model, bound) for bound in bounds]
-        assert (tier, states) == (model.entry.tier, f"{model.entry.distinct_states:,}")
-
-
 STORIES = {
     "witness-pair-overlapped-repair": (
         "no page image.*ahead of flush position 0.*syncs pg_wal.*primary +flushes.*applies record"

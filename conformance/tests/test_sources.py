@@ -14,7 +14,7 @@ JOBS = {"models", "proofs", "conform", "pg", "bench"}
 SHARED = ("walproof.models.manifest", "walproof.models.config")
 
 
-def test_translations_and_schemas_are_up_to_date():
+def test_translations_schemas_and_tables_are_up_to_date():
     generated = generate.generated()
     assert paths.SPECS / "Storage.tla" in generated
     stale = [path.name for path, text in generated.items() if path.read_text() != text]

@@ -62,7 +62,8 @@ def test_every_property_that_holds_is_seen_to_fail_in_another_model():
     }
 
     assert checked
-    assert checked <= {model.entry.property for model in models}
+    # test_type_invariants.py sees that one fail.
+    assert checked - {"TypeOK"} <= {model.entry.property for model in models}
 
 
 @pytest.mark.deep

@@ -99,7 +99,7 @@ def run_all(out: Out = DEFAULT_OUT, style: Style = Format.text) -> None:
         "check dwb-wraparound",
         "check 'preflush-*' --format json",
         "check --tier deep --shard 1/4",
-        "check --models my-models",
+        "check --models my-models --widen 10m",
     )
 )
 def check(
@@ -115,6 +115,9 @@ def check(
     timeout: Annotated[
         float | None, typer.Option(metavar="SECONDS", min=0.001, help="The limit for each model.")
     ] = None,
+    widen: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Raise the bounds for this long.")
+    ] = None,
     print_config: Annotated[
         bool, typer.Option("--print-config", help="Print one model's TLC config, and run nothing.")
     ] = False,
@@ -127,9 +130,9 @@ def check(
     if print_config:
         progress.show(job.printed_config(models or paths.MODELS, names or (), tier))
         return
-    run = describe.check(names or (), tier, shard, models, tlc_jar)
+    run = describe.check(names or (), tier, shard, models, tlc_jar, widen)
     where = Where(jobs, scheduler, run)
-    arguments = models or paths.MODELS, names or (), tier, shard, tlc_jar, timeout, where
+    arguments = models or paths.MODELS, names or (), tier, shard, tlc_jar, timeout, where, widen
     output = store.keep(out, run.job, lambda: run, lambda: Output(job.run(*arguments)))
     printing.finish(output, style, full=bool(names or models))
 

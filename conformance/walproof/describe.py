@@ -14,6 +14,7 @@ def check(
     shard: str | None = None,
     models: Path | None = None,
     tlc_jar: Path | None = None,
+    widen: str | None = None,
 ) -> Run:
     own = [Source.of(models, "*.tla", "*.cfg", "manifest.toml")] if models else []
     return Run(
@@ -23,6 +24,7 @@ def check(
             tier=None if tier == "quick" else tier,
             shard=_shard(shard),
             models=models,
+            widen=widen,
             tlc_jar=tlc_jar,
         ),
         sources=(*own, *_files(tlc_jar)),

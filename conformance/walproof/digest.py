@@ -13,6 +13,7 @@ from walproof.runs import Run, Source
 from walproof.tools import tla_modules
 
 _ON_A_BUILD = ("pg", "replay", "bench")
+_ABOUT_MODELS = ("choices.toml", "bounds.toml")
 _IN_THE_SERVER = ("recorder", "agent", "tracer")
 # The folders of the package that only some jobs run. Every job rests on all the others.
 _RUN_ONLY_BY = {
@@ -104,7 +105,7 @@ def _our_sources(run: Run) -> dict[str, list[Source]]:
     if job in ("conform", "bench") and "impl" not in run.options:
         ours["the engine"] = [Source.of(paths.IMPL / d, *c) for d in ("include", "src", "server")]
     if job in ("check", "own-models"):
-        ours["a manifest"] = [Source.of(paths.MODELS, "manifest.toml", "choices.toml")]
+        ours["a manifest"] = [Source.of(paths.MODELS, "manifest.toml", *_ABOUT_MODELS)]
     if job == "recordings":
         ours["a recording"] = [Source.of(paths.TRACES, "*.ndjson")]
     return ours

@@ -1,8 +1,9 @@
-"""`python -m walproof.generate` renews the PlusCal translations and the trace schemas."""
+"""`python -m walproof.generate` renews the PlusCal translations, schemas and count tables."""
 
 from pathlib import Path
 
-from walproof import paths
+from walproof import count_tables, paths
+from walproof.models import manifest
 from walproof.tools import tlc
 from walproof.traces import file, kinds
 
@@ -12,9 +13,12 @@ def generated() -> dict[Path, str]:
     modules = [spec for spec in paths.SPECS.glob("*.tla") if "--algorithm" in spec.read_text()]
     translations = {module: tlc.translate(module) for module in modules}
     schemas = {paths.TRACES / f"{k.name}.schema.json": file.schema(k) for k in kinds.KINDS.values()}
-    return translations | schemas
+    models, pages = manifest.load(paths.MODELS), paths.DOCS.rglob("*.md")
+    manual = {page: count_tables.renewed(page.read_text(), models) for page in pages}
+    return translations | schemas | manual
 
 
 if __name__ == "__main__":
     for path, text in generated().items():
-        path.write_text(text)
+        if not path.is_file() or path.read_text() != text:
+            path.write_text(text)

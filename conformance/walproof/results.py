@@ -38,6 +38,16 @@ class BrokenRule(msgspec.Struct, frozen=True, omit_defaults=True):
     damage: str | None = None
 
 
+class Widening(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One check of a model at wider bounds than its own."""
+
+    raised: str
+    outcome: Outcome
+    seconds: float
+    distinct_states: int | None = None
+    cause: str | None = None
+
+
 class Figure(msgspec.Struct, frozen=True):
     """Over a benchmark's repeats."""
 
@@ -94,6 +104,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     module: str | None = None
     bounds: str | None = None
     actions: dict[str, int] = {}
+    widened: tuple[Widening, ...] = ()
     # For a fault: the operators that it comes from, PostgreSQL's function, and the smallest fix.
     rules: tuple[str, ...] = ()
     function: str | None = None

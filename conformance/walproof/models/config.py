@@ -1,6 +1,8 @@
 """The keys of a manifest that stand for a TLC config, and the config that they give."""
 
+import re
 import textwrap
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import msgspec
@@ -23,6 +25,10 @@ _SECTIONS = {
     "invariants": "INVARIANTS",
     "properties": "PROPERTIES",
 }
+_KEYWORD = re.compile(
+    "SPECIFICATION|INIT|NEXT|VIEW|SYMMETRY|CHECK_DEADLOCK|PROPERTY|PROPERTIES"
+    "|(CONSTANT|INVARIANT|(ACTION_)?CONSTRAINT)S?"
+)
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -57,6 +63,8 @@ def inherit(base: Settings, own: Settings) -> Settings:
         raise ValueError(f"{min(twice)} is among both its constants and its overrides")
     if own.specification and (own.init or own.next):
         raise ValueError("give `specification`, or `init` and `next`, but not both")
+    if keyword := next(filter(_KEYWORD.fullmatch, _names(own)), None):
+        raise ValueError(f"{keyword} is a keyword of TLC's configs, and cannot be a name")
     keys = given(base)
     if own.specification:
         keys |= {"init": None, "next": None}
@@ -68,6 +76,12 @@ def inherit(base: Settings, own: Settings) -> Settings:
         dropped = {*own.without, *other} - getattr(own, table).keys()
         keys[table] = {name: value for name, value in merged.items() if name not in dropped}
     return Settings(**keys)
+
+
+def _names(settings: Settings) -> Iterator[str]:
+    yield from (*settings.constants, *settings.overrides, *settings.overrides.values())
+    for names in (getattr(settings, key) or () for key in _SECTIONS):
+        yield from [names] if isinstance(names, str) else names
 
 
 def checking_only(settings: Settings, name: str) -> Settings:

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import msgspec
 
-from walproof import paths, progress
+from walproof import durations, paths, progress
 from walproof.errors import BadInput, NoVerdict
 from walproof.executor import shards, spread
 from walproof.executor.session import Where
-from walproof.models import choices, manifest
+from walproof.models import choices, manifest, widen
 from walproof.models.manifest import Model, Tier
 from walproof.results import Event, Frame, Result
 from walproof.timeline import layers, narrate
@@ -38,7 +38,9 @@ def run(
     tlc_jar: Path | None = None,
     timeout: float | None = None,
     where: Where | None = None,
+    widen_for: str | None = None,
 ) -> list[Result]:
+    to_widen = 0.0 if widen_for is None else durations.seconds_of(widen_for, "--widen")
     models = shards.share(manifest.select(_load(folder), names, tier), shard, cost)
     jar, where = tlc.jar(tlc_jar), where or Where()
     try:
@@ -54,18 +56,21 @@ def run(
     options = [] if folder.is_relative_to(paths.MODELS) else ["--models", str(folder)]
 
     def finished(name: str, result: Result) -> None:
-        repeat = shlex.join(["walproof", "check", name, *options])
+        wider = ["--widen", widen_for] if widen_for and result.widened else []
+        repeat = shlex.join(["walproof", "check", name, *options, *wider])
         results[name] = msgspec.structs.replace(result, repeat=repeat)
         count = f"[{len(results)}/{len(models)}]"
         progress.say(f"check {count} {name}: {result.outcome}, {result.seconds:.1f} s")
 
+    jobs = min(where.jobs or parallel.cores(), len(models)) or 1
+    holding = sum(model.entry.expected == "holds" for model in models)
     session = _Session(
         folder.absolute() if options else folder.relative_to(paths.MODELS),
         configs,
         jar if tlc_jar else None,
         timeout,
+        to_widen * jobs / max(jobs, holding),
     )
-    jobs = min(where.jobs or parallel.cores(), len(models)) or 1
     progress.say(f"check: {len(models)} model(s) on {where.scheduler or f'{jobs} worker(s)'}")
     largest_first = [model.entry.name for model in sorted(models, key=cost, reverse=True)]
     lost = spread.run(session, largest_first, finished, where, jobs=jobs, in_threads=True)
@@ -84,6 +89,8 @@ class _Session:
     configs: Mapping[str, Config]
     tlc_jar: Path | None
     timeout: float | None
+    # How long each model's bounds are raised for.
+    to_widen: float
 
     @contextlib.contextmanager
     def open(self, _cancelled: threading.Event, cores: int) -> Iterator[Callable[[str], Result]]:
@@ -93,7 +100,21 @@ class _Session:
         def check(name: str) -> Result:
             model = models[name]
             seconds = self.timeout or _SECONDS[model.entry.tier]
-            return _check(model, self.configs, jar, cores, seconds)
+            own = _check(model, self.configs, jar, cores, seconds)
+            if own.outcome != "holds" or not self.to_widen:
+                return own
+
+            def wider(values: Mapping[str, str], left: float) -> Result:
+                raised = replace(_job(model), config=widen.with_values(model.config, values))
+                [asked] = tlc_config.read(jar, [raised])
+                if any(asked.values.get(each) != value for each, value in values.items()):
+                    cause = f"its config must give {' and '.join(values)} as plain `NAME = VALUE`"
+                    return Result(name=name, outcome="not-run", seconds=0, cause=cause)
+                progress.say(f"check {name}: with {', '.join(map(' = '.join, values.items()))}")
+                limit = min(left, self.timeout or left)
+                return _check(model, {**self.configs, name: asked}, jar, cores, limit, raised)
+
+            return widen.widened(own, self.configs[name], wider, self.to_widen)
 
         yield check
 
@@ -128,18 +149,23 @@ def cost(model: Model) -> int:
 
 
 def _check(
-    model: Model, configs: Mapping[str, Config], jar: Path, workers: int, seconds: float
+    model: Model,
+    configs: Mapping[str, Config],
+    jar: Path,
+    workers: int,
+    seconds: float,
+    wider: tlc.Job | None = None,
 ) -> Result:
     entry, asked = model.entry, configs[model.entry.name]
     must_hold = entry.expected == "holds"
     job = replace(
-        _job(model),
+        wider or _job(model),
         # More workers can give a longer counterexample, and can miss a liveness violation
         # (tlaplus issue 971).
         workers=workers if must_hold and not asked.properties else 1,
         heap_mb=_HEAP_MB[entry.tier],
-        brief=entry.tier == "quick" and _is_small(model),
-        options=("-coverage", "10000") if must_hold else (),
+        brief=entry.tier == "quick" and _is_small(model) and not wider,
+        options=("-coverage", "10000") if must_hold and not wider else (),
     )
     started = time.monotonic()
 
@@ -200,7 +226,7 @@ def _where_unreadable(model: Model, run: Run) -> str:
 
 def _told(model: Model, run: Run) -> tuple[tuple[Event, ...], tuple[Frame, ...]]:
     def by(narrator: str | None) -> tuple[tuple[Event, ...], tuple[Frame, ...]]:
-        timeline = narrate.timeline(narrator, run.behaviour, run.loops_to)
+        timeline = narrate.timeline(narrator, run.behaviour, run.loops_to, layers.rows_of(narrator))
         return timeline, layers.frames(narrator, run.behaviour)
 
     try:

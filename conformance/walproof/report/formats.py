@@ -16,6 +16,7 @@ from walproof.results import (
     Output,
     Result,
     Table,
+    Widening,
     as_expected,
     has_verdict,
 )
@@ -143,7 +144,7 @@ def _table_lines(table: Table) -> list[str]:
 
 def _story(result: Result, full: bool) -> str:
     lines = [_headline(result)]
-    if full or not as_expected(result):
+    if full or result.widened or not as_expected(result):
         if result.purpose and (result.timeline or result.tables):
             lines += textwrap.wrap(
                 result.purpose, 100, initial_indent=" " * 6, subsequent_indent=" " * 6
@@ -152,6 +153,7 @@ def _story(result: Result, full: bool) -> str:
         lines += [f"      {line}" for table in result.tables for line in _table_lines(table)]
         for said in (result.cause, result.surprise and f"unexpected: {result.surprise}"):
             lines += [f"      {line}" for line in (said or "").splitlines()]
+        lines += [f"      {widening(each)}" for each in result.widened]
         facts = {"in": result.function, "smallest fix:": result.fix}
         lines += [f"      {name} {fact}" for name, fact in facts.items() if fact]
         if result.saved:
@@ -159,6 +161,13 @@ def _story(result: Result, full: bool) -> str:
         if result.repeat and len(lines) > 1:
             lines.append(f"      repeat with: {result.repeat}")
     return "\n".join(lines)
+
+
+def widening(tried: Widening) -> str:
+    if tried.outcome == "holds":
+        return f"with {tried.raised}: holds, {tried.distinct_states:,} states"
+    words = "violated" if tried.outcome == "violated" else f"no verdict: {tried.cause}"
+    return f"with {tried.raised}: {words}"
 
 
 def _headline(result: Result) -> str:

@@ -78,7 +78,9 @@ def of(
 
 def _is_of_our_design(result: Result) -> bool:
     of_other_engine = result.run is not None and "impl" in result.run.options
-    return result.job in _JOBS_ON_OUR_SPECS and not of_other_engine
+    # Wider bounds that gave no verdict take nothing from a model's own.
+    too_wide = result.run is not None and "widen" in result.run.options and not has_verdict(result)
+    return result.job in _JOBS_ON_OUR_SPECS and not (of_other_engine or too_wide)
 
 
 def _named(models: Sequence[Model], globs: Sequence[str], expected: Outcome) -> list[Model]:

@@ -28,6 +28,10 @@ def frames(
     return tuple(made)
 
 
+def rows_of(narrator: str | None) -> Callable[[State], Rows]:
+    return _ROWS.get(narrator or "", lambda _state: iter(()))
+
+
 def _layers(
     narrator: str, behaviour: Sequence[Step], pages: frozenset[str]
 ) -> Iterator[observed.Layers]:
@@ -35,8 +39,7 @@ def _layers(
         return observed.io(behaviour, pages)
     if narrator == "replication":
         return observed.replication(behaviour)
-    rows_of = _ROWS.get(narrator, lambda _state: iter(()))
-    return ({row[0]: row[1:] for row in rows_of(step.state)} for step in behaviour)
+    return ({row[0]: row[1:] for row in rows_of(narrator)(step.state)} for step in behaviour)
 
 
 def _name(page: int) -> str:

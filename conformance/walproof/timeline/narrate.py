@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from walproof.results import Event
-from walproof.tools.tla_values import show
+from walproof.timeline import changes
 from walproof.tools.tlc_output import Step
 
 State = dict[str, Any]
@@ -36,13 +36,19 @@ class Line(NamedTuple):
 
 
 def timeline(
-    narrator: str | None, behaviour: Sequence[Step], loops_to: int | None = None
+    narrator: str | None,
+    behaviour: Sequence[Step],
+    loops_to: int | None = None,
+    rows_of: changes.RowsOf | None = None,
 ) -> tuple[Event, ...]:
     module = narrators()[narrator] if narrator else None
     events = []
     for number, (before, after) in enumerate(pairwise(behaviour), 1):
         line = module.describe(after.action, before.state, after.state) if module else None
-        events.append(Event(number, *(line or _changes(after.action, before.state, after.state))))
+        if line is None:
+            told = changes.told(before.state, after.state, rows_of)
+            line = Line(changes.actor(before.state, after.state), after.action, told)
+        events.append(Event(number, *line))
     last = len(events)
     if loops_to == last:
         events.append(Event(last + 1, "then", "nothing more happens, for ever"))
@@ -58,8 +64,3 @@ def narrators() -> dict[str, Any]:
     names = [found.name for found in pkgutil.iter_modules([str(Path(__file__).parent)])]
     modules = {name: importlib.import_module(f"{__package__}.{name}") for name in names}
     return {name: module for name, module in modules.items() if hasattr(module, "describe")}
-
-
-def _changes(action: str, before: State, after: State) -> Line:
-    changed = [f"{name} = {show(value)}" for name, value in after.items() if before[name] != value]
-    return Line("", action, ", ".join(changed))
