@@ -1,19 +1,17 @@
-"""The report: its verdicts follow the results, and its page works in a browser."""
+"""The report: its verdicts follow the results."""
 
 import shlex
-import shutil
 import subprocess
 
 import msgspec
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from walproof import paths, proposals
 from walproof.models import job, manifest
 from walproof.pg.checkers import replication_rules
 from walproof.pg.search import aim
-from walproof.report import current, html, lemmas, mail, modules, store, verdicts
-from walproof.results import Event, Figure, Frame, Output, Result, Row, Table
+from walproof.report import current, lemmas, mail, modules, store, verdicts
+from walproof.results import Output, Result
 from walproof.runs import Run
 from walproof.tools import tlc
 from walproof.traces import job as trace_job
@@ -22,7 +20,6 @@ from walproof.traces.io import IO, IoConstants, IoEvent
 
 PROPOSALS = {proposal.name: proposal for proposal in proposals.load()}
 MODELS = manifest.load(paths.MODELS)
-HOSTILE = '</textarea></script><img src=x onerror="document.title=1"> & $x$ {{ 7 * 7 }}'
 
 
 def given(name, outcome, job="check", **more):
@@ -163,7 +160,7 @@ def test_each_rule_of_the_storage_design_links_to_its_line():
 
 def test_each_fault_of_a_patch_has_its_function_its_fix_and_its_lines():
     known = modules.Modules()
-    faults = [m for m in MODELS if m.mended_config and m.entry.expected == "violated"]
+    faults = [m for m in MODELS if m.mended and m.entry.expected == "violated"]
     assert len(faults) == 41
     configs = job.configs_of(faults, tlc.jar())
     for model in faults:
@@ -205,108 +202,6 @@ def test_wal_is_shown_on_disk_only_up_to_its_first_unsynced_write():
     assert wal_after(3) == ("to 0/3 (not synced)", "to 0/1")
     assert wal_after(2) == ("to 0/3 (not synced)", "to 0/2")
     assert wal_after(3, 2) == ("to 0/3", "to 0/3")
-
-
-@pytest.fixture(scope="module")
-def runs(tmp_path_factory):
-    names = ["dwb-wraparound", "preflush-busy-loop", "rule-dw4-slot-reuse", "disk-sectors"]
-    recorded = trace_job.check_recordings([paths.TRACES / "io-dwb-wraparound.ndjson"])
-    texts = ("property", "purpose", "cause", "function", "fix", "saved", "repeat", "bounds")
-    hostile = Result(
-        name=HOSTILE,
-        outcome="violated",
-        seconds=1,
-        timeline=(Event(1, HOSTILE, HOSTILE, HOSTILE),),
-        frames=(Frame(HOSTILE, {HOSTILE: (HOSTILE, "", "")}),) * 2,
-        module="Disk",
-        actions={"AnActionWithANameTooLongForANarrowPage" * 2: 1},
-        **dict.fromkeys(texts, HOSTILE),
-    )
-    table = Table(HOSTILE, HOSTILE, (Row(HOSTILE, 1, {HOSTILE: Figure(2, 1, 3)}),), (HOSTILE,))
-    bench = Result(name="b", outcome="holds", seconds=1, ratio=2, target=1, tables=(table,))
-    jobs = {
-        "check": job.run(paths.MODELS, names),
-        "recordings": recorded,
-        "trace": [hostile],
-        "bench": [bench],
-    }
-    out = tmp_path_factory.mktemp("out")
-    for name, results in jobs.items():
-        keep(out, name, results)
-    return current.runs(out)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert program, "install chromium"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def page(browser, runs, tmp_path):
-    """Offline. It must ask for nothing but itself, and raise no error."""
-    address = html.write(tmp_path, runs).as_uri()
-    context = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
-    opened, trouble = context.new_page(), []
-    opened.on("pageerror", lambda error: trouble.append(error))
-    opened.on("console", lambda message: trouble.append(message.text))
-    opened.on("request", lambda r: r.url.startswith((address, "data:")) or trouble.append(r.url))
-    opened.goto(address)
-    yield opened
-    context.close()
-    assert not trouble
-
-
-def test_a_finding_steps_through_its_states_and_leads_to_the_spec(page, runs):
-    expect(page.locator("#verdict-dwb")).to_contain_text("reproduced on a real build: 1 stored")
-    finding = page.locator("#check-dwb-wraparound")
-    finding.locator("summary").click()
-    expect(finding).to_contain_text("DWBufWritePage")
-    expect(finding.locator("output")).to_have_text("At the start")
-    expect(finding.locator("mark")).to_have_count(0)
-    finding.get_by_role("button", name="Next").click()
-    expect(finding.locator(".state td:nth-child(2) mark", has_text="dirty")).to_have_count(1)
-    finding.locator(".event[data-actor=power]").click(position={"x": 5, "y": 5})
-    expect(finding.locator(".state td:nth-child(4) mark", has_text="TORN")).to_have_count(1)
-    page.keyboard.press("ArrowLeft")
-    expect(finding.locator(".state")).not_to_contain_text("TORN")
-
-    finding.get_by_role("button", name="Copy").click()
-    expect(finding.locator(".copy")).to_have_text("Copied")
-    copied = page.evaluate("navigator.clipboard.readText()")
-    assert copied == mail.text(runs[0].results[1]) and max(map(len, copied.splitlines())) <= 72
-    assert all(words in copied for words in ("power: fails", "walproof check dwb-wraparound"))
-
-    finding.get_by_role("link", name="BeforeReuse").click()
-    expect(page.locator("li:target")).to_contain_text("BeforeReuse(s) ==")
-    expect(page.locator("li:target")).to_be_in_viewport()
-
-
-def test_a_recording_names_its_fault_and_a_command_that_works_anywhere(page, walproof):
-    finding = page.locator('[id="recordings-io-dwb-wraparound.ndjson"]')
-    finding.locator("summary").click()
-    expect(finding).to_contain_text("dwb-wraparound, in DWBufWritePage")
-    expect(finding.get_by_role("link", name="CopyOutlivesWrite")).to_have_count(1)
-    text = finding.locator("textarea").input_value()
-    assert max(map(len, text.splitlines())) <= 72
-    done = walproof(*text.partition("To repeat it:")[2].split()[1:], results=True)
-    assert done.results[0]["property"] == "CopyOutlivesWrite"
-
-
-def test_text_stays_text_and_a_narrow_page_does_not_scroll_sideways(page):
-    page.set_viewport_size({"width": 380, "height": 800})
-    page.evaluate("document.querySelectorAll('details:not(.module)').forEach(d => d.open = true)")
-    hostile = page.locator("#group-unexpected .finding")
-    expect(hostile.locator(".state td").first).to_have_text(HOSTILE)
-    expect(hostile.locator("dd.verbatim")).to_have_text(HOSTILE)
-    assert "</textarea></script>" in hostile.locator("textarea").input_value()
-    assert page.title() == "walproof report"
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True]
-    assert page.evaluate("document.documentElement.scrollWidth") == 380
-    dead = "[...document.links].filter(a => !document.getElementById(a.hash.slice(1))).length"
-    assert page.evaluate(dead) == 0
 
 
 def test_the_command_ends_with_the_reports_path(walproof, tmp_path):

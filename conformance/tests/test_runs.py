@@ -206,7 +206,7 @@ def test_a_recording_is_called_one_and_an_unmodelled_patch_is_not_proved(tmp_pat
     keep(tmp_path, recorded, job="recordings")
     keep(tmp_path, *proofs, job="prove")
     row = verdict_row(tmp_path, "dwb")
-    assert "real build:</b> 1 stored recording" in row and "proved" in row
+    assert "real build</a>:</b> 1 stored recording" in row and "proved" in row
     assert "proved" not in verdict_row(tmp_path, "combining")
 
 
@@ -235,7 +235,7 @@ def test_findings_and_coverage_are_printed_and_kept(tmp_path, capsys):
         ]
         assert each["coverage"] == {"replayed": ["Heap/INSERT"], "missing": ["Gin/SPLIT"]}
     page = (tmp_path / "report.html").read_text()
-    assert found.summary in page and "Gin/SPLIT" in page
+    assert found.summary in page and "Gin: SPLIT" in page
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from walproof.errors import BadInput, NoVerdict
 from walproof.executor.session import Where
 from walproof.models.manifest import Tier
 from walproof.pg.request import Request
-from walproof.report import formats, printing, store
+from walproof.report import printing, store
 from walproof.report.printing import Format
 from walproof.results import Output
 from walproof.runs import Run
@@ -211,7 +211,7 @@ def trace_show(file: Path, out: Out = DEFAULT_OUT, style: Style = Format.text) -
     from walproof.traces import job
 
     with job.show(file) as (result, timeline):
-        progress.show_lines(formats.as_timeline(result, timeline, style.value))
+        printing.show_timeline(result, timeline, style)
 
 
 def _option(flag: str, purpose: str, metavar: str = "FILE") -> Any:

@@ -21,12 +21,14 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True):
     note: str = ""
 
 
-class Frame(msgspec.Struct, frozen=True):
+class Frame(msgspec.Struct, frozen=True, omit_defaults=True):
     """A state of a counterexample, and the action that led to it."""
 
     action: str
     # For each subject that changed: what memory, the OS cache and the disk now have of it.
     changes: dict[str, tuple[str, str, str]]
+    # The timeline's step, where that is not its place among the frames.
+    step: int | None = None
 
 
 class BrokenRule(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -20,6 +20,7 @@ _INHERITED = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "DESTDIR")
 _NO_COMPILER = "false walproof-does-not-rebuild"
 _REGRESS = "src/test/regress"
 _AMCHECK = "contrib/amcheck"
+_FEW = 4
 
 
 def is_tree(path: Path) -> bool:
@@ -28,7 +29,7 @@ def is_tree(path: Path) -> bool:
 
 
 def bin_of(path: Path, scratch: Path) -> Path:
-    """The programs of a bin folder, a prefix or a built tree. A tree is installed in `scratch`."""
+    """The programs of a bin folder, a prefix, a DESTDIR, or a tree that goes to `scratch`."""
     if not os.access(path, os.F_OK):
         raise BadInput(f"--bin {path}: there is no such folder")
     if is_tree(path):
@@ -40,6 +41,12 @@ def bin_of(path: Path, scratch: Path) -> Path:
         builds = sorted(file.parent for file in path.glob("*/build.ninja"))
         advice = f"give {builds[0]}" if builds else "build it, or give its build directory"
         raise BadInput(f"--bin {path}: it is a source tree that is not configured; {advice}")
+    if staged := _staged(path):
+        if len(staged) > 1:
+            raise BadInput(
+                f"--bin {path}: it holds several installations; give one, as {staged[0]}"
+            )
+        return staged[0]
     missing = "postgres" if shutil.which("initdb", path=path) else "initdb"
     raise BadInput(
         f"--bin {path}: it holds no program named {missing}, "
@@ -59,6 +66,14 @@ def library_path(bin_dir: Path) -> str | None:
         return None
     loaded = re.search(r"libpq\.so\.5 => (/.*) \(", _run(["ldd", bin_dir / "psql"]).stdout)
     return None if loaded and own.samefile(loaded[1]) else libdir
+
+
+def _staged(folder: Path) -> list[Path]:
+    """A tmp_install, like any DESTDIR, has little but the way down to its prefix."""
+    if all(shutil.which(name, path=folder / "bin") for name in ("postgres", "initdb")):
+        return [(folder / "bin").resolve()]
+    below = [each for each in sorted(folder.glob("*/")) if not each.is_symlink()]
+    return [found for each in below for found in _staged(each)] if len(below) <= _FEW else []
 
 
 def _holds(folder: Path, name: str) -> bool:

@@ -78,7 +78,9 @@ def modules_of(source: Path) -> Path | None:
     if build_tree.is_tree(source):
         return source
     libraries = (source / "initdb").resolve().parent.with_name("lib")
-    found = (at for at in (libraries / "postgresql", libraries) if (at / "plpgsql.so").is_file())
+    # meson puts them under the machine's triplet.
+    tops = libraries, *libraries.glob("*-linux-*")
+    found = (at for t in tops for at in (t / "postgresql", t) if (at / "plpgsql.so").is_file())
     return next(found, None)
 
 

@@ -25,9 +25,9 @@ def runs(out: Path) -> list[Stored]:
     for run, stored in reversed(shards.merged(store.load(out))):
         changes = _changes(run, stored, specs)
         results = [_judged(_amend(r, job=run.job, run=run), changes) for r in stored.results]
-        subject = _subject(run)
+        about = subject(run)
         # Of a run whose inputs were not stored, only a result's command tells what it is about.
-        keys = [((subject, r.name, None), (run.job, r.name, r.repeat)) for r in results]
+        keys = [((about, r.name, None), (run.job, r.name, r.repeat)) for r in results]
         shown = [
             result
             for result, (by_inputs, by_command) in zip(results, keys, strict=True)
@@ -45,7 +45,8 @@ def results_of(kept: Sequence[Stored]) -> list[Result]:
     return [result for stored in kept for result in stored.results]
 
 
-def _subject(run: Run) -> str:
+def subject(run: Run) -> str:
+    """The same for runs that differ only in which results they have."""
     options = {name: value for name, value in run.options.items() if name not in _CHOOSING}
     # Scenario files in two folders may give their results one name.
     files = tuple(name for name in run.names if name.lower().endswith(".py"))

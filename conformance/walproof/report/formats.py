@@ -22,6 +22,9 @@ from walproof.results import (
 )
 from walproof.runs import Run
 
+# TAP and JUnit read a run of no tests as a pass.
+NOTHING = Result(name="nothing was checked", outcome="not-run", seconds=0)
+
 
 def as_json(output: Output, **more: object) -> str:
     results = [msgspec.structs.replace(result, run=None) for result in output.results]
@@ -31,8 +34,7 @@ def as_json(output: Output, **more: object) -> str:
 
 
 def as_tap(results: Sequence[Result]) -> str:
-    # TAP reads a plan of no tests as a pass.
-    results = results or [Result(name="nothing was checked", outcome="not-run", seconds=0)]
+    results = results or [NOTHING]
     lines, run = [f"1..{len(results)}"], None
     for position, result in enumerate(results, 1):
         if result.run and result.run != run:
@@ -40,7 +42,7 @@ def as_tap(results: Sequence[Result]) -> str:
         status = "ok" if as_expected(result) else "not ok"
         name = _one_line(result.name).replace("\\", "\\\\").replace("#", "\\#")
         lines.append(f"{status} {position} - {name}")
-        lines += [f"# {line}" for line in _story(result, full=False).splitlines()]
+        lines += [f"# {line}" for line in story(result, full=False).splitlines()]
     return "\n".join(lines)
 
 
@@ -48,8 +50,8 @@ def as_text(results: Sequence[Result], full: bool = True, coverage: Coverage | N
     """Unless `full`, an expected result takes one line."""
     lines = []
     for run, of_run in groupby(results, lambda result: result.run):
-        stories = [_story(result, full) for result in of_run]
-        spaced = [f"{story}\n" if "\n" in story else story for story in stories]
+        stories = [story(result, full) for result in of_run]
+        spaced = [f"{each}\n" if "\n" in each else each for each in stories]
         lines += [heading(run), *spaced] if run else spaced
     return "\n".join([*lines, *coverage_lines(coverage), summary(results)])
 
@@ -60,13 +62,15 @@ def coverage_lines(coverage: Coverage | None) -> list[str]:
     total, lines = len(coverage.replayed) + len(coverage.missing), []
     for verb, kinds in (("were", coverage.replayed), ("were not", coverage.missing)):
         lines.append(f"{len(kinds)} of {total} kinds of WAL record {verb} replayed after a crash.")
-        by_manager = groupby(kinds, lambda kind: kind.partition("/")[0])
-        listed = "; ".join(
-            f"{manager}: {' '.join(kind.partition('/')[2] for kind in own)}"
-            for manager, own in by_manager
-        )
-        lines += textwrap.wrap(listed, 100, initial_indent="  ", subsequent_indent="  ")
+        lines += textwrap.wrap(by_manager(kinds), 100, initial_indent="  ", subsequent_indent="  ")
     return lines
+
+
+def by_manager(kinds: Iterable[str]) -> str:
+    return "; ".join(
+        f"{manager}: {' '.join(kind.partition('/')[2] for kind in own)}"
+        for manager, own in groupby(kinds, lambda kind: kind.partition("/")[0])
+    )
 
 
 def heading(run: Run) -> str:
@@ -75,14 +79,28 @@ def heading(run: Run) -> str:
 
 def inputs(run: Run) -> str:
     """What tells it from its job's other runs."""
-    words = [run.job, *run.names, *(["--bin", run.build] if run.build else [])]
+    words = shlex.join([run.job, *run.names, *_options(run)])
+    return _one_line(words + (f" (PostgreSQL {run.version})" if run.version else ""))
+
+
+def command(run: Run) -> str:
+    """That repeats a run of `pg`, `replay` or `check --models`."""
+    options = {k: v for k, v in run.options.items() if k not in ("shard", "failure", "from")}
+    names = [word for name in run.names for word in ["--scenario"] * (run.job == "pg") + [name]]
+    names += [str(run.options["failure"])] if "failure" in run.options else []
+    verb = "check" if run.job == "own-models" else run.job
+    others = _options(msgspec.structs.replace(run, options=options))
+    return shlex.join(["walproof", verb, *names, *others])
+
+
+def _options(run: Run) -> list[str]:
+    words = ["--bin", run.build] if run.build else []
     for flag, settings in (("-c", run.settings), ("--standby-c", run.standby_settings)):
         words += [word for name, value in settings.items() for word in (flag, f"{name}={value}")]
     for name, given in run.options.items():
         values = [given] if isinstance(given, str) else given
         words += [word for value in values for word in (f"--{name}", value) if word != "True"]
-    words += [] if run.seed is None else ["--seed", str(run.seed)]
-    return _one_line(shlex.join(words) + (f" (PostgreSQL {run.version})" if run.version else ""))
+    return words + ([] if run.seed is None else ["--seed", str(run.seed)])
 
 
 def _one_line(words: str) -> str:
@@ -142,7 +160,7 @@ def _table_lines(table: Table) -> list[str]:
     return [f"{table.title}:", *(f"  {line}" for line in lines)]
 
 
-def _story(result: Result, full: bool) -> str:
+def story(result: Result, full: bool) -> str:
     lines = [_headline(result)]
     if full or result.widened or not as_expected(result):
         if result.purpose and (result.timeline or result.tables):

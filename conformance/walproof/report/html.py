@@ -2,8 +2,10 @@
 
 import base64
 import hashlib
+import re
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,9 +13,10 @@ import jinja2
 
 from walproof import digest, paths, proposals
 from walproof.models import manifest
-from walproof.report import current, formats, lemmas, mail, modules, verdicts
+from walproof.report import current, formats, lemmas, mail, modules, own_runs, stories, verdicts
+from walproof.report.own_runs import Cause, OwnRun
 from walproof.report.store import Stored
-from walproof.results import Result, Table, as_expected, has_verdict
+from walproof.results import Event, Result, Table, as_expected, has_verdict
 from walproof.timeline.narrate import RESULT
 from walproof.whole_file import write_whole
 
@@ -45,7 +48,13 @@ def render(runs: Sequence[Stored]) -> str:
     every = proposals.load()
     models = manifest.load(paths.MODELS)
     documented = current.recorded_proofs()
-    anchors = _anchors(results)
+    own = own_runs.of(runs)
+    groups = _groups([result for result in results if result.job not in own_runs.JOBS], every)
+    anchors = _anchors(own, groups)
+
+    def story(told: Result | Cause) -> Result:
+        return stories.whole(stories.of_cause(told) if isinstance(told, Cause) else told, models)
+
     assets = {name: (_PAGE / f"report.{name}").read_text("utf-8") for name in ("css", "js")}
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_PAGE),
@@ -63,14 +72,20 @@ def render(runs: Sequence[Stored]) -> str:
         "main_figures": formats.main_figures,
         "plot": _plot,
         "lanes": _lanes,
-        "states": _states,
-        "fault_models": lambda result: [
-            model.entry for model in models if model.entry.recording == result.name
-        ],
+        "rows": _rows,
+        "story": story,
+        "count": verdicts.count,
+        "settings": own_runs.settings,
+        "by_manager": formats.by_manager,
+        "widening": formats.widening,
     }
     # The order of a state's subjects is the order of their rows.
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.tests["as_expected"] = as_expected
+    environment.tests |= {
+        "as_expected": as_expected,
+        "has_verdict": has_verdict,
+        "told": lambda result: id(result) in anchors,
+    }
     return environment.get_template("report.html").render(
         results=results,
         runs=runs,
@@ -78,7 +93,9 @@ def render(runs: Sequence[Stored]) -> str:
         specs=digest.of_specs(),
         documented_proofs=current.documented_proofs(),
         verdicts=[verdicts.of(each, results, models, documented) for each in every],
-        groups=_groups(results, every),
+        own_runs=own,
+        groups=groups,
+        models={model.entry.name: model.entry for model in models},
         folded=_FOLDED_GROUPS,
         undecided=[result for result in results if not has_verdict(result)],
         coverage=_coverage(results),
@@ -95,13 +112,24 @@ def render(runs: Sequence[Stored]) -> str:
     )
 
 
-def _anchors(results: Sequence[Result]) -> dict[int, str]:
-    """By each result's identity. Several runs may have a result of one name."""
+def _anchors(own: Sequence[OwnRun], groups: Sequence[Group]) -> dict[int, str]:
+    """By the identity of each cause or result that has a story. Several may have one name."""
     seen: Counter[str] = Counter()
     anchors = {}
-    for result in results:
-        seen[name := f"{result.job}-{result.name}"] += 1
-        anchors[id(result)] = name if seen[name] == 1 else f"{name}~{seen[name]}"
+
+    def add(name: str, *told: object) -> None:
+        seen[name := re.sub(r"[^A-Za-z0-9_.-]+", "_", name)] += 1
+        anchor = name if seen[name] == 1 else f"{name}~{seen[name]}"
+        anchors.update({id(each): anchor for each in told if each})
+
+    # The oldest first, so that a further run leaves the links to earlier ones as they are.
+    for run in reversed(own):
+        for cause in run.causes:
+            add(f"finding-{cause.finding.id}", cause, cause.told_by)
+        for result in run.other_stories:
+            add(f"{result.job}-{result.name}", result)
+    for result in (result for group in groups for result in group.findings):
+        add(f"{result.job}-{result.name}", result)
     return anchors
 
 
@@ -121,7 +149,6 @@ def _groups(results: Sequence[Result], every: Sequence[proposals.Proposal]) -> l
         add(f"{each.name}-build", f"{each.title}, on a real build", on_build)
     add("unexpected", "Not as expected", [result for result in left if not as_expected(result)])
     groups.insert(0, groups.pop())
-    add("known", "Known faults of PostgreSQL", [result for result in left if result.known])
     for anchor, (prefixes, title) in _FOLDED_GROUPS.items():
         add(anchor, title, [r for r in left if r.timeline and r.name.startswith(prefixes)])
     return [group for group in groups if group.findings]
@@ -148,8 +175,14 @@ def _lanes(result: Result) -> list[str]:
     return [actor for actor in actors if actor not in (RESULT, "then", "")]
 
 
-def _states(result: Result) -> list[dict[str, tuple[str, str, str]]]:
-    return [frame.changes for frame in result.frames]
+def _rows(result: Result) -> Iterator[tuple[Event, str, int | None]]:
+    """Each event, with its name in a link and the frame that holds after it."""
+    steps = [at if frame.step is None else frame.step for at, frame in enumerate(result.frames)]
+    seen: Counter[str] = Counter()
+    for event in result.timeline:
+        seen[name := "end" if event.actor == RESULT else str(event.step)] += 1
+        frames = bisect_right(steps, event.step)
+        yield event, name + f".{seen[name]}" * (seen[name] > 1), frames - 1 if frames else None
 
 
 def _plot(table: Table) -> str:

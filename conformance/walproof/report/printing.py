@@ -1,6 +1,6 @@
 """How a command ends: it prints its results, and exits with the status that follows from them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
 from itertools import count, islice
 from pathlib import Path
@@ -10,25 +10,33 @@ import msgspec
 import typer
 
 from walproof import progress
-from walproof.report import current, formats
-from walproof.results import Output, exit_code
+from walproof.report import current, formats, junit
+from walproof.results import Event, Output, Result, exit_code
 
 
 class Format(StrEnum):
     text = "text"
     json = "json"
     tap = "tap"
+    junit = "junit"
 
 
 def finish(output: Output, style: Format, full: bool = True, **more_json: object) -> NoReturn:
     if style is Format.json:
         progress.show(formats.as_json(output, **more_json))
+    elif style is Format.junit:
+        progress.show(junit.of(output.results))
     elif style is Format.tap:
         comments = [f"# {line}" for line in formats.coverage_lines(output.coverage)]
         progress.show("\n".join([formats.as_tap(output.results), *comments]))
     else:
         progress.show(formats.as_text(output.results, full, output.coverage))
     raise typer.Exit(exit_code(output.results))
+
+
+def show_timeline(result: Result, timeline: Callable[[], Iterable[Event]], style: Format) -> None:
+    lines = formats.as_timeline(result, timeline, style.value)
+    progress.show_lines(junit.of_lines(result, lines) if style is Format.junit else lines)
 
 
 def finish_all(out: Path, outputs: Mapping[str, Output], style: Format) -> NoReturn:

@@ -35,6 +35,11 @@ _UNSAFE = {
 class Evidence:
     strength: str
     detail: str
+    # For a check at bounds: the results that count, and the names of those that do not.
+    counted: Sequence[Result] = ()
+    missing: Sequence[str] = ()
+    # In words, such as "19 more not run".
+    rest: str = ""
 
 
 @dataclass(frozen=True)
@@ -138,20 +143,19 @@ def _plain(value: str) -> str:
 
 
 def _posted(proposal: Proposal, known: Sequence[Model], results: Sequence[Result]) -> Verdict:
-    faults = len({result.name for result in results if is_fault(proposal, result)})
+    shown = {result.name: result for result in results if is_fault(proposal, result)}
+    faults = len(shown)
     live = sum(_is_live(proposal, result) for result in results)
     recorded = sum(_is_recorded(proposal, result) for result in results)
-    on_build = [f"{_count(live, 'run')} of walproof pg here"] if live else []
+    on_build = [f"{count(live, 'run')} of walproof pg here"] if live else []
     if recorded:
-        on_build.append(f"{_count(recorded, 'stored recording')}, made elsewhere and checked here")
+        on_build.append(f"{count(recorded, 'stored recording')}, made elsewhere and checked here")
     evidence = [
-        _checked(faults, len(known), "fault model", "more not shown"),
+        _checked(shown, [model.entry.name for model in known], "fault model", "more not shown"),
         Evidence(REPRODUCED, "; ".join(on_build)) if on_build else Evidence(NOT_RUN, "a build"),
     ]
     if faults or on_build:
-        return Verdict(
-            "bad", f"Unsafe: {_count(faults, 'fault')}" if faults else "Unsafe", evidence
-        )
+        return Verdict("bad", f"Unsafe: {count(faults, 'fault')}" if faults else "Unsafe", evidence)
     return Verdict("none", "No verdict", evidence)
 
 
@@ -159,13 +163,13 @@ def _holds(models: Sequence[Model], others: Sequence[str], results: Sequence[Res
     names = {model.entry.name for model in models} | set(others)
     needed = {model.entry.name for model in models if model.entry.tier == "quick"} | set(others)
     ours = [result for result in results if result.name in names]
-    held = {result.name for result in ours if as_expected(result)}
-    all_held = held == {result.name for result in ours}
+    held = {result.name: result for result in ours if as_expected(result)}
+    all_held = held.keys() == {result.name for result in ours}
     rest = "more not run" if all_held else "more failed or have no verdict"
-    evidence = [_checked(len(held), len(names), "check", rest)]
+    evidence = [_checked(held, sorted(names), "check", rest)]
     if any(has_verdict(result) and not as_expected(result) for result in ours):
         return Verdict("bad", "Fails a check", evidence)
-    if not held or needed - held or not all_held:
+    if not held or needed - held.keys() or not all_held:
         return Verdict("none", "No verdict", evidence)
     return Verdict("good", "Holds", evidence)
 
@@ -195,11 +199,13 @@ def _with_proofs(
     return Verdict(checked.tone, checked.words, [evidence, *checked.evidence])
 
 
-def _checked(done: int, known: int, thing: str, rest: str) -> Evidence:
+def _checked(done: Mapping[str, Result], known: Sequence[str], thing: str, rest: str) -> Evidence:
+    missing = [name for name in known if name not in done]
     if not done:
-        return Evidence(NOT_RUN, _count(known, thing))
-    return Evidence(CHECKED, _count(done, thing) + f"; {known - done} {rest}" * (known > done))
+        return Evidence(NOT_RUN, count(len(known), thing), missing=missing)
+    more = f"{len(missing)} {rest}" if missing else ""
+    return Evidence(CHECKED, count(len(done), thing), list(done.values()), missing, more)
 
 
-def _count(count: int, thing: str) -> str:
-    return f"{count} {thing}{'' if count == 1 else 's'}"
+def count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"

@@ -22,41 +22,80 @@ function drawState(body, changes, step, since) {
 }
 
 // Position 0 is the start, and position n is after the nth row.
-function makeStepper(finding, stepper) {
-  const lanes = stepper.querySelector(".lanes"), rows = [...lanes.querySelectorAll("tbody tr")];
-  const steps = [0, ...rows.map((row) => Number(row.dataset.step))];
-  const data = stepper.querySelector("script"), changes = data && JSON.parse(data.textContent);
-  const [back, next] = finding.querySelectorAll("[data-move]");
-  let position = 0;
+class Stepper {
+  position = 0;
 
-  function go(wanted) {
-    position = Math.max(0, Math.min(rows.length, wanted));
+  constructor(finding) {
+    this.finding = finding;
+    this.lanes = finding.querySelector(".lanes");
+    this.rows = [...this.lanes.querySelectorAll("tbody tr")];
+    this.changes = JSON.parse(finding.querySelector("script")?.textContent ?? "null");
+    for (const button of finding.querySelectorAll("[data-move]")) {
+      button.addEventListener("click", () => this.move(this.position + Number(button.dataset.move)));
+    }
+    this.rows.forEach((row, index) => {
+      row.addEventListener("click", (event) => event.target.closest("a") || this.move(index + 1));
+    });
+    new ResizeObserver(() => this.fit()).observe(finding);
+    this.show(0);
+  }
+
+  // The address follows, so that it can be sent to someone.
+  move(position) {
+    this.show(position);
+    const row = this.rows[this.position - 1];
+    row?.scrollIntoView({ block: "nearest" });
+    history.replaceState(null, "", `#${(row ?? this.finding).id}`);
+  }
+
+  show(wanted) {
+    const { finding, rows } = this, position = Math.max(0, Math.min(rows.length, wanted));
+    this.position = position;
     rows.forEach((row, index) => {
       row.classList.toggle("now", index + 1 === position);
       row.classList.toggle("later", index + 1 > position);
     });
-    back.disabled = position === 0;
-    next.disabled = position === rows.length;
-    finding.querySelector("output").value = position ? `After step ${steps[position]}` : "At the start";
-    lanes.scrollTop = position ? rows[position - 1].offsetTop - lanes.clientHeight / 2 : 0;
-    if (changes) {
-      const since = steps[Math.max(0, position - 1)];
-      drawState(stepper.querySelector(".state tbody"), changes, steps[position], since);
+    // A disabled button would lose the focus, and the keys with it.
+    const [back, next] = finding.querySelectorAll("[data-move]");
+    back.ariaDisabled = position === 0;
+    next.ariaDisabled = position === rows.length;
+    finding.querySelector("output").value = position ? `After step ${rows[position - 1].dataset.step}` : "At the start";
+    if (this.changes) {
+      const frame = (at) => Number(rows[at - 1]?.dataset.frame ?? 0);
+      drawState(finding.querySelector(".state tbody"), this.changes, frame(position), frame(position - 1));
     }
+    this.fit();
   }
 
-  for (const button of [back, next]) {
-    button.addEventListener("click", () => go(position + Number(button.dataset.move)));
-  }
-  rows.forEach((row, index) => row.addEventListener("click", () => go(index + 1)));
-  finding.addEventListener("keydown", (event) => {
-    const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (move && !event.altKey && event.target.tagName !== "TEXTAREA") {
-      event.preventDefault();
-      go(position + move);
+  fit() {
+    const { lanes } = this, row = this.rows[this.position - 1];
+    if (lanes.clientWidth !== this.width) {
+      lanes.classList.remove("list");
+      lanes.classList.toggle("list", lanes.scrollWidth > lanes.clientWidth);
+      this.width = lanes.clientWidth;
     }
-  });
-  go(0);
+    lanes.scrollTop = row ? row.offsetTop - (lanes.clientHeight - row.offsetHeight) / 2 : 0;
+  }
+}
+
+const steppers = new Map();
+// The finding that gets the arrow keys while the focus is in no other.
+let active = null;
+
+function stepperOf(finding) {
+  if (!steppers.has(finding) && finding?.querySelector(".lanes")) steppers.set(finding, new Stepper(finding));
+  return steppers.get(finding);
+}
+
+function onKey(event) {
+  const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+  const finding = event.target.closest(".finding[open]") ?? active;
+  if (!move || event.altKey || event.metaKey || event.target.tagName === "TEXTAREA" || !finding?.open) return;
+  const { top, bottom } = finding.getBoundingClientRect(), stepper = stepperOf(finding);
+  if (stepper && bottom > 0 && top < innerHeight) {
+    event.preventDefault();
+    stepper.move(stepper.position + move);
+  }
 }
 
 async function copyText(button, text) {
@@ -70,19 +109,53 @@ async function copyText(button, text) {
   }
 }
 
-// A link's target may be folded away.
-function reveal() {
-  const target = document.getElementById(decodeURIComponent(location.hash.slice(1)));
-  for (let folder = target?.closest("details"); folder; folder = folder.parentElement.closest("details")) {
+function unfold(target) {
+  for (let folder = target.closest("details"); folder; folder = folder.parentElement.closest("details")) {
     folder.open = true;
   }
-  target?.scrollIntoView();
+  active = target.closest(".finding") ?? active;
+}
+
+function showTarget() {
+  const target = document.getElementById(location.hash.slice(1));
+  if (!target) return;
+  unfold(target);
+  const stepper = stepperOf(target.closest(".finding"));
+  stepper?.show(stepper.rows.indexOf(target) + 1);
+  if (stepper?.position) {
+    stepper.finding.querySelector(".controls").scrollIntoView();
+    target.scrollIntoView({ block: "nearest" });
+  } else {
+    target.scrollIntoView();
+  }
+}
+
+// Back returns to the link that was followed, at the height where it was.
+function onLink(event) {
+  const link = event.target.closest("a");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  const place = { link: [...document.links].indexOf(link), top: link.getBoundingClientRect().top };
+  const stays = link.hash === location.hash;
+  history.replaceState(stays ? null : place, "");
+  if (stays) setTimeout(showTarget);
+}
+
+function arrive(place) {
+  const link = document.links[place?.link];
+  if (!link) return showTarget();
+  unfold(link);
+  link.focus({ preventScroll: true });
+  scrollBy(0, link.getBoundingClientRect().top - place.top);
 }
 
 for (const finding of document.querySelectorAll(".finding")) {
-  const button = finding.querySelector(".copy"), stepper = finding.querySelector(".stepper");
+  const button = finding.querySelector(".copy");
   button.addEventListener("click", () => copyText(button, finding.querySelector("textarea")));
-  if (stepper) finding.addEventListener("toggle", () => makeStepper(finding, stepper), { once: true });
+  finding.addEventListener("click", () => (active = finding));
+  finding.addEventListener("toggle", () => stepperOf(finding));
 }
-addEventListener("hashchange", reveal);
-reveal();
+document.addEventListener("keydown", onKey);
+document.addEventListener("click", onLink);
+// After the browser's own scrolling, which knows nothing of steps or of what is folded away.
+addEventListener("popstate", (event) => setTimeout(arrive, 0, event.state));
+addEventListener("load", () => setTimeout(showTarget));
