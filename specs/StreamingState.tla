@@ -131,24 +131,30 @@ Init ==
     /\ acknowledged = {}
 
 \* Only a standby's files can have holes.
+WalWithHoles == Seq(Opening(98)..Abandoned)
+WholeWal == Seq((Opening(98)..Abandoned) \ {Hole})
+AnyReply == [write: Nat, flush: Nat, apply: Nat, resume: Nat]
+
+PrimaryType == [state: {"running", "stopping", "stopped", "down"}, wal: WholeWal, written: Nat,
+                flushed: Nat, removed: Nat, slots: [Slots -> Nat],
+                waiting: SUBSET [position: Nat, level: Levels]]
+SenderType == [running: BOOLEAN, early: BOOLEAN, sent: Nat, announced: Nat, reported: AnyReply]
+LinkType == [open: BOOLEAN, toStandby: Seq([start: Nat, records: WholeWal, flush: Nat]),
+             toPrimary: Seq(AnyReply)]
+ReceiverType == [running: BOOLEAN, early: BOOLEAN, written: Nat, buffer: WholeWal, confirmed: Nat,
+                 cutting: BOOLEAN, reported: AnyReply]
+StandbyType == [state: {"recovering", "down", "promoted"}, wal: WalWithHoles, synced: WalWithHoles,
+                bound: Nat, applied: WholeWal]
+
 TypeOK ==
-    LET Piece == Opening(98)..Abandoned
-        Wal == Seq(Piece \ {Hole})
-        Reply == [write: Nat, flush: Nat, apply: Nat, resume: Nat]
-    IN  /\ primary \in [state: {"running", "stopping", "stopped", "down"}, wal: Wal,
-                        written: Nat, flushed: Nat, removed: Nat, slots: [Slots -> Nat],
-                        waiting: SUBSET [position: Nat, level: Levels]]
-        /\ sender \in [Standbys -> [running: BOOLEAN, early: BOOLEAN, sent: Nat, announced: Nat,
-                                    reported: Reply]]
-        /\ link \in [Standbys -> [open: BOOLEAN, toPrimary: Seq(Reply),
-                                  toStandby: Seq([start: Nat, records: Wal, flush: Nat])]]
-        /\ receiver \in [Standbys -> [running: BOOLEAN, early: BOOLEAN, written: Nat, buffer: Wal,
-                                      confirmed: Nat, cutting: BOOLEAN, reported: Reply]]
-        /\ standby \in [Standbys -> [state: {"recovering", "down", "promoted"}, wal: Seq(Piece),
-                                     synced: Seq(Piece), bound: Nat, applied: Wal]]
-        /\ promotion \in [node: Standbys \cup {"none"}, switchPoint: Nat, followers: SUBSET Standbys]
-        /\ archive \in Wal
-        /\ acknowledged \subseteq [position: Nat, content: 1..98, level: Levels]
+    /\ primary \in PrimaryType
+    /\ sender \in [Standbys -> SenderType]
+    /\ link \in [Standbys -> LinkType]
+    /\ receiver \in [Standbys -> ReceiverType]
+    /\ standby \in [Standbys -> StandbyType]
+    /\ promotion \in [node: Standbys \cup {"none"}, switchPoint: Nat, followers: SUBSET Standbys]
+    /\ archive \in WholeWal
+    /\ acknowledged \subseteq [position: Nat, content: 1..98, level: Levels]
 
 KeepsTail(s) == Protocol = "overlapped" /\ s \notin Unpatched
 Recovering(s) == standby[s].state = "recovering"
