@@ -1,6 +1,7 @@
 """Names the state of what results rest on, so that a stored one can tell whether it applies."""
 
 import contextlib
+import functools
 import hashlib
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -51,7 +52,15 @@ def of_proof(name: str) -> str:
 
 
 def _links(glob: str) -> list[manifest.Model]:
-    return [model for model in manifest.load(paths.MODELS) if fnmatchcase(model.entry.name, glob)]
+    folders = sorted({link.parent for link in paths.MODELS.glob("*/*Link.tla")})
+    models = (m for at in folders for m in _models(at, (at / "manifest.toml").read_bytes()))
+    return [model for model in models if fnmatchcase(model.entry.name, glob)]
+
+
+@functools.cache
+def _models(folder: Path, _manifest: bytes) -> list[manifest.Model]:
+    """A report asks for each recorded proof."""
+    return manifest.load(folder)
 
 
 def proof_modules() -> list[Path]:

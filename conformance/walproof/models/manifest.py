@@ -6,6 +6,7 @@ import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -255,8 +256,9 @@ def _settings(file: Path, defaults: Settings, entry: Entry, like: Model | None) 
 def _module(folder: Path, name: str) -> Path:
     """Beside the manifest, or else one of ours."""
     own = folder / f"{name}.tla"
-    ours = [*paths.MODELS.glob(f"*/{name}.tla"), *paths.SPECS.glob(f"{name}.tla")]
-    return ours[0] if ours and not own.is_file() else own
+    if own.is_file():
+        return own
+    return next(chain(paths.MODELS.glob(f"*/{name}.tla"), paths.SPECS.glob(f"{name}.tla")), own)
 
 
 class _Lines:

@@ -1,5 +1,6 @@
 """The TLA+ modules for the report: highlighted, with each name linked to its definition."""
 
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -42,8 +43,9 @@ class Modules:
         files = [*sorted(paths.SPECS.glob("*.tla")), *sorted(paths.MODELS.glob("*/*.tla"))]
         files += sorted(paths.TRACES.glob("*.tla"))
         self.by_name = {file.stem: _read(file) for file in files}
+        self.find = functools.cache(self._find)
 
-    def find(self, name: str, seen_from: str | None) -> tuple[str, int] | None:
+    def _find(self, name: str, seen_from: str | None) -> tuple[str, int] | None:
         """The module and line that define a name, nearest first."""
         reach = [] if seen_from else list(_OF_REAL_SERVERS)
         reach += [seen_from] if seen_from in self.by_name else []
