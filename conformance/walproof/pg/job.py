@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from walproof import progress, results
+from walproof import durations, progress, results
 from walproof.executor import shards, spread
 from walproof.executor.session import Where
 from walproof.pg import patch, session
 from walproof.pg.outcome.answers import Answers
 from walproof.pg.request import Request
 from walproof.pg.scenario import Scenario
-from walproof.pg.search import budget
 from walproof.pg.search.budget import Budget
 from walproof.pg.session import Answer, Session, Task
 from walproof.results import Output
@@ -18,7 +17,7 @@ from walproof.tools import parallel
 
 
 def run(out: Path, request: Request, where: Where | None = None) -> Output:
-    seconds = budget.seconds_of(request.budget) if request.budget is not None else None
+    seconds = durations.seconds_of(request.budget) if request.budget is not None else None
     scenarios = session.chosen(request)
     if request.patch:
         patch.read(request.patch)

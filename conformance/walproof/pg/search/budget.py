@@ -1,6 +1,5 @@
 """`--budget`: which scenario gets another seed, guided by what each has lately reached."""
 
-import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -17,7 +16,6 @@ from walproof.runs import Run, identity
 from walproof.whole_file import write_whole
 
 _VERSION = 1
-_UNITS = {"s": 1, "m": 60, "h": 3600}
 # New things a second that a scenario is credited with, so that none is left out for ever.
 _LEAST_YIELD = 0.02
 # What is new to one family says little of what another would find, so each has its time.
@@ -47,13 +45,6 @@ class Corpus(msgspec.Struct):
     # Record kinds, holds, crash points, steps of life cycles, and functions of --patch.
     reached: set[str] = set()
     scenarios: dict[str, _Record] = {}
-
-
-def seconds_of(duration: str) -> float:
-    found = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?([smh])", duration.strip().lower())
-    if not found or not float(found[1]):
-        raise BadInput(f"--budget takes a time such as 90s, 30m or 8h, not {duration!r}")
-    return float(found[1]) * _UNITS[found[2]]
 
 
 class Budget:
