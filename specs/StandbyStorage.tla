@@ -30,29 +30,41 @@ CONSTANTS
     \* @type: Int;
     BufferSize
 
+\* The first eight are Streaming's, for the one standby S.
 VARIABLES
+    \* The primary's WAL, how far it is written and flushed, and the commits that wait.
     \* @type: $primary;
     primary,
+    \* How far the walsender has sent, and the last reply that it read.
     \* @type: Str -> $sender;
     sender,
+    \* The messages on their way, in each direction.
     \* @type: Str -> $link;
     link,
+    \* How far the walreceiver has written, and what it holds in memory.
     \* @type: Str -> $receiver;
     receiver,
+    \* The standby's pg_wal, and how much of it is synced and replayed.
     \* @type: Str -> $standby;
     standby,
+    \* Whether the standby's promotion has begun, and its switch point.
     \* @type: $promotion;
     promotion,
+    \* It stays empty here.
     \* @type: $pieces;
     archive,
+    \* The commits that the primary's clients saw return.
     \* @type: Set($acknowledgedCommit);
     acknowledged,
+    \* The primary's mode and RedoRecPtr, the checkpoint record that it owes, and its count of faults.
     \* @type: { mode: Str, redo: Int, owes: Str, faults: Int };
-    origin,     \* the primary's mode, its RedoRecPtr, and the checkpoint record that it owes
+    origin,
+    \* The record of Storage's that each content of Streaming's stands for.
     \* @type: Int -> $walRecord;
     records,
+    \* io_torn_pages_protection in the standby's postgresql.conf, which outlasts a crash.
     \* @type: Str;
-    setting     \* io_torn_pages_protection in the standby's postgresql.conf
+    setting
 
 streamVars == <<primary, sender, link, receiver, standby, promotion, archive, acknowledged>>
 ownVars == <<origin, records, setting>>
@@ -291,6 +303,27 @@ PairNext ==
 
 -----------------------------------------------------------------------------
 \* What must hold, beside Storage's properties.
+
+PairTypeOK ==
+    LET Wal == Seq(DOMAIN records \cup {Stream!Hole})
+        Reply == [write : Nat, flush : Nat, apply : Nat, resume : Nat]
+        Message == [start : Nat, records : Seq(Contents), flush : Nat]
+    IN  /\ TypeOK
+        /\ primary \in [state : {"running", "down"}, wal : Wal, written : Nat, flushed : Nat, removed : {0},
+                        slots : [{} -> Nat], waiting : SUBSET [position : Nat, level : Stream!Levels]]
+        /\ sender \in [{S} -> [running : BOOLEAN, early : BOOLEAN, sent : Nat, announced : Nat, reported : Reply]]
+        /\ link \in [{S} -> [open : BOOLEAN, toStandby : Seq(Message), toPrimary : Seq(Reply)]]
+        /\ receiver \in [{S} -> [running : BOOLEAN, early : BOOLEAN, written : Nat, buffer : Wal,
+                                 confirmed : Nat, cutting : BOOLEAN, reported : Reply]]
+        /\ standby \in [{S} -> [state : {"recovering", "down", "promoted"}, wal : Wal, synced : Wal,
+                                bound : Nat, applied : Wal]]
+        /\ promotion \in [node : {"none", S}, switchPoint : Nat, followers : {{}}]
+        /\ archive = <<>>
+        /\ acknowledged \subseteq [position : Nat, content : Contents, level : Stream!Levels]
+        /\ origin \in [mode : PrimaryModes, redo : Nat, owes : {"nothing", "checkpoint", "end-of-recovery"},
+                       faults : Nat]
+        /\ DOMAIN records \subseteq Contents /\ \A c \in DOMAIN records : records[c] \in WalRecords
+        /\ setting \in Modes
 
 PagesOnDisk ==
     UNION {Versions(data[p]) : p \in Pages}

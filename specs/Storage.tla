@@ -24,63 +24,87 @@ Requested(step) == TRUE
 
 (* --algorithm Storage {
 variables
-    \* Settings of this start.
+    \* ---- Settings and progress of this start ----
+    \* io_torn_pages_protection, or "" while the server is down.
     \* @type: Str;
     mode \in {m \in Modes : ModeIsUsable(m)},
+    \* A doublewrite slot is "free", "claimed" by a batch, "written" once that is in its data file,
+    \* and "syncing" once a sync of the data files has it in view.
     \* @type: Int -> Str;
     slotState \in {FreeSlotsFor(mode, n) : n \in SlotCounts},
-    \* "running", "down", "recovering", "finishing" (the end-of-recovery checkpoint), "failed".
+    \* "running", "down", "recovering", "finishing" (the end-of-recovery checkpoint), or "failed".
     \* @type: Str;
     phase = "running",
 
-    \* The WAL.  Len(wal) is the insert position.
+    \* ---- The WAL ----
+    \* Every record, recycled or not.  Len(wal) is the insert position.
     \* @type: Seq($walRecord);
     wal = <<>>,
+    \* How much of it the OS has been handed, and so survives a process crash.
     \* @type: Int;
     written = 0,
+    \* How much the server believes is durable.
     \* @type: Int;
-    flushed = 0,            \* what the server believes is durable
+    flushed = 0,
+    \* How much is, and so survives a power loss.
     \* @type: Int;
-    durable = 0,            \* what is
+    durable = 0,
+    \* How many records at the front are in recycled segments.  A rename can be lost, hence a block.
     \* @type: { cached: Int, durable: Int, unsynced: Set(Int) };
-    removed = Block(0),     \* how many records at the front are in recycled segments
+    removed = Block(0),
+    \* The last record whose commit a client was told of.  Only the properties depend on it.
     \* @type: Int;
     acked = 0,
 
-    \* The other files.
+    \* ---- The other files ----
+    \* Each page's block in its data file.
     \* @type: Int -> { cached: $page, durable: $page, unsynced: Set($page) };
     data = [p \in Pages |-> Block(IF p \in InitialPages THEN EmptyPage ELSE Blank)],
+    \* Each slot's block in the double-write file, which keeps its old size until repair is over.
     \* @type: Int -> { cached: $copy, durable: $copy, unsynced: Set($copy) };
     copies = Filled(Block(NoCopy), SizeOf(slotState)),
+    \* pg_control, which is always synced and never torn.
     \* @type: $control;
     control = NewControl(mode),
 
-    \* Shared memory.
+    \* ---- Shared memory ----
+    \* Each page's shared buffer, or NoPage.
     \* @type: Int -> $page;
     buffer = Filled(NoPage, PageCount),
+    \* The pages with BM_DIRTY.
     \* @type: Set(Int);
-    dirty = {},             \* BM_DIRTY
+    dirty = {},
+    \* Those that were changed since a writer last took their snapshot (BM_JUST_DIRTIED).
     \* @type: Set(Int);
-    justDirtied = {},       \* BM_JUST_DIRTIED
+    justDirtied = {},
+    \* Those that BufferSync has yet to write (BM_CHECKPOINT_NEEDED).
     \* @type: Set(Int);
-    needed = {},            \* what BufferSync has yet to write
+    needed = {},
+    \* The page that each backend has locked for a change, or 0.
     \* @type: Str -> Int;
     locked = [b \in Backends |-> 0],
+    \* The snapshots that each writer is taking to disk.
     \* @type: Str -> $batch;
     batch = [w \in Writers |-> NoBatch],
+    \* RedoRecPtr, the redo point of the latest checkpoint to have begun.
     \* @type: Int;
-    redoPtr = 0,            \* RedoRecPtr
+    redoPtr = 0,
+    \* The record of the checkpoint under way, or 0 until it has one.
     \* @type: Int;
-    checkpointLsn = 0,      \* the record of the checkpoint under way, once it has one
+    checkpointLsn = 0,
+    \* The last record that redo has applied, or 0 outside recovery.
     \* @type: Int;
     replayed = 0,
+    \* The pages that redo found missing, which a later truncation must explain (invalid_page_tab).
     \* @type: Set(Int);
-    invalid = {},           \* invalid_page_tab
+    invalid = {},
+    \* The label of the base backup, and the pages that it has read so far.
     \* @type: $backup;
     backup = NoBackup,
 
+    \* How many faults have struck.  Only the models' bounds read it.
     \* @type: Int;
-    faults = 0;             \* how many so far; only the models' bounds read it
+    faults = 0;
 
 define {
     Cached == {p \in Pages : buffer[p] # NoPage}
@@ -142,9 +166,10 @@ define {
     \* SyncDataDirectory: after a process crash, what a start reads may be only in the OS cache.
     DurableAtStart == written
 
-    \* After a failed fsync it may be nowhere else, and yet clean.  PostgreSQL lacks this rule; its
-    \* page images make redo write such pages again.
-    DataAtStart == [p \in Pages |-> DropCache(Sync(data[p]))]
+    \* After a failed fsync a page may be nowhere else, and yet clean.  PostgreSQL never drops the
+    \* cache, and under full_pages it need not: an image makes redo write that page again.
+    StartDropsCache == {mode, control.mode} # {"full_pages"}
+    DataAtStart == [p \in Pages |-> IF StartDropsCache THEN DropCache(Sync(data[p])) ELSE Sync(data[p])]
 
     \* ---- The rules: write combining ----
     \* Assumed, as only the patch's cover mail was at hand: a batch takes no page that is locked
@@ -167,6 +192,10 @@ define {
         ELSE UNION {{{p}, EagerBatch(p)} : p \in Writable}
 
     \* ---- The rules: the double-write buffer ----
+
+    \* Every write can tear, even one of nothing but hints, so every page gets a copy.
+    \* @type: (Int, $page) => Bool;
+    NeedsCopy(p, image) == TRUE
 
     \* 1. The copy is the snapshot, checksum and all, and the same bytes go to the data file.
     \* @type: ($batch, Int) => $page;
@@ -198,6 +227,11 @@ define {
         walMode \in {"double_writes", "atomic_writes"} => m \in {"double_writes", "atomic_writes"}
 
     \* ---- Used by the steps below ----
+
+    \* The places in the batch of the pages that get a copy.
+    \* @type: $batch => Seq(Int);
+    ToCopy(b) == SelectSeq(AsSequence([i \in DOMAIN b.images |-> i]),
+                           LAMBDA i : mode = "double_writes" /\ NeedsCopy(b.first + i - 1, b.images[i]))
 
     LowestSlots(n) ==
         SubSeq(SelectSeq(AsSequence([s \in DOMAIN slotState |-> s]), SlotReusable), 1, n)
@@ -235,7 +269,7 @@ macro CutOff(pages) {
 }
 
 macro NextWriteStep() {
-    if (mode = "double_writes") { goto CopyPages } else { goto WritePages }
+    if (ToCopy(batch[self]) # <<>>) { goto CopyPages } else { goto WritePages }
 }
 
 macro NextRedoStep() { if (replayed < Len(wal)) { goto Redo } else { goto EndRedo } }
@@ -350,9 +384,9 @@ process (Writer \in Writers) {
         };
         NextWriteStep();
   CopyPages:                            \* all slots at once, so that writers cannot deadlock
-        await Cardinality({s \in DOMAIN slotState : SlotReusable(s)}) >= Len(batch[self].images);
-        with (b = batch[self], slots = LowestSlots(Len(b.images)),
-              nth = [s \in {slots[i] : i \in DOMAIN slots} |-> CHOOSE i \in DOMAIN slots : slots[i] = s]) {
+        await Cardinality({s \in DOMAIN slotState : SlotReusable(s)}) >= Len(ToCopy(batch[self]));
+        with (b = batch[self], places = ToCopy(b), slots = LowestSlots(Len(places)),
+              nth = [s \in {slots[i] : i \in DOMAIN slots} |-> places[CHOOSE i \in DOMAIN slots : slots[i] = s]]) {
             copies := [s \in DOMAIN copies |->
                           IF s \notin DOMAIN nth THEN copies[s]
                           ELSE Write(copies[s], Copy(b.first + nth[s] - 1, ImageForCopy(b, nth[s]), b.redo))];
@@ -610,7 +644,8 @@ DurableAtStart == written
 
 
 
-DataAtStart == [p \in Pages |-> DropCache(Sync(data[p]))]
+StartDropsCache == {mode, control.mode} # {"full_pages"}
+DataAtStart == [p \in Pages |-> IF StartDropsCache THEN DropCache(Sync(data[p])) ELSE Sync(data[p])]
 
 
 
@@ -633,6 +668,11 @@ Batches(w) ==
     ELSE UNION {{{p}, EagerBatch(p)} : p \in Writable}
 
 
+
+
+
+\* @type: (Int, $page) => Bool;
+NeedsCopy(p, image) == TRUE
 
 
 
@@ -667,6 +707,12 @@ MayReplay(m, walMode) ==
     walMode \in {"double_writes", "atomic_writes"} => m \in {"double_writes", "atomic_writes"}
 
 
+
+
+
+\* @type: $batch => Seq(Int);
+ToCopy(b) == SelectSeq(AsSequence([i \in DOMAIN b.images |-> i]),
+                       LAMBDA i : mode = "double_writes" /\ NeedsCopy(b.first + i - 1, b.images[i]))
 
 LowestSlots(n) ==
     SubSeq(SelectSeq(AsSequence([s \in DOMAIN slotState |-> s]), SlotReusable), 1, n)
@@ -879,7 +925,7 @@ StartWrite(self) == /\ pc[self] = "StartWrite"
                            /\ batch' = [batch EXCEPT ![self] = [first |-> Min(pages), images |-> images, redo |-> redoPtr, slots |-> <<>>]]
                            /\ justDirtied' = justDirtied \ pages
                            /\ IF ~NeedsFlush(FlushTarget(images))
-                                 THEN /\ IF mode = "double_writes"
+                                 THEN /\ IF ToCopy(batch'[self]) # <<>>
                                             THEN /\ pc' = [pc EXCEPT ![self] = "CopyPages"]
                                             ELSE /\ pc' = [pc EXCEPT ![self] = "WritePages"]
                                  ELSE /\ pc' = [pc EXCEPT ![self] = "FlushWal"]
@@ -899,7 +945,7 @@ FlushWal(self) == /\ pc[self] = "FlushWal"
                                      ELSE /\ TRUE
                                           /\ UNCHANGED << written, flushed, durable >>
                                /\ UNCHANGED control
-                  /\ IF mode = "double_writes"
+                  /\ IF ToCopy(batch[self]) # <<>>
                         THEN /\ pc' = [pc EXCEPT ![self] = "CopyPages"]
                         ELSE /\ pc' = [pc EXCEPT ![self] = "WritePages"]
                   /\ UNCHANGED << mode, slotState, phase, wal, removed, acked, data, copies, buffer,
@@ -907,15 +953,16 @@ FlushWal(self) == /\ pc[self] = "FlushWal"
                                   replayed, invalid, backup, faults >>
 
 CopyPages(self) == /\ pc[self] = "CopyPages"
-                   /\ Cardinality({s \in DOMAIN slotState : SlotReusable(s)}) >= Len(batch[self].images)
+                   /\ Cardinality({s \in DOMAIN slotState : SlotReusable(s)}) >= Len(ToCopy(batch[self]))
                    /\ LET b == batch[self] IN
-                        LET slots == LowestSlots(Len(b.images)) IN
-                          LET nth == [s \in {slots[i] : i \in DOMAIN slots} |-> CHOOSE i \in DOMAIN slots : slots[i] = s] IN
-                            /\ copies' = [s \in DOMAIN copies |->
-                                             IF s \notin DOMAIN nth THEN copies[s]
-                                             ELSE Write(copies[s], Copy(b.first + nth[s] - 1, ImageForCopy(b, nth[s]), b.redo))]
-                            /\ slotState' = [s \in DOMAIN slotState |-> IF s \in DOMAIN nth THEN "claimed" ELSE slotState[s]]
-                            /\ batch' = [batch EXCEPT ![self].slots = slots]
+                        LET places == ToCopy(b) IN
+                          LET slots == LowestSlots(Len(places)) IN
+                            LET nth == [s \in {slots[i] : i \in DOMAIN slots} |-> places[CHOOSE i \in DOMAIN slots : slots[i] = s]] IN
+                              /\ copies' = [s \in DOMAIN copies |->
+                                               IF s \notin DOMAIN nth THEN copies[s]
+                                               ELSE Write(copies[s], Copy(b.first + nth[s] - 1, ImageForCopy(b, nth[s]), b.redo))]
+                              /\ slotState' = [s \in DOMAIN slotState |-> IF s \in DOMAIN nth THEN "claimed" ELSE slotState[s]]
+                              /\ batch' = [batch EXCEPT ![self].slots = slots]
                    /\ pc' = [pc EXCEPT ![self] = "SyncCopies"]
                    /\ UNCHANGED << mode, phase, wal, written, flushed, durable, removed, acked, data,
                                    control, buffer, dirty, justDirtied, needed, locked, redoPtr,

@@ -6,6 +6,39 @@ EXTENDS StorageFaults
 
 Open == phase = "running"
 
+Lsns == 0..Len(wal)
+PageValues == [kind : {"page", "blank", "torn", "none"}, lsn : Nat, rows : Seq(Nat), hint : BOOLEAN]
+WalRecords == [kind : {"change", "init", "hint", "truncate", "drop", "checkpoint"}, page : 0..PageCount,
+               image : PageValues, redo : Nat, mode : AllModes \cup {""}]
+ControlFiles == [checkpoint : Nat, redo : Nat, mode : AllModes \cup {""}, standby : BOOLEAN, minRecovery : Nat]
+\* @type: Set(a) => Set($block);
+Blocks(values) == [cached : values, durable : values, unsynced : SUBSET values]
+\* @type: (Int -> a, Set(a)) => Bool;
+OnSlots(f, values) == \E n \in SlotCounts \cup {0} : f \in [1..n -> values]
+
+\* What each variable can hold.  Its declaration in Storage says what it means.
+TypeOK ==
+    /\ mode \in Modes \cup {""}
+    /\ OnSlots(slotState, {"free", "claimed", "written", "syncing"})
+    /\ phase \in {"running", "down", "recovering", "finishing", "failed"}
+    /\ wal \in Seq(WalRecords)
+    /\ written \in Lsns /\ flushed \in 0..written /\ durable \in 0..written
+    /\ removed \in Blocks(Lsns)
+    /\ acked \in Lsns
+    /\ data \in [Pages -> Blocks(PageValues)]
+    /\ OnSlots(copies, Blocks([page : 0..PageCount, image : PageValues, redo : Nat]))
+    /\ control \in ControlFiles
+    /\ buffer \in [Pages -> PageValues]
+    /\ dirty \subseteq Cached /\ justDirtied \subseteq dirty /\ needed \subseteq dirty
+    /\ locked \in [Backends -> Cached \cup {0}]
+    /\ batch \in [Writers -> [first : 0..PageCount, images : Seq(PageValues), redo : Lsns,
+                              slots : Seq(DOMAIN slotState)]]
+    /\ redoPtr \in Lsns /\ checkpointLsn \in Lsns /\ replayed \in Lsns
+    /\ invalid \subseteq Pages
+    /\ backup \in [label : ControlFiles, pages : Seq(PageValues)]
+    /\ faults \in Nat
+    /\ DOMAIN pc = ProcSet
+
 Promise == INSTANCE Contract WITH
     log <- AsSequence([lsn \in DOMAIN wal |-> [adds |-> IF AddsRow(wal[lsn]) THEN {wal[lsn].page} ELSE {},
                                                clears |-> PagesCut(wal[lsn])]]),

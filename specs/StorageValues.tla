@@ -29,7 +29,8 @@ CONSTANTS
     \* @type: Bool;
     AtomicPages         \* whether the device writes a page as one sector
 
-ASSUME Modes \subseteq {"off", "full_pages", "double_writes", "atomic_writes"}
+AllModes == {"off", "full_pages", "double_writes", "atomic_writes"}
+ASSUME Modes \subseteq AllModes
 
 Pages == 1..PageCount
 Writers == Evictors \cup {"checkpointer"}

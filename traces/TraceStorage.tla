@@ -24,6 +24,9 @@ Violated ==
                   StandbyIsConsistent |-> StandbyIsConsistent]
     IN  {name \in DOMAIN holds : ~holds[name]}
 
+\* In place of StartDropsCache: the engine does so even where it need not.
+InEveryMode == TRUE
+
 \* The algorithm chooses pages and settings freely.  Here each choice is pinned to the line's.
 Take(line) ==
     \E action \in {line.action}, args \in {line.args} :

@@ -24,6 +24,8 @@ NoEviction == FALSE /\ UNCHANGED vars
 
 \* ---- The double-write buffer ----
 
+OnlyIfRowsChanged(p, image) == image.lsn # data[p].cached.lsn
+UnlessNew(p, image) == data[p].cached # Blank
 ImageWithoutChecksum(b, i) == Torn
 LiveBuffer(b, i) == buffer[b.first + i - 1]
 CopiesLeftUnsynced == copies

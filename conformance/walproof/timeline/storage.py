@@ -156,7 +156,8 @@ def _writer(action: str, before: State, after: State) -> Line | None:
             busy = [s for s in batch["slots"] if before["slotState"][s - 1] != "free"]
             lost = _pages(before["copies"][s - 1]["cached"]["page"] for s in busy)
             note = f"overwrites the copy of {lost}, which is not yet durable" if busy else ""
-            return Line(who, f"copies {pages} into slot {slots}", note)
+            copied = _pages(after["copies"][s - 1]["cached"]["page"] for s in batch["slots"])
+            return Line(who, f"copies {copied} into slot {slots}", note)
         case "SyncCopies":
             return _sync(who, "the double-write buffer", after["copies"])
         case "WritePages":

@@ -117,4 +117,5 @@ STORAGE = Kind(
         **_each("StartBackup WriteLabel BackUpPage StopBackup RestoreBackup"),
         **_each("PowerLoss ProcessCrash DataSyncFails CopySyncFails WalSyncFails Decay"),
     },
+    replacements="\nStartDropsCache <- InEveryMode\n",
 )
