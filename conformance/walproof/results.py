@@ -1,13 +1,16 @@
 """What every job returns, and the exit code that follows from it."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
 from walproof.runs import Run
 
 Outcome = Literal["holds", "violated", "inconclusive", "not-run"]
+
+# The worst first.
+Harm = Literal["silent loss", "error", "broken rule"]
 
 RESULTS_VERSION = 1
 
@@ -138,6 +141,11 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     scenarios: tuple[str, ...]
     saved: str
     known: str | None = None
+    harm: Harm | None = None
+    # The ids of the ways in which it has shown.
+    symptoms: tuple[str, ...] = ()
+    # A model that tells the same story.
+    model: str | None = None
 
 
 class Coverage(msgspec.Struct, frozen=True):
@@ -156,13 +164,22 @@ class Output(msgspec.Struct, frozen=True):
 
 
 def distinct(findings: Iterable[Finding]) -> list[Finding]:
-    """One for each cause, with all the scenarios that show it. Known ones come last."""
+    """One for each cause, with all the scenarios that show it. The worst come first."""
     by_id: dict[str, Finding] = {}
-    for finding in findings:
-        first = by_id.setdefault(finding.id, finding)
-        scenarios = tuple(dict.fromkeys([*first.scenarios, *finding.scenarios]))
-        by_id[finding.id] = msgspec.structs.replace(first, scenarios=scenarios)
-    return sorted(by_id.values(), key=lambda finding: bool(finding.known))
+    for finding in sorted(findings, key=_mildness):
+        # A rule that is only broken here has done damage there.
+        elsewhere = (each.id for each in by_id.values() if finding.id in each.symptoms)
+        first = by_id.setdefault(next(elsewhere, finding.id), finding)
+        by_id[first.id] = msgspec.structs.replace(
+            first,
+            scenarios=tuple(dict.fromkeys([*first.scenarios, *finding.scenarios])),
+            symptoms=tuple(dict.fromkeys([*first.symptoms, *finding.symptoms])),
+        )
+    return list(by_id.values())
+
+
+def _mildness(finding: Finding) -> tuple[bool, int]:
+    return bool(finding.known), get_args(Harm).index(finding.harm or "error")
 
 
 def joined(parts: Iterable[Coverage]) -> Coverage | None:

@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import psycopg
 from psycopg.rows import TupleRow
@@ -20,8 +21,6 @@ from walproof.cluster.settings import Settings, as_arguments
 from walproof.crash.image import Image
 from walproof.crash.mirror import Mirror
 from walproof.errors import BadInput, NoVerdict
-
-Connection = psycopg.Connection[TupleRow]
 
 LOCK_FILE = "postmaster.pid"
 SEGMENT_SIZE = 1 << 20
@@ -52,6 +51,19 @@ def socket_in(folder: Path) -> Path:
 def conninfo(folder: Path) -> str:
     """Leads to the socket in that folder."""
     return f"host={folder} port={PORT} user={USER}"
+
+
+class Connection(psycopg.Connection[TupleRow]):
+    """It remembers its last statement, so that a reproducer can repeat one that showed damage."""
+
+    _last: tuple[Any, Any] = "", None
+
+    def execute(self, query: Any, params: Any = None, **options: Any) -> psycopg.Cursor[TupleRow]:
+        self._last = query, params
+        return super().execute(query, params, **options)
+
+    def last_statement(self) -> str:
+        return "" if self.closed else psycopg.ClientCursor(self).mogrify(*self._last)
 
 
 class StartFailed(Exception):
@@ -275,7 +287,7 @@ class Node(contextlib.ExitStack):
 
     def connect(self, database: str = "postgres", options: str | None = None) -> Connection:
         where = psycopg.conninfo.make_conninfo(conninfo(self.folder), options=options)
-        return psycopg.connect(where, dbname=database, autocommit=True, client_encoding="utf8")
+        return Connection.connect(where, dbname=database, autocommit=True, client_encoding="utf8")
 
     def keep_connection(self, database: str = "postgres") -> Connection:
         """It is closed when the server stops."""

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +24,8 @@ from walproof.errors import NoVerdict
 
 # Given an unsynced step and its number of sectors, says which of them survive a power loss.
 Survival = Callable[[Step, int], Sequence[bool]]
+# The same, given the step's number too.
+_Fate = Callable[[int, Step, int], Sequence[bool]]
 
 _MOST_UNSYNCED = 10_000
 
@@ -33,6 +35,10 @@ def everything_survives(_step: Step, sectors: int) -> Sequence[bool]:
 
 
 def nothing_survives(_step: Step, sectors: int) -> Sequence[bool]:
+    return (False,) * sectors
+
+
+def _lost(_number: int, _step: Step, sectors: int) -> Sequence[bool]:
     return (False,) * sectors
 
 
@@ -126,7 +132,20 @@ class Disk:
 
     def crash(self, survival: Survival) -> Image:
         """What a power loss now leaves. The disk itself is unchanged, and can play on."""
-        names, lost = self._names.after(lambda step: survival(self._steps[step], 1)[0])
+        return self._crash(lambda _number, step, sectors: survival(step, sectors))
+
+    def crash_losing(self, losses: Iterable[Loss]) -> Image:
+        """All else survives, but for the size that a wholly lost write would give its file."""
+        fates = {loss.step: loss.survived for loss in losses}
+
+        def fate(number: int, _step: Step, sectors: int) -> Sequence[bool]:
+            survived = fates.get(number, (True,) * sectors)
+            return survived if len(survived) == sectors else (any(survived),)
+
+        return self._crash(fate)
+
+    def _crash(self, fate: _Fate) -> Image:
+        names, lost = self._names.after(lambda number: fate(number, self._steps[number], 1)[0])
         children = defaultdict(list)
         for (folder, name), file in names.items():
             if file is not None:
@@ -140,7 +159,7 @@ class Disk:
             for name, file in children.pop(folder, []):
                 if file in self._files:
                     if file not in contents:
-                        contents[file] = self._content(self._files[file], survival, image.losses)
+                        contents[file] = self._content(self._files[file], fate, image.losses)
                     image.files[prefix + name] = contents[file]
                 else:
                     image.folders.append(prefix + name)
@@ -158,7 +177,7 @@ class Disk:
         }
         if not durable:
             return {name: bytes(file.cached) for name, file in files.items()}
-        return {name: bytes(self._content(f, nothing_survives, [])) for name, f in files.items()}
+        return {name: bytes(self._content(f, _lost, [])) for name, f in files.items()}
 
     def _take(self, number: int, step: Step) -> None:
         match step:
@@ -198,12 +217,12 @@ class Disk:
                 self._files[file].sync(sync.covers)
         self._names.sync(sync)
 
-    def _content(self, file: _File, survival: Survival, losses: list[Loss]) -> Content:
+    def _content(self, file: _File, fate: _Fate, losses: list[Loss]) -> Content:
         content = file.durable.copy()
         for change in file.unsynced:
             step = self._steps[change.step]
             starts = range(0, change.size or 1, self._sector)
-            survived = () if change.synced else survival(step, len(starts))
+            survived = () if change.synced else fate(change.step, step, len(starts))
             if all(survived):
                 change.apply(content)
                 continue
@@ -213,7 +232,7 @@ class Disk:
             end = change.offset + change.size
             # A file's new size can reach the disk without its data, which then reads as zeros.
             grown = Resize(step.pid, step.file, step.path, end)
-            if change.extends and end > len(content) and survival(grown, 1)[0]:
+            if change.extends and end > len(content) and fate(change.step, grown, 1)[0]:
                 content.resize(end)
             if any(survived):
                 self._tear(content, change, survived)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import psycopg
 
+from walproof.cluster.settings import Settings
 from walproof.crash.image import Image
 from walproof.results import BrokenRule, Event, Frame
 from walproof.traces.values import Trace
@@ -45,6 +46,26 @@ class Crash:
     log: str
     # How far the server had come. None if it did not start.
     when: str | None
+    # All that the server was started with, and the one that replayed the reference.
+    settings: Settings = field(default_factory=dict)
+    settings_of_replay: Settings = field(default_factory=dict)
+
+
+AFTER_A_RESTART = "after a clean restart"
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What shows the damage in psql, on the recovered server."""
+
+    database: str = "postgres"
+    sql: str = "SELECT"
+    # What its last query may give. An error is damage in any case.
+    expected: tuple[str, ...] = ()
+    # Whether it is instead to give the same as after a replay of the WAL from the start.
+    compared: bool = False
+    # A relation for pg_checksums.
+    filenode: str = ""
 
 
 @dataclass(frozen=True)
@@ -61,11 +82,26 @@ class Finding:
     how: str = ""
     facts: frozenset[str] = frozenset()
     known: Known | None = None
+    probe: Probe | None = None
+    # The SQL so far. If one session of psql can run it, `setup` is the SQL that comes before.
+    workload: str = ""
+    setup: str | None = None
+    # The id of the broken rule at which the crash was aimed.
+    due_to: str | None = None
+    # It takes time, and so is left to the findings that are saved. It fills in the fields below.
+    explain: "Callable[[Finding], Finding] | None" = None
+    # Its id as it was first seen, since a smaller image may show it in other words.
+    first_id: str = ""
+    # The kinds of loss that the damage needs, and what else sets its cause apart.
+    mechanism: tuple[str, ...] = ()
+    # A heading, and then C functions.
+    stack: tuple[str, ...] = ()
+    control: str = ""
 
     @classmethod
-    def of_error(cls, message: str) -> "Finding":
+    def of_error(cls, message: str, probe: Probe | None = None) -> "Finding":
         torn = INVALID_PAGE.search(message)
-        return cls("NoTornPageServed" if torn else "RecoverySucceeds", message)
+        return cls("NoTornPageServed" if torn else "RecoverySucceeds", message, probe=probe)
 
     def summary(self) -> str:
         return self.cause.partition("\n")[0]
@@ -74,14 +110,21 @@ class Finding:
         """The cause, but for which server showed it, and when."""
         return re.sub(r"^(the|a) (primary|standby|server)[^:\n]* fails[^:\n]*: ", "", self.cause)
 
-    def id(self) -> str:
-        """The same for the same cause, whatever the page, the transaction or the run."""
-        if self.known:
-            return self.known.id
+    def kind_of_symptom(self) -> str:
+        """The same whatever the page, the transaction or the run."""
         words = "" if self.property == "NoTornPageServed" else self.symptom().partition("\n")[0]
         kind = re.sub(r"[0-9A-F]*[0-9][0-9A-F,]*", "", words)
-        kind += "".join(each for each in _KINDS_OF_PAGE if each in self.facts)
-        return f"{self.property}-{hashlib.sha256(kind.encode()).hexdigest()[:8]}"
+        return kind + "".join(each for each in _KINDS_OF_PAGE if each in self.facts)
+
+    def id(self) -> str:
+        """Of its symptom. A search goes on past those that it has seen, and past the base's."""
+        if self.known:
+            return self.known.id
+        return f"{self.property}-{short_digest(self.kind_of_symptom())}"
+
+
+def short_digest(words: str) -> str:
+    return hashlib.sha256(words.encode()).hexdigest()[:8]
 
 
 # Facts of the page that is at fault, which set a cause apart from others with the same words.
@@ -109,6 +152,8 @@ class Examination:
     # What was not checked, or did not happen. With one of these a scenario cannot hold.
     doubts: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # What the same scenario did on the base.
+    on_the_base: str = ""
     # The server's words, if it would not run with the scenario's settings.
     refusal: str | None = None
     crash_images: int = 0

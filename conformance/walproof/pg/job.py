@@ -92,7 +92,7 @@ class _Search:
         seed, found = self._budget.next_seed(name), self.answers.found(number)
         is_guided = self._scenarios[number].sweeps or self._scenarios[number].programs is not None
         tried = frozenset(self._budget.reached if is_guided else ())
-        elsewhere = frozenset(each.id for each in self._new_findings())
+        elsewhere = frozenset(s for each in self._new_findings() for s in each.symptoms)
         label = f"{prefix} {name}, seed {seed}"
         return Task(number, seed, label, tried, found, deadline, elsewhere)
 

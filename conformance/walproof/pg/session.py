@@ -138,6 +138,7 @@ class _Tester:
         with tempfile.TemporaryDirectory(dir=harness.box.root) as out:
             try:
                 found = verdict.examined(harness, scenario, self._excuse(task), task.label)
+                found.on_the_base = self._baseline.words if self._baseline else ""
                 found.findings = [
                     replace(each, known=None) if each.known == _again(each) else each
                     for each in found.findings

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import select
+import shlex
 import threading
 import time
 from collections.abc import Iterator
@@ -28,6 +29,7 @@ from walproof.pg.workloads.bookkeeper import CLIENTS, Bookkeeper
 from walproof.pg.workloads.commit_watch import CommitWatch
 from walproof.pg.workloads.disturber import Disturber
 from walproof.pg.workloads.ledger import Commit, SideTable
+from walproof.pg.workloads.transcript import Transcript
 from walproof.pg.workloads.witnessed_sql import WitnessedSql
 
 _ROLLED_BACK = 0.1
@@ -72,8 +74,10 @@ class Workload:
         self._nodes, self._books, self._watch, self.random = nodes, books, watch, random
         self._node = nodes.servers["primary"]
         self._journal = self._node.lives[-1].journal
+        self.transcript = Transcript(nodes.observer.places)
         self._side: dict[str, SideTable] = {}
         self.witnessed = WitnessedSql(self._node, lambda: self._admin, sabotage)
+        self.witnessed.sql.tell = self.transcript.add_of_a_session
         nodes.callback(self.witnessed.sql.close)
         self._connect()
 
@@ -96,6 +100,7 @@ class Workload:
             found.groups()[-1].lower() in ("items", "commits", *self._side)
         ):
             self.keeps_books = False
+        self.transcript.add(f"{statement};")
         try:
             self._admin.execute(statement)
         except psycopg.Error as error:
@@ -118,6 +123,10 @@ class Workload:
         Another session starts the statement `meanwhile` as the clients begin.
         """
         stamps = self._books.stamps(transactions)
+        self.transcript.describe(
+            f"In {clients} session(s), transactions {stamps.start} to {stamps.stop - 1} each "
+            f"upsert or delete {rows} rows of items, and add their number to commits."
+        )
         randoms = [Random(self.random.random()) for _ in range(clients)]
 
         def work(client: int) -> None:
@@ -146,10 +155,12 @@ class Workload:
     def evict(self) -> None:
         """Reads push every page out of a pool of up to 512 kB."""
         self.expects.add("eviction")
+        self.transcript.add("-- Reads push every page out of the buffer pool.")
         disturber.evict(self._admin)
 
     def checkpoint(self) -> None:
         """On a connection of its own, which the workload's settings for a session do not affect."""
+        self.transcript.add("CHECKPOINT;")
         with self._node.connect() as connection:
             connection.execute("CHECKPOINT")
 
@@ -194,7 +205,8 @@ class Workload:
     def script(self, name: str | Path) -> None:
         """A psql script: a file, or one of scenarios/sql by its name."""
         file = name if isinstance(name, Path) else _SCRIPTS / f"{name}.sql"
-        self.program(clients.psql(self._node, file))
+        self.transcript.add(file.read_text("utf-8-sig", "replace") + "\n;\n\\connect postgres")
+        self._program(clients.psql(self._node, file))
 
     def pgbench(self, script: Path, *options: str) -> None:
         self.program([self._node.installation.program("pgbench"), *options, "--file", script])
@@ -211,6 +223,10 @@ class Workload:
 
     def program(self, command: clients.Command, as_caller: bool = True) -> None:
         """It finds the server by PGHOST and the rest."""
+        self.transcript.describe(f"The workload is {shlex.join(map(str, command))}")
+        self._program(command, as_caller)
+
+    def _program(self, command: clients.Command, as_caller: bool = True) -> None:
         reports = self._watch.reports
         before = len(reports)
         follower, random = self._nodes.servers.get("standby"), Random(self.random.random())
@@ -245,6 +261,8 @@ class Workload:
 
     def _change(self, table: SideTable, statements: str) -> None:
         [stamp] = self._books.stamps(1)
+        self.transcript.describe(f"Transaction {stamp} leaves {table.rows} rows in {table.name}:")
+        self.transcript.add(re.sub(r"SELECT key, stamp,[^;]*", "SELECT ...", statements) + ";")
         commit = Commit(CLIENTS, stamp, frozenset(), frozenset(), 0, 0, table)
         self._books.transact(self._admin, commit, statements)
         self._side[table.name] = table
@@ -253,6 +271,7 @@ class Workload:
 
     def crash_and_restart(self) -> None:
         """The server's processes end at once. The OS cache stays, with all that is unsynced."""
+        self.transcript.describe("The server has an immediate shutdown, and is started again.")
         self._nodes.start("primary")
         self._connect()
 
@@ -279,6 +298,7 @@ class Workload:
 
     @contextlib.contextmanager
     def _failing_sync(self, path: str, settings: str) -> Iterator[None]:
+        self.transcript.describe(f"The next fsync of {path} fails.")
         request = journal.fail_next_sync(self._journal, self._node.data / path)
         with contextlib.suppress(psycopg.Error):
             yield
@@ -291,6 +311,7 @@ class Workload:
     def fill_disk(self, folder: str, statement: str) -> None:
         """No file in that folder can grow during the statement. A server that dies is restarted."""
         self._node.met_full_disk = True
+        self.transcript.describe(f"No file in {folder} can grow during: {statement}")
         with journal.out_of_space(self._journal, f"{folder}/") as failures:
             with contextlib.suppress(psycopg.Error):
                 self._admin.execute(statement)
@@ -329,6 +350,7 @@ class Workload:
         self, calls: Literal["writes", "syncs"], prefix: str
     ) -> Iterator[Connection]:
         """Begins once such a call waits, or the checkpoint has ended without one."""
+        self.transcript.describe(f"A checkpoint begins, and its {calls} of {prefix} are held up.")
         session = self._node.keep_connection()
         with journal.holding(self._journal, calls, prefix) as held:
             session.pgconn.send_query(b"CHECKPOINT")
@@ -346,6 +368,7 @@ class Workload:
     def backing_up(self) -> Iterator[None]:
         """The scenario's images are then copies made during the block, and no crash images."""
         session = self._node.keep_connection()
+        self.transcript.describe("An online backup begins.")
         session.execute("SELECT pg_backup_start('walproof', fast => true)")
         began = self._now()
         yield

@@ -11,7 +11,7 @@ from psycopg import sql
 from walproof.cluster.node import Connection, Node
 from walproof.errors import NoVerdict
 from walproof.pg import case
-from walproof.pg.finding import Finding, is_no_evidence, shows_damage
+from walproof.pg.finding import Finding, Probe, is_no_evidence, shows_damage
 from walproof.pg.io import layout
 
 _FIRST_USER_OID = 16384
@@ -138,8 +138,12 @@ class Database:
         where = "" if self.name == "postgres" else f" of the database {self.name}"
         return f"the {unlogged}{kind} {relation.name}{where}"
 
+    def probe(self, before: str = "", *expected: str) -> Probe:
+        """The last statement, after those others."""
+        return Probe(self.name, f"{before}{self.connection.last_statement()}", expected)
+
     @contextlib.contextmanager
-    def trying(self, doing: str, found: list[Finding]) -> Iterator[None]:
+    def trying(self, doing: str, found: list[Finding], before: str = "") -> Iterator[None]:
         """An error that the schema itself may explain, such as a constraint's, is no finding."""
         try:
             yield
@@ -147,4 +151,4 @@ class Database:
             if self.connection.broken or is_no_evidence(error):
                 raise
             if shows_damage(error):
-                found.append(Finding.of_error(f"{doing} fails: {error}"))
+                found.append(Finding.of_error(f"{doing} fails: {error}", self.probe(before)))

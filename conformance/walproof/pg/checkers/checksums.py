@@ -7,7 +7,7 @@ from pathlib import Path
 
 from walproof.cluster.node import Node
 from walproof.errors import NoVerdict
-from walproof.pg.finding import Finding
+from walproof.pg.finding import Finding, Probe
 from walproof.pg.io import layout
 
 _BAD_PAGE = re.compile(r'checksum verification failed in file "([^"]+)", block ([0-9]+)')
@@ -38,7 +38,7 @@ def check(
         cause = (
             f"pg_checksums finds an invalid page in block {found[0][1]} of relation {found[0][0]}"
         )
-        return [Finding("NoTornPageServed", cause)]
+        return [Finding("NoTornPageServed", cause, probe=Probe(filenode=Path(found[0][0]).stem))]
     if status and "Checksum operation completed" not in said:
         raise NoVerdict(f"pg_checksums could not check the recovered cluster:\n{said}")
     return []

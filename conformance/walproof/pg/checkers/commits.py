@@ -2,7 +2,7 @@
 
 from walproof.cluster.node import Connection
 from walproof.pg.case import ANY_COMMIT, Case
-from walproof.pg.finding import Finding
+from walproof.pg.finding import Finding, Probe
 from walproof.pg.io.layout import lsn_text
 from walproof.pg.workloads import other_state, tables, witness
 
@@ -14,7 +14,8 @@ def in_wal(case: Case, wal_end: int) -> list[Finding]:
     others = {0: "a prepared one had ended", ANY_COMMIT: "a transaction had committed"}
     what = others.get(case.told.xid, f"transaction {case.told.xid} had committed")
     cause = f"a client was told that {what}, but the WAL ends at {lsn_text(wal_end)} without it"
-    return [Finding("AckedCommitsSurvive", cause)]
+    ends_later = f"SELECT redo_lsn > '{lsn_text(case.told.lsn)}' FROM pg_control_checkpoint()"
+    return [Finding("AckedCommitsSurvive", cause, probe=Probe(sql=ends_later, expected=("t",)))]
 
 
 def as_seen(connection: Connection, case: Case) -> list[Finding]:
@@ -23,7 +24,9 @@ def as_seen(connection: Connection, case: Case) -> list[Finding]:
         if (state := witness.state_of(connection, name)) not in (*states, witness.UNKNOWN):
             kind = name.split("_")[1].replace("prepared", "prepared transaction")
             cause = f"the {kind} {name} differs from what clients saw before the power loss"
-            return [Finding("AckedCommitsSurvive", f"{cause}\n{state}, not {' or '.join(states)}")]
+            cause += f"\n{state}, not {' or '.join(states)}"
+            probe = Probe(sql=witness.query(name), expected=(*states,))
+            return [Finding("AckedCommitsSurvive", cause, probe=probe)]
     return []
 
 
@@ -31,9 +34,9 @@ def in_tables(connection: Connection, case: Case, point: int) -> list[Finding]:
     """For the bookkept clients: their tables hold what their commits explain."""
     if not case.ledger:
         lost = other_state.broken(connection)
-        return [Finding("AckedCommitsSurvive", f"lost: {', '.join(lost)}")] if lost else []
+        return [other_state.finding(lost)] if lost else []
     try:
         contents = tables.read(connection, case.ledger.side_tables())
     except tables.Damaged as damage:
-        return [Finding("RecoveredIsPrefix", str(damage))]
+        return [Finding("RecoveredIsPrefix", str(damage), probe=damage.probe)]
     return [wrong] if (wrong := case.ledger.judge(point, contents)) else []

@@ -31,8 +31,11 @@ _HALF_DEAD = """
     WHERE get_byte(file, flags) & 16 <> 0
 """
 
-# What is wrong with an index, if anything.
-_Test = Callable[[], str | None]
+_AMCHECK = "CREATE EXTENSION IF NOT EXISTS amcheck SCHEMA pg_catalog;\n"
+
+# What is wrong with an index, and what its last statement should have given instead.
+_Wrong = tuple[str, ...] | None
+_Test = Callable[[], _Wrong]
 
 
 def check(database: Database, relations: Iterable[Relation]) -> dict[int, Finding]:
@@ -55,11 +58,15 @@ def check(database: Database, relations: Iterable[Relation]) -> dict[int, Findin
             given = database, index, table, column, predicate, operators
             tests.append(functools.partial(_by_scans, *given))
         found: list[Finding] = []
-        with database.trying(f"using {database.named(index)}", found):
+        before = f"{_AMCHECK * bool(amcheck)}BEGIN; {_only(index)}; SET enable_seqscan = off;\n"
+        with database.trying(f"using {database.named(index)}", found, before):
             for test in tests:
-                if (wrong := test()) and not _is_inherent(database, index, test):
-                    cause = f"{database.named(index)} disagrees with its table: {wrong}"
-                    found.append(Finding("RecoveredIsPrefix", cause))
+                if not (wrong := test()):
+                    continue
+                probe = database.probe(before, *wrong[1:])
+                if not _is_inherent(database, index, test):
+                    cause = f"{database.named(index)} disagrees with its table: {wrong[0]}"
+                    found.append(Finding("RecoveredIsPrefix", cause, probe=probe))
                     break
         if found:
             bad[index.oid] = found[0]
@@ -84,8 +91,14 @@ def _amcheck(database: Database) -> str | None:
     where = "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'amcheck'"
     if not database.connection.execute(where).rowcount:
         with database.trying("", []):
-            database.connection.execute("CREATE EXTENSION amcheck SCHEMA pg_catalog")
+            database.connection.execute(_AMCHECK)
     return next((schema for (schema,) in database.connection.execute(where)), None)
+
+
+def _only(index: Relation) -> str:
+    """So that the planner has no other index to choose."""
+    others = f"indrelid = {index.table} AND indexrelid <> {index.oid}"
+    return f"UPDATE pg_index SET indisvalid = false WHERE {others}"
 
 
 def _is_inherent(database: Database, index: Relation, test: _Test) -> bool:
@@ -96,15 +109,17 @@ def _is_inherent(database: Database, index: Relation, test: _Test) -> bool:
     return False
 
 
-def _by_amcheck(database: Database, schema: str, index: Relation) -> str | None:
+def _by_amcheck(database: Database, schema: str, index: Relation) -> _Wrong:
     wrong = _amcheck_says(database, f"{schema}.bt_index_parent_check", index)
     # It takes the parents of a half-dead page for damage, though the next VACUUM removes them.
-    if wrong and database.connection.execute(_HALF_DEAD, [index.path]).rowcount:
-        return _amcheck_says(database, f"{schema}.bt_index_check", index)
-    return wrong
+    if wrong:
+        is_half_dead = database.connection.execute(_HALF_DEAD, [index.path]).rowcount
+        function = "bt_index_check" if is_half_dead else "bt_index_parent_check"
+        return _amcheck_says(database, f"{schema}.{function}", index)
+    return None
 
 
-def _amcheck_says(database: Database, function: str, index: Relation) -> str | None:
+def _amcheck_says(database: Database, function: str, index: Relation) -> _Wrong:
     try:
         with _undone(database):
             query = f"SELECT {function}(%s::oid::regclass, true)"
@@ -112,7 +127,7 @@ def _amcheck_says(database: Database, function: str, index: Relation) -> str | N
     except (psycopg.errors.IndexCorrupted, psycopg.errors.DataCorrupted) as error:
         if "invalid page" in str(error):
             raise
-        return f"amcheck says: {error}"
+        return (f"amcheck says: {error}",)
     return None
 
 
@@ -123,13 +138,11 @@ def _by_scans(
     column: str,
     predicate: str,
     operators: list[list[str]],
-) -> str | None:
+) -> _Wrong:
     connection, rows = database.connection, f"ONLY {table.name} WHERE ({predicate})"
     with _undone(database):
-        # So that the planner has no other to choose.
         if sum(each.table == table.oid for each in database.relations.values()) > 1:
-            others = f"indrelid = {table.oid} AND indexrelid <> {index.oid}"
-            connection.execute(f"UPDATE pg_index SET indisvalid = false WHERE {others}")
+            connection.execute(_only(index))
         _allow_only(database, "seqscan")
         spread = f"SELECT ctid FROM {rows} AND {column} IS NOT NULL ORDER BY hashtid(ctid)"
         [(chosen,)] = connection.execute(f"SELECT ARRAY({spread} LIMIT {_SAMPLED_ROWS})::text")
@@ -149,9 +162,10 @@ def _by_scans(
             expected = _answer(database, query, "seqscan")
             got = expected and _answer(database, query, *_SCANS[1:])
             if expected and not got:
-                return f"{how} fails, though a sequential scan does not"
+                return (f"{how} fails, though a sequential scan does not",)
             if expected and got and got != expected:
-                return f"{how} finds {got[0]} rows, which are not the table's {expected[0]}"
+                wrong = f"{how} finds {got[0]} rows, which are not the table's {expected[0]}"
+                return wrong, f"{expected[0]}|{'' if expected[1] is None else expected[1]}"
     return None
 
 

@@ -1,5 +1,6 @@
 """Has TLC hold a recording's I/O to specs/StorageIo.tla, and aims crashes at each broken rule."""
 
+import functools
 from collections import defaultdict
 from dataclasses import replace
 
@@ -10,6 +11,8 @@ from walproof.pg.finding import OF_A_MAP, SKIPPED_WAL, Examination, Finding
 from walproof.pg.harness import Harness
 from walproof.pg.io import breaches, events, waldump
 from walproof.pg.io.breaches import Breach
+from walproof.pg.outcome import explanation
+from walproof.pg.outcome.story import actor
 from walproof.pg.run.recording import Recording
 from walproof.pg.search import aim, workers
 from walproof.pg.search.images import alone
@@ -50,15 +53,29 @@ def check(harness: Harness, recording: Recording, found: Examination, label: str
     # The aimed images are of a power loss, even where the sampled ones are backups.
     plain, counted = replace(recording, backup=None), not opaque
     for (rule, kind), group in groups.items():
-        event = _told(trace, group[0], recording.node)
+        event = _told(trace, group[0], recording)
         facts = {kind} if kind else set()
         facts |= {"checksums" if recording.layout.checksums else "no checksums"}
         heading = f"I/O rule {rule}: {aim.AIMS[rule].meaning}"
-        finding = Finding(rule, heading, rule=BrokenRule(rule, len(group)), facts=frozenset(facts))
+        finding = Finding(
+            rule,
+            heading,
+            rule=BrokenRule(rule, len(group)),
+            facts=frozenset(facts),
+            workload=recording.sql_until(event.step),
+            explain=functools.partial(explanation.at_step, harness, recording, event.step - 1),
+        )
         damage, before = None, found.crash_images
         if not found.excuse(finding):
             images = aim.images(recording.history, recording.span, decoded, group)
             damage = workers.search(harness, plain, alone(images), found, label)
+        if damage and explanation.needs_a_loss(harness, plain, found.excuse, damage):
+            found.findings = [
+                replace(each, due_to=finding.id()) if each.id() == damage.id() else each
+                for each in found.findings
+            ]
+        else:
+            damage = None
         if damage or not opaque:
             counted = True
             found.traces.setdefault(TRACE_FILE, trace)
@@ -68,11 +85,12 @@ def check(harness: Harness, recording: Recording, found: Examination, label: str
     found.io_events += (len(trace.steps) - 1) * counted
 
 
-def _told(trace: Trace, breach: Breach, node: str) -> Event:
+def _told(trace: Trace, breach: Breach, recording: Recording) -> Event:
     step = trace.steps[breach.line]
     [event] = story.timeline(replace(trace, steps=[trace.steps[0], step]))
-    actor = event.actor if node == "primary" else node
-    return msgspec.structs.replace(event, step=step.state.at + 1, actor=actor)
+    return msgspec.structs.replace(
+        event, step=step.state.at + 1, actor=actor(recording, step.state.at)
+    )
 
 
 def _accounted(

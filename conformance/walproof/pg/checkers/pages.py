@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 import struct
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -30,6 +31,8 @@ class Difference(NamedTuple):
     key: str
     path: str
     what: str
+    # A byte of the file that differs.
+    offset: int = 0
 
 
 class Comparison:
@@ -59,15 +62,15 @@ class Comparison:
             if fork == "vm":
                 # A bit that is clear is always safe, and recovery may set none that should be.
                 right, risky = (ours, replayed) if ours_is_live else (replayed, ours)
-                if what := self._in_map(right / path, risky / path, page):
-                    yield Difference(case.key(page), path, what)
+                if found := self._in_map(right / path, risky / path, page):
+                    yield Difference(case.key(page), path, *found)
             elif "." not in path and not all(path in each for each in files):
                 side = "has no" if path in files[0] else "alone has the"
                 yield Difference(case.key(page), path, f"the replay {side} file")
-            elif what := self._in_file(ours / path, replayed / path, page):
-                yield Difference(case.key(page), path, what)
+            elif found := self._in_file(ours / path, replayed / path, page):
+                yield Difference(case.key(page), path, *found)
 
-    def _in_file(self, ours: Path, replayed: Path, first: Page) -> str | None:
+    def _in_file(self, ours: Path, replayed: Path, first: Page) -> tuple[str, int] | None:
         size = self._size
         pieces = (_pieces(file, size * _PAGES_IN_A_READ) for file in (ours, replayed))
         for number, (left, right) in enumerate(itertools.zip_longest(*pieces, fillvalue=b"")):
@@ -78,10 +81,10 @@ class Comparison:
                 )
                 block = number * _PAGES_IN_A_READ + at // size
                 if a != b and (what := self._in_page(a, b, first, block)):
-                    return f"block {block} {what}"
+                    return f"block {block} {what}", block * size + _telling_byte(a, b, what)
         return None
 
-    def _in_map(self, right: Path, risky: Path, first: Page) -> str | None:
+    def _in_map(self, right: Path, risky: Path, first: Page) -> tuple[str, int] | None:
         """A copy of the map by log_newpage loses its bits, so the table's page decides."""
         size = self._size
         per_page = (size - _HEADER_SIZE) * 4
@@ -94,7 +97,8 @@ class Comparison:
                 extra &= extra - 1
                 block = number * per_page + bit // 2
                 if wanted >> (bit & ~1) & 3 or not self._is_all_visible(right, block):
-                    return f"the visibility map has a bit for block {block} that should be clear"
+                    what = f"the visibility map has a bit for block {block} that should be clear"
+                    return what, number * size + _HEADER_SIZE + bit // 8
         return None
 
     def _is_all_visible(self, map_file: Path, block: int) -> bool:
@@ -137,6 +141,13 @@ class Comparison:
                 f"was logged with log_cnt {left}, so the replay gives {left - ahead} value(s) again"
             )
         return f"has last_value {value} and log_cnt {ahead}, and in the replay {logged} and {left}"
+
+
+def _telling_byte(a: bytes, b: bytes, what: str) -> int:
+    """The first that differs after masking, if that is known, or else after the header's hints."""
+    if masked := re.search("from byte ([0-9]+)", what):
+        return int(masked[1])
+    return next((at for at in range(_FLAGS_OFFSET + 2, len(a)) if a[at] != b[at]), 0)
 
 
 def _relation_files(data: Path) -> Iterator[tuple[str, Page]]:

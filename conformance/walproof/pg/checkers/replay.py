@@ -3,14 +3,17 @@
 For the live server this is the redo checker, and for a crash image the recovery checker.
 """
 
+import re
 from collections.abc import Iterable, Mapping
+
+from psycopg import sql
 
 from walproof.cluster.node import Connection, Node
 from walproof.pg.case import Case
 from walproof.pg.checkers import catalog, pages, rows, slrus
 from walproof.pg.checkers.catalog import Database, Relation
 from walproof.pg.checkers.rmgrs import Rmgrs
-from walproof.pg.finding import Finding
+from walproof.pg.finding import Finding, Probe
 from walproof.pg.search.reference import Reference
 
 _SUBJECTS = {
@@ -46,42 +49,73 @@ class Replay:
     def of_cluster(self, connection: Connection) -> list[Finding]:
         found = []
         (here, ours), (there, wanted) = catalog.of_cluster(connection), self._reference.of_cluster
+        prepared = "SELECT array_agg(gid ORDER BY gid) FROM pg_prepared_xacts"
         if here - there:
-            found.append(f"it has the prepared transaction {min(here - there)} too")
+            found.append((f"it has the prepared transaction {min(here - there)} too", prepared))
         if there - here:
-            found.append(f"it lacks the prepared transaction {min(there - here)}")
+            found.append((f"it lacks the prepared transaction {min(there - here)}", prepared))
         if ours != wanted:
-            found.append(f"its databases are {', '.join(ours)}, not {', '.join(wanted)}")
-        return self._findings([*found, *self._slrus])
+            names = "SELECT array_agg(datname ORDER BY 1) FROM pg_database WHERE datconnlimit <> -2"
+            found.append((f"its databases are {', '.join(ours)}, not {', '.join(wanted)}", names))
+        for what, path in self._slrus:
+            xid = re.search("transaction ([0-9]+)", what)
+            status = xid and f"SELECT pg_xact_status('{xid[1]}') = 'committed'"
+            found.append((what, status or _read_file(f"'{path}'", 0, 1 << 18)))
+        return self._findings("postgres", found)
 
     def of_rows(
         self, database: Database, tables: Iterable[Relation], ours: Mapping[int, rows.Digest]
     ) -> list[Finding]:
         logged = [table for table in tables if table.persistence == "p" and table.oid in ours]
         wanted = self._reference.rows(database.name, logged)
-        return self._findings(
-            f"{database.named(table)} gives {rows.described(ours[table.oid], None)}, "
-            f"and the replay {rows.described(wanted.get(table.oid), ours[table.oid])}"
+        found = [
+            (
+                f"{database.named(table)} gives {rows.described(ours[table.oid], None)}, "
+                f"and the replay {rows.described(wanted.get(table.oid), ours[table.oid])}",
+                rows.query(table),
+            )
             for table in logged
             if ours[table.oid] != wanted.get(table.oid)
-        )
+        ]
+        return self._findings(database.name, found)
 
     def of_pages(self, database: Database) -> list[Finding]:
         """A file that no relation uses, such as an aborted transaction's, may hold anything."""
         by_key = {each.key: each for each in database.relations.values()}
         found = [
-            f"in {database.named(by_key[each.key])} ({each.path}), {each.what}"
+            (
+                f"in {database.named(relation)} ({each.path}), {each.what}",
+                _read_file(_path_of(relation, each.path), each.offset, 1),
+            )
             for each in self._pages
-            if each.key in by_key
+            if (relation := by_key.get(each.key))
         ]
         for key in self._increments.keys() & by_key.keys():
             asked = "SELECT seqincrement FROM pg_sequence WHERE seqrelid = %s"
             if database.connection.execute(asked, [by_key[key].oid]).fetchone() != (
                 self._increments[key],
             ):
-                found.append(f"{database.named(by_key[key])} is not log_cnt values behind its WAL")
-        return self._findings(found)
+                what = f"{database.named(by_key[key])} is not log_cnt values behind its WAL"
+                found.append((what, f"SELECT last_value FROM {by_key[key].name}"))
+        return self._findings(database.name, found)
 
-    def _findings(self, differences: Iterable[str]) -> list[Finding]:
+    def _findings(self, database: str, differences: Iterable[tuple[str, str]]) -> list[Finding]:
+        """Each comes with a query that shows it."""
         subject = _SUBJECTS[self._case.origin]
-        return [Finding("RecoveredIsPrefix", f"{subject}: {each}") for each in differences]
+        return [
+            Finding(
+                "RecoveredIsPrefix", f"{subject}: {what}", probe=Probe(database, query, compared=True)
+            )
+            for what, query in differences
+        ]
+
+
+def _path_of(relation: Relation, path: str) -> str:
+    """In SQL, and by its name, as it may have another file in another run."""
+    suffix = path.removeprefix(relation.path)
+    return f"pg_relation_filepath({sql.quote(relation.name)}) || '{suffix}'"
+
+
+def _read_file(path: str, offset: int, length: int) -> str:
+    read = f"pg_read_binary_file({path}, {offset}, {length}, true)"
+    return f"CHECKPOINT;\nSELECT {read if length == 1 else f'md5({read})'}"

@@ -23,22 +23,24 @@ def digests(
     sums: dict[int, Digest] = {}
     for table in relations:
         if table.has_rows and table.oid not in locked:
-            # The text of a row takes in its TOASTed values. A catalog's pages are compared anyway.
-            by_address = table.is_catalog or table.kind == "t"
-            hashed = "hashtid(ctid)" if by_address else 'hashtext(ROW("row".*)::text COLLATE "C")'
-            query = f'SELECT count(*), coalesce(sum({hashed}), 0) FROM ONLY {table.name} "row"'
             try:
-                [sums[table.oid]] = connection.execute(query)
+                [sums[table.oid]] = connection.execute(query(table))
             except psycopg.Error as error:
                 if connection.broken or is_no_evidence(error):
                     raise
                 sums[table.oid] = f"the error {error.sqlstate}"
                 if shows_damage(error):
-                    found.append(
-                        Finding.of_error(f"reading {database.named(table)} fails: {error}")
-                    )
+                    cause = f"reading {database.named(table)} fails: {error}"
+                    found.append(Finding.of_error(cause, database.probe()))
     connection.execute("RESET enable_seqscan; RESET enable_indexscan")
     return sums
+
+
+def query(table: Relation) -> str:
+    # The text of a row takes in its TOASTed values. A catalog's pages are compared anyway.
+    by_address = table.is_catalog or table.kind == "t"
+    hashed = "hashtid(ctid)" if by_address else 'hashtext(ROW("row".*)::text COLLATE "C")'
+    return f'SELECT count(*), coalesce(sum({hashed}), 0) FROM ONLY {table.name} "row"'
 
 
 def described(digest: Digest | None, other: Digest | None) -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from walproof.pg.checkers.catalog import Databases
-from walproof.pg.finding import Finding
+from walproof.pg.finding import Finding, Probe
 
 _SLOTS = """
     SELECT slot_name, plugin, database, pg_walfile_name(restart_lsn + 1) FROM pg_replication_slots
@@ -19,7 +19,8 @@ def check(databases: Databases, data: Path) -> list[Finding]:
         # It may be of an earlier timeline.
         if not any((data / "pg_wal").glob(f"{'?' * 8}{segment[8:]}")):
             cause = f"the slot {name} needs WAL that has been removed\nsegment {segment}"
-            found.append(Finding("RecoverySucceeds", cause))
+            there = f"SELECT count(*) > 0 FROM pg_ls_waldir() WHERE name LIKE '%{segment[8:]}'"
+            found.append(Finding.of_error(cause, Probe(sql=there, expected=("t",))))
         elif plugin in ("pgoutput", "test_decoding"):
             database = databases[home]
             [(publications,)] = database.connection.execute(_PUBLICATIONS)

@@ -13,23 +13,24 @@ _PAGES_IN_A_SEGMENT = 32
 
 def differences(
     ours: Path, replayed: Path, block_size: int, timestamps: bool, ours_is_live: bool = False
-) -> Iterator[str]:
-    """`replayed` is where a clean replay of the same WAL has led."""
+) -> Iterator[tuple[str, str]]:
+    """Each with its file. `replayed` is where a clean replay of the same WAL has led."""
     for file, mine, wanted in _segments(ours, replayed, "pg_xact"):
         if unlike := _number(mine.translate(_COMMITTED)) ^ _number(wanted.translate(_COMMITTED)):
             bit = (unlike & -unlike).bit_length() - 1
             xid = int(file.name, 16) * _PAGES_IN_A_SEGMENT * block_size * 4 + bit // 2
             here = _number(mine.translate(_COMMITTED)) >> bit & 1
-            yield f"pg_xact says that transaction {xid} has {'' if here else 'not '}committed"
+            what = f"pg_xact says that transaction {xid} has {'' if here else 'not '}committed"
+            yield what, f"pg_xact/{file.name}"
     # These pages have no LSN, so after a crash they may be ahead of the WAL, but never behind.
     folders = ["pg_multixact/offsets", "pg_multixact/members", *["pg_commit_ts"] * timestamps]
     for folder in folders:
         for file, mine, wanted in _segments(ours, replayed, folder):
             if _number(wanted) & ~_number(mine):
-                yield f"{folder}/{file.name} lacks entries"
+                yield f"{folder}/{file.name} lacks entries", f"{folder}/{file.name}"
         for file, wanted, mine in _segments(replayed, ours, folder) if ours_is_live else ():
             if _number(mine) & ~_number(wanted):
-                yield f"{folder}/{file.name} has entries that the replay lacks"
+                yield f"{folder}/{file.name} has entries that the replay lacks", f"{folder}/{file.name}"
 
 
 def _segments(ours: Path, replayed: Path, folder: str) -> Iterator[tuple[Path, bytes, bytes]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from walproof.cluster.node import Node
 from walproof.cluster.sandbox import Sandbox
-from walproof.pg.finding import INVALID_PAGE, Finding
+from walproof.pg.finding import INVALID_PAGE, Finding, Probe
 from walproof.pg.workloads import clients
 
 # Of a table, column, function, object, schema or database that does not exist.
@@ -25,9 +25,8 @@ def check(
         if reference and _UNDEFINED.search(error) and error == _error(box, reference(), script):
             continue
         torn = INVALID_PAGE.search(error)
-        found.append(
-            Finding("NoTornPageServed" if torn else "RecoveredIsPrefix", f"--verify: {error}")
-        )
+        property = "NoTornPageServed" if torn else "RecoveredIsPrefix"
+        found.append(Finding(property, f"--verify: {error}", probe=Probe(sql=script)))
     return found
 
 

@@ -28,7 +28,8 @@ class Answers:
         self._of_patch: patch.PatchCoverage | None = None
 
     def found(self, scenario: int) -> frozenset[str]:
-        return frozenset(each.id for each in self._findings.get(scenario, ()))
+        """The ids of its symptoms."""
+        return frozenset(s for each in self._findings.get(scenario, ()) for s in each.symptoms)
 
     def violation(self, scenario: int) -> Verdict | None:
         """The gravest so far, with all of the scenario's findings."""
@@ -43,12 +44,12 @@ class Answers:
     def add(self, scenario: int, answer: Answer) -> None:
         """A failure is saved only if its cause is new to the scenario, so that the disk lasts."""
         result, findings = answer.verdict
-        findings = [each for each in findings if each.id not in self.found(scenario)]
-        here = {
-            there: str(saved.receive(self._out, result.name, answer.failures[there]))
-            for there in dict.fromkeys(each.saved for each in findings)
-        }
         own = self._findings.setdefault(scenario, [])
+        before, here = {each.id: each.saved for each in own}, dict[str, str]()
+        for each in findings:
+            here[each.saved] = before.get(each.id) or str(
+                saved.receive(self._out, result.name, answer.failures[each.saved])
+            )
         own += [_amend(each, saved=here[each.saved]) for each in findings]
         self._merge(scenario, _amend(result, saved=here.get(result.saved or "")))
         self._coverage = results.joined(filter(None, [self._coverage, answer.coverage]))

@@ -27,6 +27,8 @@ class Baseline:
             verify=patched.verify,
             decoders=patched.decoders,
         )
+        # What it did in the last scenario, for an account.
+        self.words = "The base does not take these settings, so it was not run."
         harness.checkers = patched.checkers
         harness.settings, harness.standby_settings = patched.settings, patched.standby_settings
         # The patch's own setting may be what makes the others safe, so none can be left out.
@@ -60,7 +62,10 @@ class Baseline:
         except (verdict.NotRun, BadInput) as error:
             # As when the workload needs the patch. Nothing is then set apart for its sake.
             shared, doubts = set(), [str(error)]
+        shown = "showed only other faults" if shared else "held"
+        self.words = f"In the same scenario, the base, PostgreSQL {version}, {shown}."
         for doubt in doubts[:1]:
+            self.words = f"The base, PostgreSQL {version}, gave no verdict in this scenario."
             progress.say(f"{label}: no verdict, as {doubt.splitlines()[0]}")
 
         def excuse(finding: Finding) -> Known | None:

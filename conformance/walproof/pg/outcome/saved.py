@@ -2,12 +2,10 @@
 
 import contextlib
 import itertools
-import shlex
 import shutil
 import tarfile
-import textwrap
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -15,15 +13,15 @@ import msgspec
 
 from walproof.cluster import settings
 from walproof.cluster.node import LOCK_FILE
-from walproof.cluster.settings import Settings, as_arguments
+from walproof.cluster.settings import Settings
 from walproof.crash import image
 from walproof.crash.image import Image
 from walproof.errors import BadInput, NoVerdict
 from walproof.pg.case import Case
 from walproof.pg.finding import Crash, Examination, Finding
 from walproof.pg.harness import Harness
+from walproof.pg.outcome import account, reproducer
 from walproof.pg.scenario import Scenario
-from walproof.results import Result
 from walproof.traces import file
 
 VERSION = 1
@@ -79,30 +77,32 @@ def save(
     folder: Path,
     harness: Harness,
     scenario: Scenario,
-    result: Result,
-    findings: Sequence[Finding],
+    findings: list[Finding],
     found: Examination,
+    notes: Sequence[str],
 ) -> None:
-    crashed = next((finding for finding in findings if finding.crash), None)
-    rules = [finding.cause for finding in findings if finding.cause.startswith("I/O rule")]
+    """The findings are of one cause."""
+    first = findings[0]
+    rules = [each.cause for each in found.findings if each.cause.startswith("I/O rule")]
     traces = found.traces if scenario.streaming or rules else {}
-    texts = {
-        "account.txt": _account(harness, result, crashed, list(traces), "\n".join(found.notes)),
-        **found.logs,
-    }
-    texts |= {"io-rules.txt": "\n".join(rules) + "\n"} if rules else {}
+    texts = found.logs | {"io-rules.txt": "\n".join([*rules, ""]), "workload.sql": first.workload}
     build = str(harness.installed.source)
     given = harness.settings, harness.standby_settings, harness.seed
     options = [*harness.file_options, *scenario.options]
     with _whole_or_not_at_all(folder):
         for name, text in texts.items():
-            (folder / name).write_text(text, "utf-8", "backslashreplace")
+            if text:
+                (folder / name).write_text(text, "utf-8", "backslashreplace")
         for name, trace in traces.items():
             file.write(folder / name, trace)
-        if crashed and crashed.crash:
-            _save_crash(folder, crashed.crash, crashed.facts, scenario.name, build)
+        if first.crash:
+            _save_crash(folder, first.crash, first.facts, scenario.name, build)
         run = SavedRun(VERSION, scenario.name, build, *given, options)
         (folder / RUN_FILE).write_bytes(msgspec.json.encode(run))
+        commands = _commands(first, reproducer.write(folder, harness, first), traces)
+        commands["This searches again:"] = harness.repeat(scenario)
+        told = _account(harness, scenario, findings, found, notes, commands)
+        (folder / "account.txt").write_text(told, "utf-8", "backslashreplace")
 
 
 def files_of(folder: Path) -> Files:
@@ -113,6 +113,7 @@ def receive(out: Path, scenario: str, files: Files) -> Path:
     with _whole_or_not_at_all(folder := new_folder(out, scenario)):
         for name, content in files.items():
             (folder / Path(name).name).write_bytes(content)
+        (folder / reproducer.SCRIPT).chmod(0o755)
     return folder
 
 
@@ -138,44 +139,40 @@ def _save_crash(
     (folder / CASE_FILE).write_bytes(msgspec.json.encode(record, enc_hook=list))
 
 
+def _commands(finding: Finding, script: str | None, traces: Iterable[str]) -> dict[str, str]:
+    """Each after the words that lead to it."""
+    commands = {}
+    if script:
+        exits = "This needs only PostgreSQL's own programs, and exits 1 on damage."
+        commands[f"{exits} {script}"] = f"bash {reproducer.SCRIPT} BIN_DIR"
+    again = "puts the image through every check" if finding.crash else "runs the scenario"
+    commands[f"This {again} again:"] = "walproof replay FOLDER"
+    for name in traces:
+        commands[f"This checks {name} again:"] = f"walproof trace check FOLDER/{name}"
+    return commands
+
+
 def _account(
-    harness: Harness, result: Result, crashed: Finding | None, traces: list[str], notes: str
+    harness: Harness,
+    scenario: Scenario,
+    findings: list[Finding],
+    found: Examination,
+    notes: Sequence[str],
+    commands: Mapping[str, str],
 ) -> str:
-    given = crashed.crash.case.settings if crashed and crashed.crash else harness.settings
-    standby = shlex.join(as_arguments(harness.standby_settings))
-    lines = [
+    first = findings[0]
+    heading = (
         f"walproof failure, format {VERSION}",
-        "",
-        f"{result.property} is violated in the scenario {result.name}.",
-        "",
-        f"Server:    PostgreSQL {harness.installed.version}",
-        f"Settings:  {shlex.join(as_arguments(given)) or 'the defaults'}",
-        *([f"Standby:   {standby}"] if standby else []),
-        "",
-        crashed.how
-        if crashed
-        else "Each server's I/O was recorded. A write is durable once synced.",
-        *(["These steps bear on the outcome:", ""] if result.timeline else []),
-        *(
-            f"{event.step:6}  {event.actor} {event.does}"
-            + (f" ({event.note})" if event.note else "")
-            for event in result.timeline
-        ),
-        "",
-        textwrap.indent((result.cause or "").removesuffix(notes).rstrip(), "    "),
-        "",
-        *([notes, ""] if notes else []),
-    ]
-    if crashed:
-        lines += [
-            f"{IMAGE_FILE} is the data directory that was checked; remove its",
-            f"{LOCK_FILE} before starting a server on it. server.log is the log of its recovery.",
-            "",
-        ]
-    lines += [f"Check the trace again with: walproof trace check FOLDER/{name}" for name in traces]
-    again = "Recover this image again" if crashed else "Run the scenario again"
-    lines += [f"{again} with: walproof replay FOLDER", f"Search again with: {result.repeat}"]
-    return "\n".join(lines) + "\n"
+        f"{first.property} is violated in the scenario {scenario.name}.",
+    )
+    given = {"Settings:": first.crash.case.settings if first.crash else harness.settings}
+    given |= {"Standby:": harness.standby_settings} if harness.standby_settings else {}
+    base = "" if first.known else found.on_the_base or "No other build was run."
+    paragraphs = {
+        "Control": [f"{first.control} {base}".strip()],
+        "Notes": [*([f"It is a known fault, {first.known.summary}"] if first.known else []), *notes],
+    }
+    return account.text(heading, harness.installed.version, given, findings, paragraphs, commands)
 
 
 def load_case(folder: Path) -> tuple[SavedCase, Image, Image | None]:

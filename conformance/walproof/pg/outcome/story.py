@@ -12,6 +12,7 @@ from walproof.pg.finding import INVALID_PAGE, SKIPPED_WAL, Finding
 from walproof.pg.holds.hold import Hold
 from walproof.pg.io.layout import checkpoint_and_redo, is_dispensable, state
 from walproof.pg.io.log import redo_points
+from walproof.pg.outcome import callers
 from walproof.pg.run.recording import Recording
 from walproof.pg.workloads.ledger import Commit
 from walproof.results import Event
@@ -23,24 +24,30 @@ _MOST_LOSSES = 3
 _NO_LSN = re.compile(r"pg_filenode\.map$|^pg_(twophase|xact|commit_ts|multixact)/")
 
 
-def told(recording: Recording, finding: Finding) -> Finding:
-    """With its timeline, and the facts that the list of known faults asks for."""
+def told(recording: Recording, finding: Finding, are_needed: bool = False) -> Finding:
+    """With its timeline, and the facts that the list of known faults asks for.
+
+    `are_needed` says that the damage takes each of the image's losses.
+    """
     assert finding.crash
     origin, image = finding.crash.case.origin, finding.crash.image
+    when, stops_early = finding.crash.when, finding.crash.case.target == "first consistent point"
+    finding = replace(finding, workload=recording.sql_until(image.point), setup=recording.setup)
     if origin != "crash":
         promoted = " A standby followed it, and was promoted." * (origin == "promoted")
         how = f"No power was lost. The server was shut down cleanly after the workload.{promoted}"
         node = "standby" if origin == "promoted" else "primary"
         timeline: tuple[Event, ...] = (
             Event(image.point, node, "is shut down cleanly", "no write is lost"),
-            *_after_the_start(image.point, finding.crash.when),
+            *_after_the_start(image.point, when),
         )
         return replace(finding, timeline=timeline, how=how, facts=frozenset({origin}))
-    timeline = _timeline(recording, finding, image, finding.crash.when)
-    raced = (f"held {h.where}" for h in _last_holds(recording, image.point))
+    shown = image.losses[-_MOST_LOSSES:] if are_needed else _suspects(recording, finding, image)
+    timeline = _timeline(recording, finding, image, shown, when)
+    raced = (f"held {h.where}" for h in last_holds(recording, image.point))
     known = frozenset({recording.node, *facts(recording.history, image), *raced})
     known |= of_settings(recording.settings)
-    if finding.crash.case.target == "first consistent point":
+    if stops_early:
         known |= stopped_early(recording.history, image)
     harmed = (recording.history.steps[loss.step].path for loss in image.losses)
     init_forks = (recording.layout.first_page(path) for path in harmed if path.endswith("_init"))
@@ -50,7 +57,9 @@ def told(recording: Recording, finding: Finding) -> Finding:
     page = torn and recording.layout.first_page(torn[2])
     if torn and page and page._replace(block=int(torn[1])) in recording.skipped_wal:
         known |= {SKIPPED_WAL}
-    return replace(finding, timeline=timeline, how=_how(recording), facts=known)
+    if torn and (name := recording.glossary.relation(torn[2])) and name not in finding.cause:
+        finding = replace(finding, cause=f"{finding.cause}\n{torn[2]} is {name}")
+    return replace(finding, timeline=timeline, how=_how(recording, stops_early), facts=known)
 
 
 def of_settings(settings: Settings) -> set[str]:
@@ -71,11 +80,11 @@ def facts(history: History, image: Image) -> Iterator[str]:
     for loss in image.losses:
         step = steps[loss.step]
         age = "old " if loss.step < max(moved, default=0) else ""
-        fate = "torn" if any(loss.survived) else "lost"
-        fate = "given up" if (step.file, loss.step) in given_up else fate
+        harm = "torn" if any(loss.survived) else "lost"
+        harm = "given up" if (step.file, loss.step) in given_up else harm
         what = {Write: "write", Resize: "size"}.get(type(step), "name")
         what = "removal" if isinstance(step, Move) and not step.new else what
-        yield f"{age}{fate} {what} {step.path}"
+        yield f"{age}{harm} {what} {step.path}"
     for step in steps[:point]:
         if isinstance(step, Move) and not step.new and step.path.endswith("_init"):
             yield f"removed {step.path}"
@@ -105,11 +114,11 @@ def _stage(control: bytes) -> tuple[int, tuple[int, int]]:
     return state(control), checkpoint_and_redo(control)
 
 
-def _last_holds(recording: Recording, point: int) -> list[Hold]:
+def last_holds(recording: Recording, point: int) -> list[Hold]:
     return [each for each in recording.holds if each.released <= point][-2:]
 
 
-def _how(recording: Recording) -> str:
+def _how(recording: Recording, stops_early: bool) -> str:
     if recording.backup:
         return "The server's I/O was recorded, and an online backup simulated, with torn reads."
     if recording.scenario.redoes_more:
@@ -122,19 +131,20 @@ def _how(recording: Recording) -> str:
         "and a power loss simulated that harms only unsynced writes."
     )
     if recording.crashed:
-        how += "\nIt struck during the recovery from an earlier one, or the shutdown after that."
+        how += " It struck during the recovery from an earlier one, or the shutdown after that."
     if other := recording.scenario.recovery_settings:
-        how += f"\nRecovery was first tried with only: {shlex.join(as_arguments(other))}"
+        how += f" Recovery was first tried with only {shlex.join(as_arguments(other))}."
+    if stops_early:
+        how += " Recovery was told to end at its first consistent point."
     return how
 
 
 def _timeline(
-    recording: Recording, finding: Finding, image: Image, when: str | None
+    recording: Recording, finding: Finding, image: Image, suspects: list[Loss], when: str | None
 ) -> tuple[Event, ...]:
-    """Steps are numbered as in the journal. The losses shown are likely causes, not proven ones."""
+    """Steps are numbered as in the journal."""
     steps, point = recording.history.steps, image.point
-    suspects = _suspects(recording, finding, image)
-    notes = {loss.step: f"not synced; {_fate(loss)}" for loss in suspects}
+    notes = {loss.step: f"not synced; {fate(loss)}" for loss in suspects}
     paths = {steps[loss.step].path for loss in suspects}
     last_syncs = {
         step.path: number
@@ -145,15 +155,15 @@ def _timeline(
     failed = [number for number, step in enumerate(steps[:point]) if isinstance(step, FailedSync)]
     notes |= dict.fromkeys(failed, "the kernel drops the writes")
     if recording.backup:
-        notes = {loss.step: f"during the backup; {_fate(loss)}" for loss in suspects}
+        notes = {loss.step: f"during the backup; {fate(loss)}" for loss in suspects}
     events = [
-        Event(number + 1, _actor(recording, steps[number]), _deed(recording, steps[number]), note)
+        Event(number + 1, actor(recording, number), deed(recording, number), note)
         for number, note in notes.items()
     ]
     if (commit := finding.commit) and commit.acknowledged <= point:
         told = f"is told that transaction {commit.stamp} has committed"
         events.append(Event(commit.acknowledged, f"client {commit.client + 1}", told))
-    for hold in _last_holds(recording, point):
+    for hold in last_holds(recording, point):
         raced = "runs" if hold.was_overtaken() else "begins"
         role = hold.role.removeprefix("client ")
         events.append(Event(hold.began, role, f"is held {hold.where}", f"{hold.racer} {raced}"))
@@ -182,6 +192,7 @@ def _after_the_start(step: int, when: str | None) -> tuple[Event, ...]:
 
 
 def _suspects(recording: Recording, finding: Finding, image: Image) -> list[Loss]:
+    """Likely causes, for a finding whose image is not narrowed."""
     steps, losses = recording.history.steps, image.losses
     cause, commit = finding.cause, finding.commit
     if page := INVALID_PAGE.search(cause):
@@ -225,22 +236,26 @@ def _overwrites(step: Step, path: str, offset: int) -> bool:
     )
 
 
-def _fate(loss: Loss) -> str:
+def fate(loss: Loss) -> str:
     kept = sum(loss.survived)
     return f"{kept} of {len(loss.survived)} sectors survive" if kept else "it is lost"
 
 
-def _actor(recording: Recording, step: Step) -> str:
-    return recording.glossary.processes.get(step.pid, "server").removeprefix("client ")
+def actor(recording: Recording, number: int) -> str:
+    """Who took that step."""
+    known = recording.glossary.processes.get(recording.history.steps[number].pid, "server")
+    role = callers.role(recording.history.callers(number)) or known.removeprefix("client ")
+    return f"standby's {role}" if recording.node == "standby" and role != "standby" else role
 
 
-def _deed(recording: Recording, step: Step) -> str:
-    relation = recording.glossary.relations.get(step.path)
+def deed(recording: Recording, number: int) -> str:
+    step = recording.history.steps[number]
+    relation, page = recording.glossary.relation(step.path), recording.layout.first_page(step.path)
     file = f"{relation} ({step.path})" if relation else step.path
     match step:
-        case Write() if relation:
-            first = step.offset // recording.layout.block_size
-            last = (step.offset + step.size - 1) // recording.layout.block_size
+        case Write() if page:
+            first = page.block + step.offset // recording.layout.block_size
+            last = page.block + (step.offset + step.size - 1) // recording.layout.block_size
             blocks = f"block {first}" if first == last else f"blocks {first} to {last}"
             return f"writes {blocks} of {file}"
         case Write():

@@ -13,7 +13,7 @@ from walproof.errors import NoVerdict
 from walproof.pg.examine import examine
 from walproof.pg.finding import Examination, Finding, Known
 from walproof.pg.harness import Harness
-from walproof.pg.outcome import saved
+from walproof.pg.outcome import causes, saved
 from walproof.pg.run import node_settings
 from walproof.pg.run.blame import Refused
 from walproof.pg.scenario import Scenario
@@ -73,7 +73,8 @@ def _is_what_it_tries(scenario: Scenario, refusal: Refused) -> bool:
 
 def merged(harness: Harness, scenario: Scenario, found: Examination, out: Path) -> Verdict:
     """Saves each finding. A new one outranks a doubt, which outranks a known one."""
-    new, known = found.new(), [finding for finding in found.findings if finding.known]
+    new = [each.explain(each) if each.explain else each for each in found.new()]
+    known = [finding for finding in found.findings if finding.known]
     result = Result(
         name=scenario.name,
         outcome="holds",
@@ -86,14 +87,14 @@ def merged(harness: Harness, scenario: Scenario, found: Examination, out: Path) 
         repeat=harness.repeat(scenario),
     )
     save = functools.partial(_saved, harness, scenario, found, out, result)
-    of_known = [save([finding]) for finding in known]
+    of_known = [save({finding.id(): [finding]}) for finding in known]
     listed = [each for verdict in of_known for each in verdict.findings]
     if new or found.doubts:
         found.notes[:0] = [
             f"It also met a known fault, {each.known.summary}" for each in known if each.known
         ]
     if new:
-        verdict = save(new)
+        verdict = save(causes.grouped(new))
         return Verdict(verdict.result, verdict.findings + listed)
     if found.doubts:
         cause = _lines(*found.doubts, *found.notes)
@@ -110,36 +111,40 @@ def _saved(
     found: Examination,
     out: Path,
     result: Result,
-    findings: list[Finding],
+    by_cause: dict[str, list[Finding]],
 ) -> Verdict:
-    """They share a folder, and the first gives the result its property."""
+    """Each cause gets a folder. The first gives the result its property."""
+    findings = [each for of_a_cause in by_cause.values() for each in of_a_cause]
     first = findings[0]
     doubts = [] if first.known or not first.rule else found.doubts
-    short = [f"The scenario fell short: {doubt}" for doubt in doubts]
-    timeline = first.timeline or next((each.timeline for each in findings if each.timeline), ())
-    folder = saved.new_folder(out, scenario.name)
+    notes = [*(f"The scenario fell short: {doubt}" for doubt in doubts), *found.notes]
+    listed = []
+    for cause, of_it in by_cause.items():
+        folder = saved.new_folder(out, scenario.name)
+        saved.save(folder, harness, scenario, of_it, found, notes)
+        listed.append(
+            results.Finding(
+                id=cause,
+                property=of_it[0].property,
+                summary=of_it[0].summary(),
+                scenarios=(scenario.name,),
+                saved=str(folder),
+                known=first.known and first.known.summary,
+                harm=causes.harm(of_it[0]),
+                symptoms=tuple(each.first_id or each.id() for each in of_it),
+                model=causes.model(of_it),
+            )
+        )
     result = _amend(
         result,
         outcome="violated",
         property=first.property,
         broken_rules=tuple(each.rule for each in findings if each.rule),
-        cause=_lines(*(each.cause for each in findings), *short, *found.notes),
-        timeline=timeline,
+        cause=_lines(*(each.cause for each in findings), *notes),
+        timeline=next((each.timeline for each in findings if each.timeline), ()),
         frames=found.frames,
-        saved=str(folder),
+        saved=listed[0].saved,
     )
-    saved.save(folder, harness, scenario, result, findings, found)
-    listed = [
-        results.Finding(
-            id=each.id(),
-            property=each.property,
-            summary=each.summary(),
-            scenarios=(scenario.name,),
-            saved=str(folder),
-            known=each.known and each.known.summary,
-        )
-        for each in findings
-    ]
     return Verdict(result, listed)
 
 

@@ -12,7 +12,7 @@ from walproof.crash.history import History, Write
 from walproof.crash.image import Image
 from walproof.pg.case import Case, Told, key
 from walproof.pg.holds.hold import Hold
-from walproof.pg.io.layout import CONTROL_FILE, Layout, Page, checkpoint_and_redo
+from walproof.pg.io.layout import CONTROL_FILE, Layout, Page, checkpoint_and_redo, first_page
 from walproof.pg.io.log import Log
 from walproof.pg.run.base_cluster import BaseCluster
 from walproof.pg.scenario import Scenario
@@ -20,6 +20,7 @@ from walproof.pg.workloads import witness
 from walproof.pg.workloads.ledger import Ledger
 
 _FIRST_TIMELINE = "pg_wal/00000001"
+_FORK_NAMES = ("main fork", "free space map", "visibility map", "init fork")
 _AUTO_CONF = "postgresql.auto.conf"
 # A standby's image replays all of pg_wal, insists on reaching a consistent state, and promotes.
 PROMOTING = {"standby.signal": None, "recovery.signal": b""}
@@ -30,7 +31,14 @@ class Glossary:
     """PostgreSQL's words for the journal's pids and paths."""
 
     processes: Mapping[int, str] = field(default_factory=dict)
+    # By `key`.
     relations: Mapping[str, str] = field(default_factory=dict)
+
+    def relation(self, path: str) -> str | None:
+        """Any of its forks and segments."""
+        page = first_page(path)
+        name = self.relations.get(key(page)) if page else None
+        return f"the {_FORK_NAMES[page.fork]} of {name}" if page and name and page.fork else name
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,10 @@ class Recording:
     # Before this point the workload had itself turned a safeguard off.
     safe_from: int = 0
     holds: Sequence[Hold] = ()
+    # The workload's SQL, each part with the point at which it began.
+    sql: Sequence[tuple[int, str]] = ()
+    # The SQL that made the base cluster, if one session of psql can run the workload's.
+    setup: str | None = None
     # Whether a standby's recovery is to end at its first consistent point.
     stops_early: bool = False
     # If this is the recovery from a power loss: the recording that crashed, and its image.
@@ -92,6 +104,9 @@ class Recording:
                     ):
                         found.add(first._replace(block=first.block + (step.offset + at) // size))
         return found
+
+    def sql_until(self, point: int) -> str:
+        return "".join(text for began, text in self.sql if began <= point)
 
     def as_recovered(self, image: Image) -> Image:
         """With the files that tell the server how to recover it."""

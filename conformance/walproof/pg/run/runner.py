@@ -11,8 +11,10 @@ from walproof.crash import disk
 from walproof.crash.history import History
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
+from walproof.pg.case import key
 from walproof.pg.finding import Finding
 from walproof.pg.harness import Harness
+from walproof.pg.io.layout import first_page
 from walproof.pg.io.log import Log
 from walproof.pg.run import node_settings, standby, targets
 from walproof.pg.run.blame import blaming
@@ -23,6 +25,7 @@ from walproof.pg.scenario import Scenario
 from walproof.pg.streaming import events
 from walproof.pg.streaming.pair import Pair
 from walproof.pg.workload import Workload
+from walproof.pg.workloads import tables
 from walproof.pg.workloads.bookkeeper import CLIENTS, Bookkeeper
 from walproof.pg.workloads.commit_watch import CommitWatch, told
 from walproof.pg.workloads.random_sql import TRANSCRIPT
@@ -77,6 +80,8 @@ def record_recovery(harness: Harness, before: Recording, crashed: Image) -> Reco
         ledger=before.ledger and before.ledger.after_power_loss(crashed.point),
         told=[last._replace(point=0)] if last else [],
         sightings={},
+        sql=[(0, before.sql_until(crashed.point))],
+        setup=None,
         glossary=replace(before.glossary, processes=node.roles),
         crashed=(before, crashed),
     )
@@ -100,6 +105,7 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
         run.faults = racing.sabotage.struck if racing.sabotage else set()
         work = Workload(nodes, books, watch, random, racing.sabotage)
         began = nodes.observer.places()
+        work.transcript.is_a_script = not scenario.prelude and not scenario.sweeps
         try:
             with racing.running(watch):
                 scenario.drive(work)
@@ -132,6 +138,11 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
             holds=[
                 each.at(history.steps_before) for each in racing.holds if node.name == racing.node
             ],
+            sql=[
+                (history.steps_before(places[node.name].offset), text)
+                for places, text in work.transcript.parts
+            ],
+            setup=_setup(nodes) if work.transcript.is_a_script else None,
             safe_from=history.steps_before(safe.offset) if safe else 0,
         )
 
@@ -154,9 +165,14 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
     if follower:
         history = follower.lives[0].history()
         run.final["standby"] = disk.as_read(history)
-        run.recordings.append(
-            recording(follower, history.until(history.steps_before(followed)), followed)
-        )
+        recorded = recording(follower, history.until(history.steps_before(followed)), followed)
+        named = replace(recorded.glossary, relations=glossary.relations)
+        run.recordings.append(replace(recorded, glossary=named))
+
+
+def _setup(nodes: Topology) -> str:
+    scripts = (file.read_text("utf-8-sig", "replace") for file in nodes.harness.setup)
+    return "\n".join([*[tables.DEFINITIONS] * nodes.scenario.tables, *scripts])
 
 
 def _follow(nodes: Topology) -> Node:
@@ -220,4 +236,5 @@ def _glossary(node: Node) -> Glossary:
         relations = connection.execute(
             "SELECT pg_relation_filepath(oid), oid::regclass::text FROM pg_class"
         )
-        return Glossary(node.roles | dict(processes), dict(relations.fetchall()))
+        pages = ((first_page(path or ""), name) for path, name in relations)
+        return Glossary(node.roles | dict(processes), {key(p): name for p, name in pages if p})

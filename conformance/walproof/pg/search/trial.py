@@ -15,7 +15,7 @@ from walproof.pg.case import Case, key
 from walproof.pg.checkers import catalog, checksums, commits, indexes, rows, slots, verify, writes
 from walproof.pg.checkers.catalog import Database, Databases, Relation
 from walproof.pg.checkers.replay import Replay
-from walproof.pg.finding import INVALID_PAGE, Crash, Finding, is_no_evidence
+from walproof.pg.finding import AFTER_A_RESTART, INVALID_PAGE, Crash, Finding, Probe, is_no_evidence
 from walproof.pg.harness import Harness
 from walproof.pg.io import layout
 from walproof.pg.search import recovery
@@ -81,6 +81,7 @@ class Trial:
         self._found: list[tuple[Finding, str | None]] = []
         self._page_findings: list[Finding] = []
         self._when: str | None = None
+        self._recovered_with: Settings = {}
         # The LSN at which recovery ended, if more WAL followed.
         self._stopped_at: str | None = None
         # Digests of the files that recovery has left, and of the rows in them.
@@ -113,7 +114,9 @@ class Trial:
         if self._found:
             self._blame_the_machine_if_short()
         reference = self._reference.image if self._reference else None
-        crash = Crash(self._image, self._case, reference, self._node.log(), None)
+        of_replay = self._reference.node.settings if self._reference else {}
+        settings = self._recovered_with or self._node.settings, of_replay
+        crash = Crash(self._image, self._case, reference, self._node.log(), None, *settings)
         findings = [replace(found, crash=replace(crash, when=when)) for found, when in self._found]
         return replace(self._judgement, findings=findings)
 
@@ -123,6 +126,7 @@ class Trial:
     def _check(self) -> None:
         node = self._node
         settings = self._recover()
+        self._recovered_with = node.settings
         self._when = "and finds the damage"
         end = layout.checkpoint_and_redo((node.data / layout.CONTROL_FILE).read_bytes())[1]
         self._judgement.replayed = range(self._redo, end if self._recovers else self._redo)
@@ -161,7 +165,7 @@ class Trial:
                 self._rows.pop(name, None)
             self._use(oid, databases[name])
         node.shut_down()
-        self._when = "after a clean restart"
+        self._when = AFTER_A_RESTART
         self._start(node, settings)
         for name, (tables, before) in self._written.items():
             self._read_again(Database(node, name), tables, before)
@@ -212,7 +216,8 @@ class Trial:
         try:
             self._reference.replay(self._stopped_at)
         except StartFailed as error:
-            self._add([Finding.of_error(f"a replay of the WAL from the start fails: {error}")])
+            cause = f"a replay of the WAL from the start fails: {error}"
+            self._add([Finding.of_error(cause, Probe(compared=True))])
             return None
         self._harness.rmgrs.load(self._reference.image, self._case.settings)
         return Replay(self._harness.rmgrs, self._case, self._node, self._files, self._reference)
@@ -258,7 +263,8 @@ class Trial:
                 )
                 if reset and isinstance(count, tuple) and count[0]:
                     cause = f"{database.named(table)} still has rows after recovery"
-                    found.append(Finding("RecoveredIsPrefix", cause))
+                    probe = Probe(database.name, rows.query(table), ("0|0",))
+                    found.append(Finding("RecoveredIsPrefix", cause, probe=probe))
                 if self._case.origin == "live" and table.kind == "r" and table.oid in sums:
                     own = [] if table.is_catalog else rows.samples(database, table)
                     self._judgement.samples[database.named(table)] = own

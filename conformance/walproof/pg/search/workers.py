@@ -1,5 +1,6 @@
 """Recovers crash images side by side, until one shows something that is not known."""
 
+import functools
 import itertools
 import threading
 import time
@@ -12,7 +13,7 @@ from walproof.crash.sampling import kind_of
 from walproof.errors import NoVerdict
 from walproof.pg.finding import Examination, Finding
 from walproof.pg.harness import Harness
-from walproof.pg.outcome import story
+from walproof.pg.outcome import explanation, story
 from walproof.pg.run.recording import Recording
 from walproof.pg.search import trial
 from walproof.pg.search.images import Group
@@ -84,7 +85,9 @@ def confirmed(
     given = recording.case(crashed), recording.as_recovered(crashed), recording.reference(crashed)
 
     def told(judgement: trial.Judgement) -> trial.Judgement:
-        return replace(judgement, findings=[story.told(recording, f) for f in judgement.findings])
+        explain = functools.partial(explanation.of_damage, trials.harness, recording, found.excuse)
+        findings = [replace(story.told(recording, f), explain=explain) for f in judgement.findings]
+        return replace(judgement, findings=findings)
 
     return twice(
         told(trials.judge(*given)), lambda: told(trial.judge(trials.harness, *given)), found

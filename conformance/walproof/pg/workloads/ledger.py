@@ -9,7 +9,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from walproof.pg.finding import Finding
+from walproof.pg.finding import Finding, Probe
+from walproof.pg.workloads import other_state
 
 # The rows that are there before any client starts carry this in place of a transaction's stamp.
 LOADED = 0
@@ -63,9 +64,9 @@ class Ledger:
             first = min(lost, key=lambda commit: commit.acknowledged)
             counts = f"{len(lost)} of {len(acknowledged)} acknowledged commits"
             cause = f"{counts} missing; the first is transaction {first.stamp}"
-            return Finding("AckedCommitsSurvive", cause, first)
+            return Finding("AckedCommitsSurvive", cause, first, probe=_times(first.stamp, 1))
         if found.broken_promises:
-            return Finding("AckedCommitsSurvive", f"lost: {', '.join(found.broken_promises)}")
+            return other_state.finding(found.broken_promises)
         return (
             self._judge_commits(point, found.commits)
             or self._judge_items(point, found)
@@ -101,7 +102,11 @@ class Ledger:
         harmed = last.get(name)
         lost = harmed and harmed.acknowledged <= point
         cause = f"{name} holds {state(found.side)}, but should hold {state(wanted)}"
-        return Finding("AckedCommitsSurvive" if lost else "RecoveredIsPrefix", cause, harmed)
+        [right] = [f"{t.rows}|{t.stamp}|{t.stamp}" for t in wanted if t.name == name] or [""]
+        asked = f"SELECT count(*), min(stamp), max(stamp) FROM {name}"
+        probe = Probe(sql=asked if right else f"SELECT to_regclass('{name}')", expected=(right,))
+        property = "AckedCommitsSurvive" if lost else "RecoveredIsPrefix"
+        return Finding(property, cause, harmed, probe=probe)
 
     def _judge_commits(self, point: int, stamps: Sequence[int]) -> Finding | None:
         present = Counter(stamps)
@@ -109,14 +114,15 @@ class Ledger:
         if unexplained := present - possible:
             stamp = min(unexplained)
             how = "twice" if stamp in possible else "though its COMMIT had not been sent"
-            return Finding("RecoveredIsPrefix", f"transaction {stamp} is there {how}")
+            probe = _times(stamp, possible[stamp])
+            return Finding("RecoveredIsPrefix", f"transaction {stamp} is there {how}", probe=probe)
         gaps: dict[int, Commit] = {}
         for commit in self.commits:
             if commit.stamp not in present:
                 gaps.setdefault(commit.client, commit)
             elif gap := gaps.get(commit.client):
                 cause = f"transaction {commit.stamp} is there without the earlier {gap.stamp}"
-                return Finding("RecoveredIsPrefix", cause, gap)
+                return Finding("RecoveredIsPrefix", cause, gap, probe=_times(gap.stamp, 1))
         return None
 
     def _judge_items(self, point: int, found: Contents) -> Finding | None:
@@ -135,17 +141,30 @@ class Ledger:
         keys = sorted({key for key, _ in (wanted - rows) + (rows - wanted)})
         key, harmed = keys[0], last_change.get(keys[0])
         stamps = [stamp for found_key, stamp in found.items if found_key == key]
-        cause = f"{len(keys)} wrong row(s): {_describe(key, stamps, expected)}"
+        cause = f"{len(keys)} wrong row(s): {_describe(key, stamps, harmed, expected)}"
+        asked = f"SELECT string_agg(stamp::text, ' ') FROM items WHERE key + 0 = {key}"
+        probe = Probe(sql=asked, expected=(str(expected.get(key, "")),))
         # A client's stamps rise, so a row with only older ones has lost its last change.
         if harmed and harmed.acknowledged <= point and max(stamps, default=0) < harmed.stamp:
-            return Finding("AckedCommitsSurvive", cause, harmed)
-        return Finding("RecoveredIsPrefix", cause, harmed)
+            return Finding("AckedCommitsSurvive", cause, harmed, probe=probe)
+        return Finding("RecoveredIsPrefix", cause, harmed, probe=probe)
 
 
-def _describe(key: int, stamps: Sequence[int], expected: Mapping[int, int]) -> str:
+def _times(stamp: int, times: int) -> Probe:
+    return Probe(sql=f"SELECT count(*) FROM commits WHERE stamp + 0 = {stamp}", expected=(str(times),))
+
+
+def _describe(
+    key: int, stamps: Sequence[int], last: Commit | None, expected: Mapping[int, int]
+) -> str:
     def version(stamp: int) -> str:
-        return "as loaded" if stamp == LOADED else f"as transaction {stamp} wrote it"
+        return "as it was loaded" if stamp == LOADED else f"as transaction {stamp} wrote it"
 
     found = " and ".join(map(version, stamps)) or "missing"
-    wanted = version(expected[key]) if key in expected else "absent"
-    return f"row {key} is {found}, but should be {wanted}"
+    found = "back" if last and key not in expected and len(stamps) == 1 else found
+    if last:
+        did = f"transaction {last.stamp} {'wrote' if key in expected else 'deleted'} it"
+        because = f"{did} and committed"
+    else:
+        because = f"no transaction that committed has {'changed' if key in expected else 'added'} it"
+    return f"the row of items with key = {key} is {found}, although {because}"

@@ -4,12 +4,13 @@ A row of the table `promised` is committed after the state is made. Where that r
 power loss, so must the state.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from psycopg import sql
 
 from walproof.cluster.node import Connection
+from walproof.pg.finding import Finding, Probe
 
 Run = Callable[[str], object]
 
@@ -90,3 +91,8 @@ def broken(connection: Connection) -> list[str]:
         for name, promise in _PROMISES.items()
         if name in made and connection.execute(promise.kept).fetchall() != [(True,)]
     ]
+
+
+def finding(lost: Sequence[str]) -> Finding:
+    probe = Probe(sql=_PROMISES[lost[0]].kept, expected=("t",))
+    return Finding("AckedCommitsSurvive", f"lost: {', '.join(lost)}", probe=probe)

@@ -109,6 +109,7 @@ class RandomSql:
         self._around, self._sessions = around, dict[int, Connection]()
         # For the reader of a failure.
         self.transcript: list[str] = []
+        self.tell: Callable[[str], None] = lambda _statement: None
         self._turn = 0
         # The last that a statement has named, and the same by topic.
         self._table: object = None
@@ -185,6 +186,7 @@ class RandomSql:
     def _execute(self, node: Node, statement: str) -> None:
         session = self._sessions[self._turn]
         self.transcript.append(f"/* session {self._turn + 1} */ {statement};\n")
+        self.tell(self.transcript[-1])
         if named := _OF_A_DATABASE.match(statement):
             # The server would wait five seconds for them to leave.
             for number, each in list(self._sessions.items()):

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from walproof.cluster.node import Connection
+from walproof.pg.finding import Probe
 from walproof.pg.workloads import other_state
 from walproof.pg.workloads.ledger import LOADED, Contents, SideTable
 
@@ -18,21 +19,26 @@ _INTACT = f"(tag = {_TAG} AND payload = {_PAYLOAD}) IS TRUE"
 
 SIDE_PREFIX = "side_"
 
+DEFINITIONS = f"""\
+CREATE TABLE commits (stamp int PRIMARY KEY);
+CREATE TABLE items (key int PRIMARY KEY, stamp int, tag int, payload text);
+CREATE INDEX items_tag ON items (tag);
+CREATE UNLOGGED TABLE scratch (payload text);
+INSERT INTO items SELECT key, stamp, {_TAG}, {_PAYLOAD}
+FROM generate_series({LOADED_KEYS[0]}, {LOADED_KEYS[-1]}) key, int4({LOADED}) stamp;
+"""
+
 
 class Damaged(Exception):
     """The server answered without an error, but its answers cannot be right."""
 
+    def __init__(self, message: str, query: str) -> None:
+        super().__init__(message)
+        self.probe = Probe(sql=query, expected=("t",))
+
 
 def create(connection: Connection) -> None:
-    connection.execute(
-        """
-        CREATE TABLE commits (stamp int PRIMARY KEY);
-        CREATE TABLE items (key int PRIMARY KEY, stamp int, tag int, payload text);
-        CREATE INDEX items_tag ON items (tag);
-        CREATE UNLOGGED TABLE scratch (payload text);
-        """
-    )
-    connection.execute(f"INSERT INTO items {_rows(LOADED_KEYS, LOADED)}")
+    connection.execute(DEFINITIONS)
     if connection.execute("SELECT FROM pg_available_extensions WHERE name = 'amcheck'").rowcount:
         connection.execute("CREATE EXTENSION amcheck")
 
@@ -61,7 +67,10 @@ def read(connection: Connection, side_tables: Collection[str] = ()) -> Contents:
     commits = connection.execute("SELECT stamp FROM commits").fetchall()
     items = connection.execute(f"SELECT key, stamp, {_INTACT} FROM items").fetchall()
     if garbled := [key for key, _, is_intact in items if not is_intact]:
-        raise Damaged(f"row {garbled[0]} holds bytes that no transaction wrote")
+        raise Damaged(
+            f"row {garbled[0]} holds bytes that no transaction wrote",
+            f"SELECT bool_and({_INTACT}) FROM items",
+        )
     side = set()
     existing = "SELECT name FROM unnest(%s::text[]) name WHERE to_regclass(name) IS NOT NULL"
     for (name,) in connection.execute(existing, [sorted(side_tables)]).fetchall():
@@ -69,7 +78,10 @@ def read(connection: Connection, side_tables: Collection[str] = ()) -> Contents:
         groups = connection.execute(f"SELECT stamp, count(*), {sound} FROM {name} GROUP BY stamp")
         for stamp, rows, is_sound in groups.fetchall() or [(LOADED, 0, True)]:
             if not is_sound:
-                raise Damaged(f"{name} has {rows} rows, and some are missing, doubled or garbled")
+                raise Damaged(
+                    f"{name} has {rows} rows, and some are missing, doubled or garbled",
+                    f"SELECT {sound} FROM {name} WHERE stamp = {stamp}",
+                )
             side.add(SideTable(name, stamp, rows))
     stamps = [stamp for (stamp,) in commits]
     rows_of_items = [(key, stamp) for key, stamp, _ in items]

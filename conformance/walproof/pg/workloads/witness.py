@@ -40,21 +40,30 @@ Sightings = Mapping[str, Sequence[Sighting]]
 
 def state_of(connection: Connection, name: str, unlogged: bool = False) -> str:
     """The rows of an unlogged table count only on request."""
-    if query := _OTHERS.get(name.split("_")[1]):
-        return "there" if connection.execute(query, [name]).rowcount else NOTHING
+    if name.split("_")[1] in _OTHERS:
+        [(state,)] = connection.execute(query(name))
+        return str(state)
     match connection.execute(_RELATION, [name]).fetchone():
         case None:
             return NOTHING
         case ("u",) if not unlogged:
             return "unlogged"
-    digest = f"SELECT count(*), coalesce(sum(hashtext(t::text)), 0) FROM {name} t"
     try:
         with connection.transaction():
             connection.execute("SET LOCAL lock_timeout = 1; SET LOCAL enable_seqscan = on")
-            [(rows, hashed)] = connection.execute(digest, prepare=False)
+            [(state,)] = connection.execute(query(name), prepare=False)
     except psycopg.errors.LockNotAvailable:
         return UNKNOWN
-    return f"{rows} rows (hash {hashed % 2**32:08x})"
+    return str(state)
+
+
+def query(name: str) -> str:
+    """For the state of anything but a relation that is absent."""
+    if exists := _OTHERS.get(name.split("_")[1]):
+        exists %= f"'{name}'"
+        return f"SELECT CASE WHEN EXISTS ({exists}) THEN 'there' ELSE '{NOTHING}' END"
+    hashed = "lpad(to_hex(coalesce(sum(hashtext(t::text)), 0) & 4294967295), 8, '0')"
+    return f"SELECT count(*) || ' rows (hash ' || {hashed} || ')' FROM {name} t"
 
 
 def allowed(sightings: Sightings, point: int) -> dict[str, list[str]]:
