@@ -18,7 +18,11 @@ def as_lines(findings: Sequence[Finding]) -> Iterator[str]:
         told = each.summary, f"in {', '.join(each.scenarios)}"
         for line in told:
             yield from textwrap.wrap(
-                line, _WIDTH, initial_indent=" " * 6, subsequent_indent=" " * 6, break_on_hyphens=False
+                line,
+                _WIDTH,
+                initial_indent=" " * 6,
+                subsequent_indent=" " * 6,
+                break_on_hyphens=False,
             )
         yield f"      read {each.saved}/account.txt"
         if each.model:

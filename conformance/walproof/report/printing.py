@@ -10,7 +10,7 @@ import msgspec
 import typer
 
 from walproof import progress
-from walproof.report import current, formats, junit
+from walproof.report import current, findings, formats, junit
 from walproof.results import Event, Output, Result, exit_code
 
 
@@ -31,6 +31,8 @@ def finish(output: Output, style: Format, full: bool = True, **more_json: object
         progress.show("\n".join([formats.as_tap(output.results), *comments]))
     else:
         progress.show(formats.as_text(output.results, full, output.coverage))
+        for line in findings.as_lines(output.findings or ()):
+            progress.show(line)
     raise typer.Exit(exit_code(output.results))
 
 

@@ -104,7 +104,9 @@ class Replay:
         subject = _SUBJECTS[self._case.origin]
         return [
             Finding(
-                "RecoveredIsPrefix", f"{subject}: {what}", probe=Probe(database, query, compared=True)
+                "RecoveredIsPrefix",
+                f"{subject}: {what}",
+                probe=Probe(database, query, compared=True),
             )
             for what, query in differences
         ]

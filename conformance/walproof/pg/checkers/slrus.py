@@ -30,7 +30,10 @@ def differences(
                 yield f"{folder}/{file.name} lacks entries", f"{folder}/{file.name}"
         for file, wanted, mine in _segments(replayed, ours, folder) if ours_is_live else ():
             if _number(mine) & ~_number(wanted):
-                yield f"{folder}/{file.name} has entries that the replay lacks", f"{folder}/{file.name}"
+                yield (
+                    f"{folder}/{file.name} has entries that the replay lacks",
+                    f"{folder}/{file.name}",
+                )
 
 
 def _segments(ours: Path, replayed: Path, folder: str) -> Iterator[tuple[Path, bytes, bytes]]:

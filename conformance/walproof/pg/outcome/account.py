@@ -46,7 +46,9 @@ def text(
     model = causes.model(findings)
     sections = {
         "What happens": [
-            *_wrapped(first.how or "Each server's I/O was recorded. A write is durable once synced."),
+            *_wrapped(
+                first.how or "Each server's I/O was recorded. A write is durable once synced."
+            ),
             *([""] if (timeline := next((f.timeline for f in findings if f.timeline), ())) else []),
             *_timeline(timeline),
             *(line for each in findings if each.stack for line in _stack(each.stack)),

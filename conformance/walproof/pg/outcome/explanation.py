@@ -42,7 +42,8 @@ def of_damage(harness: Harness, recording: Recording, excuse: Excuse, finding: F
         due_to=finding.due_to if losses else None,
         how=" ".join([narrowed.how, *sentences]),
         mechanism=(*_circumstances(recording, crash.image), *_kinds(recording, crash.image)),
-        control="If those changes reach the disk, the same crash does no such damage." * bool(losses),
+        control="If those changes reach the disk, the same crash does no such damage."
+        * bool(losses),
     )
     return at_step(harness, recording, losses[-1].step, explained) if losses else explained
 

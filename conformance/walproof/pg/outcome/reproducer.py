@@ -72,10 +72,12 @@ def _write_script(folder: Path, variables: _Variables) -> None:
         for name, value in variables.items()
     )
     script = folder / SCRIPT
-    script.write_text(_TEMPLATE.read_text("utf-8").replace("# @FINDING@", "\n".join(lines)), "utf-8")
+    script.write_text(
+        _TEMPLATE.read_text("utf-8").replace("# @FINDING@", "\n".join(lines)), "utf-8"
+    )
 
 
 def _shows_damage(folder: Path, harness: Harness) -> bool:
-    command = ["bash", folder / SCRIPT, harness.installed.bin]
+    command: list[str | Path] = ["bash", folder / SCRIPT, harness.installed.bin]
     status, _ = harness.box.run(command, harness.installed.environment, None, as_caller=True)
     return status == _DAMAGE

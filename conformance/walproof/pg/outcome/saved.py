@@ -12,7 +12,6 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from walproof.cluster import settings
-from walproof.cluster.node import LOCK_FILE
 from walproof.cluster.settings import Settings
 from walproof.crash import image
 from walproof.crash.image import Image
@@ -170,7 +169,10 @@ def _account(
     base = "" if first.known else found.on_the_base or "No other build was run."
     paragraphs = {
         "Control": [f"{first.control} {base}".strip()],
-        "Notes": [*([f"It is a known fault, {first.known.summary}"] if first.known else []), *notes],
+        "Notes": [
+            *([f"It is a known fault, {first.known.summary}"] if first.known else []),
+            *notes,
+        ],
     }
     return account.text(heading, harness.installed.version, given, findings, paragraphs, commands)
 

@@ -151,7 +151,9 @@ class Ledger:
 
 
 def _times(stamp: int, times: int) -> Probe:
-    return Probe(sql=f"SELECT count(*) FROM commits WHERE stamp + 0 = {stamp}", expected=(str(times),))
+    return Probe(
+        sql=f"SELECT count(*) FROM commits WHERE stamp + 0 = {stamp}", expected=(str(times),)
+    )
 
 
 def _describe(
@@ -166,5 +168,7 @@ def _describe(
         did = f"transaction {last.stamp} {'wrote' if key in expected else 'deleted'} it"
         because = f"{did} and committed"
     else:
-        because = f"no transaction that committed has {'changed' if key in expected else 'added'} it"
+        because = (
+            f"no transaction that committed has {'changed' if key in expected else 'added'} it"
+        )
     return f"the row of items with key = {key} is {found}, although {because}"
