@@ -1,7 +1,6 @@
 """One server in a sandbox, in any role: creating it, starting it, connecting to it."""
 
 import contextlib
-import itertools
 import re
 import signal
 import subprocess
@@ -28,7 +27,8 @@ USER = "walproof"
 PORT = 5432
 _SHARED_MEMORY_LINE = 7
 _STATUS_LINE = 8
-_QUICK_START = 25
+_QUICK_START, _SLOW_START = 25, 1000
+_STUCK = "recovery is stuck: the startup process sleeps, and nothing is going to wake it"
 _COMPLAINT = re.compile(r"\b(FATAL|PANIC|ERROR): |terminated by signal|^TRAP: |Sanitizer: ")
 # Not an archive_command or restore_command, which an immediate shutdown ends by a signal.
 _CRASH = re.compile(r"\bPANIC: |\) was terminated by signal|^TRAP: |Sanitizer: ", re.MULTILINE)
@@ -205,20 +205,23 @@ class Node(contextlib.ExitStack):
     ) -> Iterator[None]:
         command = [str(self.installation.bin / "postgres"), "-D", str(self.data)]
         log, data = self.folder / "server.log", self.data
-        shared_files, polls = list[Path](), itertools.count()
+        shared_files, polls = list[Path](), 0
         self._process = None
         try:
             with self._sandbox.spawn(
                 [*command, *self.arguments(self.settings)], log, variables, signal.SIGQUIT, patience
             ) as self._process:
+                standstill = processes.Standstill(self._process.pid)
                 while not (self.is_ready() if waits else self._status()):
                     if (status := self._process.poll()) is not None:
                         if not waits:
                             break
                         raise StartFailed(self.last_words() or f"it exited with status {status}")
                     # The recorder ends a process on the spot if the disk is full.
-                    if not shared_files and (self.lives or next(polls) > _QUICK_START):
+                    if not shared_files and (self.lives or polls > _QUICK_START):
                         shared_files = processes.shared_files(self._process.pid)
+                    if (polls := polls + 1) > _SLOW_START and standstill.has_lasted():
+                        raise StartFailed(f"{_STUCK}\n{self.last_words()}")
                     time.sleep(0.004)
                 shared_files = processes.shared_files(self._process.pid)
                 yield

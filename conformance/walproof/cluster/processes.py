@@ -12,6 +12,7 @@ import psutil
 _IPC_RMID = 0
 _ROLE = re.compile(r"postgres: .*?(checkpointer|background writer|walwriter|startup|walreceiver)")
 _SECONDS_FOR_A_TITLE = 2
+_SAMPLE_SECONDS, _SAMPLES_OF_A_STANDSTILL = 0.1, 100
 _BUSY = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
 
 
@@ -30,6 +31,26 @@ class Watch:
                 return False
             generation = {pid for pid, parent in self._parents.items() if parent in generation}
         return True
+
+
+class Standstill:
+    """Tells a recovery that is stuck from one that is slow, however loaded the machine is."""
+
+    def __init__(self, postmaster: int) -> None:
+        self._postmaster, self._watch = postmaster, Watch()
+        self._resting, self._last = 0, list[object]()
+
+    def has_lasted(self) -> bool:
+        """Takes one sample. The startup process has not woken, while all others slept too."""
+        time.sleep(_SAMPLE_SECONDS)
+        now: list[object] = []
+        for process in _family(self._postmaster):
+            with contextlib.suppress(psutil.Error):
+                if "startup" in _ROLE.findall(" ".join(process.cmdline())):
+                    now += process.num_ctx_switches()
+        asleep = self._watch.all_asleep([self._postmaster])
+        self._resting, self._last = self._resting + asleep if now and now == self._last else 0, now
+        return self._resting > _SAMPLES_OF_A_STANDSTILL
 
 
 def is_busy(pid: int) -> bool:

@@ -12,7 +12,7 @@ from walproof.pg.harness import Harness
 from walproof.pg.io import breaches, events, waldump
 from walproof.pg.io.breaches import Breach
 from walproof.pg.outcome import explanation
-from walproof.pg.outcome.story import actor
+from walproof.pg.outcome.story import actor, named
 from walproof.pg.run.recording import Recording
 from walproof.pg.search import aim, workers
 from walproof.pg.search.images import alone
@@ -88,9 +88,8 @@ def check(harness: Harness, recording: Recording, found: Examination, label: str
 def _told(trace: Trace, breach: Breach, recording: Recording) -> Event:
     step = trace.steps[breach.line]
     [event] = story.timeline(replace(trace, steps=[trace.steps[0], step]))
-    return msgspec.structs.replace(
-        event, step=step.state.at + 1, actor=actor(recording, step.state.at)
-    )
+    at = step.state.at
+    return Event(at + 1, actor(recording, at), named(recording, event.does), event.note)
 
 
 def _accounted(

@@ -51,7 +51,7 @@ def text(
             ),
             *([""] if (timeline := next((f.timeline for f in findings if f.timeline), ())) else []),
             *_timeline(timeline),
-            *(line for each in findings if each.stack for line in _stack(each.stack)),
+            *(_stack(stack) if (stack := next((f.stack for f in findings if f.stack), ())) else []),
         ],
         "SQL": [*_sql(first.workload)],
         **{name: [*_wrapped("\n".join(texts))] for name, texts in paragraphs.items()},

@@ -42,8 +42,7 @@ def of_damage(harness: Harness, recording: Recording, excuse: Excuse, finding: F
         due_to=finding.due_to if losses else None,
         how=" ".join([narrowed.how, *sentences]),
         mechanism=(*_circumstances(recording, crash.image), *_kinds(recording, crash.image)),
-        control="If those changes reach the disk, the same crash does no such damage."
-        * bool(losses),
+        control="If all is synced first, the same crash does no such damage." * bool(losses),
     )
     return at_step(harness, recording, losses[-1].step, explained) if losses else explained
 
@@ -88,7 +87,8 @@ def _sentences(recording: Recording, image: Image, unsynced: int) -> Iterator[st
         yield "No write has to be lost: it is enough that all processes stop at that moment."
         return
     needed = len(image.losses)
-    yield f"The damage takes {needed} of the {unsynced} unsynced change(s) that were harmed."
+    enough = "One unsynced change is" if needed == 1 else f"{needed} unsynced changes are"
+    yield f"{enough} enough{f', of the {unsynced} that were first harmed' * (unsynced > needed)}."
     for loss in image.losses[-_MOST_TOLD:]:
         who, deed = story.actor(recording, loss.step), story.deed(recording, loss.step)
         yield f"The {who} {deed}, and {story.fate(loss)}."

@@ -19,6 +19,7 @@ from walproof.results import Event
 
 _CONTROL_FILE = "global/pg_control"
 _STATE_FILE = "pg_twophase/"
+_PATH = re.compile(r"\b(?:base|global|pg_tblspc)/[\w/]+(?:\.[0-9]+)?")
 _MOST_LOSSES = 3
 # What a standby cannot take back, other than a change to a relation.
 _NO_LSN = re.compile(r"pg_filenode\.map$|^pg_(twophase|xact|commit_ts|multixact)/")
@@ -32,7 +33,12 @@ def told(recording: Recording, finding: Finding, are_needed: bool = False) -> Fi
     assert finding.crash
     origin, image = finding.crash.case.origin, finding.crash.image
     when, stops_early = finding.crash.when, finding.crash.case.target == "first consistent point"
-    finding = replace(finding, workload=recording.sql_until(image.point), setup=recording.setup)
+    finding = replace(
+        finding,
+        cause=_with_names(recording, finding.cause),
+        workload=recording.sql_until(image.point),
+        setup=recording.setup,
+    )
     if origin != "crash":
         promoted = " A standby followed it, and was promoted." * (origin == "promoted")
         how = f"No power was lost. The server was shut down cleanly after the workload.{promoted}"
@@ -57,9 +63,21 @@ def told(recording: Recording, finding: Finding, are_needed: bool = False) -> Fi
     page = torn and recording.layout.first_page(torn[2])
     if torn and page and page._replace(block=int(torn[1])) in recording.skipped_wal:
         known |= {SKIPPED_WAL}
-    if torn and (name := recording.glossary.relation(torn[2])) and name not in finding.cause:
-        finding = replace(finding, cause=f"{finding.cause}\n{torn[2]} is {name}")
     return replace(finding, timeline=timeline, how=_how(recording, stops_early), facts=known)
+
+
+def _with_names(recording: Recording, cause: str) -> str:
+    names = {path: recording.glossary.relation(path) for path in _PATH.findall(cause)}
+    told = (f"{path} is {name}" for path, name in names.items() if name and name not in cause)
+    return "\n".join([cause, *told])
+
+
+def named(recording: Recording, text: str) -> str:
+    def with_name(path: re.Match[str]) -> str:
+        name = recording.glossary.relation(path[0])
+        return f"{name} ({path[0]})" if name else path[0]
+
+    return _PATH.sub(with_name, text)
 
 
 def of_settings(settings: Settings) -> set[str]:
@@ -250,8 +268,7 @@ def actor(recording: Recording, number: int) -> str:
 
 def deed(recording: Recording, number: int) -> str:
     step = recording.history.steps[number]
-    relation, page = recording.glossary.relation(step.path), recording.layout.first_page(step.path)
-    file = f"{relation} ({step.path})" if relation else step.path
+    file, page = named(recording, step.path), recording.layout.first_page(step.path)
     match step:
         case Write() if page:
             first = page.block + step.offset // recording.layout.block_size
