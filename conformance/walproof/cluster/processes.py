@@ -13,6 +13,8 @@ _IPC_RMID = 0
 _ROLE = re.compile(r"postgres: .*?(checkpointer|background writer|walwriter|startup|walreceiver)")
 _SECONDS_FOR_A_TITLE = 2
 _SAMPLE_SECONDS, _SAMPLES_OF_A_STANDSTILL = 0.1, 100
+# For log_startup_progress_interval.
+_TIMERS_IN_A_STANDSTILL = 3
 _BUSY = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
 
 
@@ -38,18 +40,19 @@ class Standstill:
 
     def __init__(self, postmaster: int) -> None:
         self._postmaster, self._watch = postmaster, Watch()
-        self._resting, self._last = 0, list[object]()
+        self._resting = self._woken_before = 0
 
     def has_lasted(self) -> bool:
-        """Takes one sample. The startup process has not woken, while all others slept too."""
+        """Takes one sample. The startup process has hardly woken, while all others slept too."""
         time.sleep(_SAMPLE_SECONDS)
-        now: list[object] = []
+        woken = 0
         for process in _family(self._postmaster):
             with contextlib.suppress(psutil.Error):
                 if "startup" in _ROLE.findall(" ".join(process.cmdline())):
-                    now += process.num_ctx_switches()
-        asleep = self._watch.all_asleep([self._postmaster])
-        self._resting, self._last = self._resting + asleep if now and now == self._last else 0, now
+                    woken = process.num_ctx_switches().voluntary
+        if not 0 < self._woken_before <= woken <= self._woken_before + _TIMERS_IN_A_STANDSTILL:
+            self._resting, self._woken_before = 0, woken
+        self._resting += self._watch.all_asleep([self._postmaster])
         return self._resting > _SAMPLES_OF_A_STANDSTILL
 
 
