@@ -86,7 +86,7 @@ class Finding:
     # The SQL so far. If one session of psql can run it, `setup` is the SQL that comes before.
     workload: str = ""
     setup: str | None = None
-    # The id of the broken rule at which the crash was aimed.
+    # The id of the broken rule that it follows from.
     due_to: str | None = None
     # It takes time, and so is left to the findings that are saved. It fills in the fields below.
     explain: "Callable[[Finding], Finding] | None" = None
@@ -174,9 +174,14 @@ class Examination:
     def add(self, finding: Finding) -> Finding:
         """Returns it with its excuse. Of each cause, only the first is kept."""
         finding = replace(finding, known=finding.known or self.excuse(finding))
-        if all(finding.id() != each.id() for each in self.findings):
+        if all((finding.id(), finding.due_to) != (f.id(), f.due_to) for f in self.findings):
             self.findings.append(finding)
         return finding
+
+    def blame(self, damage: Finding, rule_id: str) -> None:
+        """The same symptom may come of several broken rules."""
+        self.findings = [each for each in self.findings if each.crash is not damage.crash]
+        self.add(replace(damage, due_to=rule_id))
 
     def doubt(self, why: str) -> None:
         if why not in self.doubts:

@@ -22,6 +22,8 @@ from walproof.traces.values import Trace
 
 TRACE_FILE = "io.ndjson"
 
+_NEED_A_COPY = ("TearIsRepairable", "RedoPointKeepsRepair")
+
 
 def check(harness: Harness, recording: Recording, found: Examination, label: str) -> None:
     try:
@@ -52,6 +54,7 @@ def check(harness: Harness, recording: Recording, found: Examination, label: str
             groups[breach.rule, kind].append(breach)
     # The aimed images are of a power loss, even where the sampled ones are backups.
     plain, counted = replace(recording, backup=None), not opaque
+    ids: dict[str, str] = {}
     for (rule, kind), group in groups.items():
         event = _told(trace, group[0], recording)
         facts = {kind} if kind else set()
@@ -62,18 +65,17 @@ def check(harness: Harness, recording: Recording, found: Examination, label: str
             heading,
             rule=BrokenRule(rule, len(group)),
             facts=frozenset(facts),
+            due_to=_root(group, broken, ids),
             workload=recording.sql_until(event.step),
             explain=functools.partial(explanation.at_step, harness, recording, event.step - 1),
         )
+        ids[rule] = finding.id()
         damage, before = None, found.crash_images
         if not found.excuse(finding):
             images = aim.images(recording.history, recording.span, decoded, group)
             damage = workers.search(harness, plain, alone(images), found, label)
         if damage and explanation.needs_a_loss(harness, plain, found.excuse, damage):
-            found.findings = [
-                replace(each, due_to=finding.id()) if each.id() == damage.id() else each
-                for each in found.findings
-            ]
+            found.blame(damage, finding.due_to or finding.id())
         else:
             damage = None
         if damage or not opaque:
@@ -83,6 +85,16 @@ def check(harness: Harness, recording: Recording, found: Examination, label: str
                 _accounted(finding, event, damage, found.crash_images - before, decoded.ranked)
             )
     found.io_events += (len(trace.steps) - 1) * counted
+
+
+def _root(group: list[Breach], broken: list[Breach], ids: dict[str, str]) -> str | None:
+    """A page's write is bound to be unprotected if its copy was no good."""
+    spoiled: dict[str, int] = {}
+    for each in broken:
+        if each.rule == "CopyIsValid":
+            spoiled.setdefault(each.page, each.line)
+    follows = all(spoiled.get(each.page, each.line) < each.line for each in group)
+    return ids.get("CopyIsValid") if follows and group[0].rule in _NEED_A_COPY else None
 
 
 def _told(trace: Trace, breach: Breach, recording: Recording) -> Event:

@@ -40,7 +40,9 @@ def grouped(findings: Iterable[Finding]) -> dict[str, list[Finding]]:
     worst_first = sorted(findings, key=lambda each: get_args(Harm).index(harm(each)))
     groups: dict[str, list[Finding]] = {}
     for finding in worst_first:
-        shown_by = next((each for each in worst_first if each.due_to == finding.id()), finding)
+        root = finding.due_to or finding.id()
+        shown_by = next((each for each in worst_first if each.due_to == root), finding)
+        shown_by = shown_by if finding.rule else finding
         groups.setdefault(_id(shown_by), []).append(finding)
     return groups
 
@@ -59,7 +61,7 @@ def _traits(findings: list[Finding]) -> str:
 def _id(finding: Finding) -> str:
     """Symptoms vary with the workload, so they count only where no lost write tells more."""
     if finding.known or finding.rule:
-        return finding.id()
+        return finding.due_to or finding.id()
     if finding.due_to:
         return f"{finding.due_to}-{harm(finding).replace(' ', '-')}"
     words = [*finding.mechanism]
