@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -103,7 +104,16 @@ def test_without_full_page_writes_a_torn_page_is_found_and_saved(pg):
     saved = Path(result["saved"])
     account = (saved / "account.txt").read_text()
     assert account.startswith("walproof failure, format 1\n")
-    assert "power fails" in account
+    assert "power fails" in account and "One unsynced change is enough" in account
+    assert max(map(len, account.splitlines())) <= 72 and not re.search(r"(^|\s)/\w+/", account)
+    assert re.search(r"the (backend|checkpointer|background writer) is in:\n +FileWrite", account)
+    [finding] = done.output["findings"]
+    assert (finding["harm"], finding["model"]) == ("error", "storage-off")
+    mailed = shutil.copytree(saved, saved.with_name("it's mailed"))
+    script = ["bash", mailed / "reproduce.sh", installation.locate(None)]
+    shown = subprocess.run(script, capture_output=True, text=True, cwd="/")
+    assert (shown.returncode, "invalid page" in shown.stdout) == (1, True), shown.stderr
+    assert subprocess.run(script[:2], capture_output=True).returncode == 2
     assert "invalid page in block" in (saved / "server.log").read_text()
     with tarfile.open(saved / "image.tar.gz") as image:
         assert "data/global/pg_control" in image.getnames()
@@ -142,7 +152,7 @@ def test_a_generated_program_that_fails_is_shrunk_and_saved(pg, tmp_path, monkey
     assert "shared_buffers" in pool
     assert 1 <= len(verbs) < int(re.search("from ([0-9]+) verbs", listing)[1])
     [saved] = (tmp_path / "out" / "failures").iterdir()
-    assert listing in (saved / "account.txt").read_text()
+    assert " ".join(listing.split()) in " ".join((saved / "account.txt").read_text().split())
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
     assert pg(saved, command="replay").results[0]["property"] == "NoTornPageServed"
 

@@ -36,13 +36,31 @@ def test_a_commit_may_be_there_once_sent_and_must_be_once_acknowledged(point, al
 @pytest.mark.parametrize(
     ("point", "commits", "items", "broken", "cause"),
     [
-        (15, [1], [(0, 1), UNTOUCHED], "RecoveredIsPrefix", "row 2 is missing"),
-        (15, [], [(0, 1), UNTOUCHED], "RecoveredIsPrefix", "should be as loaded"),
-        (25, [1], [(0, LOADED), UNTOUCHED, (2, 1)], "AckedCommitsSurvive", "row 0 is as loaded"),
+        (
+            15,
+            [1],
+            [(0, 1), UNTOUCHED],
+            "RecoveredIsPrefix",
+            "key = 2 is missing, although transaction 1 wrote",
+        ),
+        (15, [], [(0, 1), UNTOUCHED], "RecoveredIsPrefix", "no transaction that committed has"),
+        (
+            25,
+            [1],
+            [(0, LOADED), UNTOUCHED, (2, 1)],
+            "AckedCommitsSurvive",
+            "key = 0 is as it was loaded",
+        ),
         (25, [1, 1], AFTER[1].items, "RecoveredIsPrefix", "twice"),
         (25, [1, 9], AFTER[1].items, "RecoveredIsPrefix", "transaction 9"),
-        (40, [1, 2], [(0, 2)], "RecoveredIsPrefix", "row 1 is missing"),
-        (40, [1, 2], [(0, 2), UNTOUCHED, UNTOUCHED], "RecoveredIsPrefix", "loaded and as loaded"),
+        (40, [1, 2], [(0, 2)], "RecoveredIsPrefix", "key = 1 is missing"),
+        (
+            40,
+            [1, 2],
+            [(0, 2), UNTOUCHED, UNTOUCHED],
+            "RecoveredIsPrefix",
+            "loaded and as it was loaded",
+        ),
         (40, [1, 2], [(0, 2), UNTOUCHED, (2, 1)], "AckedCommitsSurvive", "should be absent"),
     ],
 )

@@ -1,6 +1,9 @@
 """`walproof pg` on a reviewer's own SQL, programs, suites and files."""
 
 import json
+import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import preloaded
@@ -50,13 +53,20 @@ def test_a_sound_resource_manager_holds_and_its_records_are_counted(tally, file)
 
 
 @pytest.mark.parametrize("fault", tally_extension.FAULTS)
-def test_each_fault_of_a_resource_manager_is_found(tally, walproof, fault):
+def test_each_fault_of_a_resource_manager_is_found(tally, walproof, public, fault):
     done = tally(fault)
     [finding, *_] = json.loads(done.stdout)["findings"]
     assert (done.returncode, finding["scenarios"]) == (1, ["sql-work"])
     assert ("PANIC" if fault == "redo_panics" else "tally") in done.results[0]["cause"]
     if fault == "redo_drops":
         assert walproof("replay", finding["saved"]).returncode == 1
+        script = Path(finding["saved"], "reproduce.sh")
+        assert "starts_from=initdb" in script.read_text()
+        assert subprocess.run([script, installation.locate(None)]).returncode == 1
+        # The same library without its fault.
+        [library] = re.findall(r"shared_preload_libraries=([^\s)']+)", script.read_text())[:1]
+        shutil.copyfile(tally_extension.build(public(), None), library)
+        assert subprocess.run([script, installation.locate(None)]).returncode == 0
 
 
 def test_a_commit_that_is_not_flushed_is_found_whatever_the_client(walproof, file):

@@ -28,7 +28,7 @@ PORT = 5432
 _SHARED_MEMORY_LINE = 7
 _STATUS_LINE = 8
 _QUICK_START, _SLOW_START = 25, 1000
-_STUCK = "recovery is stuck: the startup process sleeps, and nothing is going to wake it"
+STUCK = "recovery is stuck: the startup process sleeps, and nothing is going to wake it"
 _COMPLAINT = re.compile(r"\b(FATAL|PANIC|ERROR): |terminated by signal|^TRAP: |Sanitizer: ")
 # Not an archive_command or restore_command, which an immediate shutdown ends by a signal.
 _CRASH = re.compile(r"\bPANIC: |\) was terminated by signal|^TRAP: |Sanitizer: ", re.MULTILINE)
@@ -221,7 +221,7 @@ class Node(contextlib.ExitStack):
                     if not shared_files and (self.lives or polls > _QUICK_START):
                         shared_files = processes.shared_files(self._process.pid)
                     if (polls := polls + 1) > _SLOW_START and standstill.has_lasted():
-                        raise StartFailed(f"{_STUCK}\n{self.last_words()}")
+                        raise StartFailed(f"{STUCK}\n{self.last_words()}")
                     time.sleep(0.004)
                 shared_files = processes.shared_files(self._process.pid)
                 yield

@@ -36,7 +36,7 @@ def text(
     promise = _PROMISES.get(first.property, f"The servers keep the rule {first.property}.")
     fields = {
         "Expected:": promise,
-        "Got:": "\n".join(each.cause for each in findings),
+        "Got:": re.sub(r"\n  confirmed damage.*", "", "\n".join(each.cause for each in findings)),
         "Server:": f"PostgreSQL {version}",
         **{
             label: " ".join(f"{name}={value}" for name, value in given.items()) or "the defaults"

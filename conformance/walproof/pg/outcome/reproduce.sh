@@ -44,7 +44,7 @@ hand_over() {
 
 # Each server has a folder with its data directory, its socket and its log.
 start() {
-    local name=$1 lock
+    local name=$1 lock deadline=$((SECONDS + ${hangs:-3600}))
     shift
     hand_over
     "${unprivileged[@]}" "$bin/postgres" -D "$work/$name/data" "$@" -c listen_addresses= \
@@ -53,6 +53,10 @@ start() {
     postmasters[$name]=$!
     while kill -0 "${postmasters[$name]}" 2>/dev/null; do
         mapfile -t lock 2>/dev/null <"$name/data/postmaster.pid" && [[ ${lock[7]-} = ready* ]] && return
+        if ((SECONDS > deadline)); then
+            [ "$hangs" ] && damage "recovery has not ended after $hangs s"
+            cannot_tell "recovery has not ended after an hour"
+        fi
         sleep 0.05
     done
     unset "postmasters[$name]"

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from walproof.cluster.node import STUCK
 from walproof.cluster.settings import Settings, as_arguments
 from walproof.pg.finding import AFTER_A_RESTART, Crash, Finding, Probe
 from walproof.pg.harness import Harness
@@ -12,6 +13,7 @@ SCRIPT = "reproduce.sh"
 
 _TEMPLATE = Path(__file__).with_name(SCRIPT)
 _DAMAGE = 1
+_SECONDS_OF_A_HANG = "20"
 _EVERY_TABLE = Probe(
     sql="""SELECT format('SELECT count(t::text) FROM ONLY %s t', oid::regclass) FROM pg_class
 WHERE relkind IN ('r', 'm') AND relpersistence <> 't' AND relispopulated \\gexec"""
@@ -53,6 +55,7 @@ def _ways(finding: Finding, crash: Crash, probe: Probe) -> Iterator[tuple[str, _
             "starts_from": start,
             "settings": as_arguments(settings),
             "restarts": "yes" * (crash.when == AFTER_A_RESTART),
+            "hangs": _SECONDS_OF_A_HANG * (STUCK in finding.cause),
             "filenode": probe.filenode,
             "database": probe.database,
             "expected": [*probe.expected],
