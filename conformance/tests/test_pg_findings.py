@@ -31,6 +31,7 @@ def test_an_image_is_narrowed_to_the_losses_that_its_damage_takes(needed):
         steps = (WRITES[number] for number in needed)
         if all(image.files[step.path].read(step.offset, 1) != b"x" for step in steps):
             return Finding("RecoveredIsPrefix", str([loss.step for loss in image.losses]))
+        return None
 
     disk = Disk(history := History(START, WRITES, []))
     disk.advance(len(WRITES))

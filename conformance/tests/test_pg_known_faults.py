@@ -25,6 +25,7 @@ LACKS_PREPARED = "the recovered server differs: it lacks the prepared transactio
 LACKS_ENTRIES = "the recovered server differs: pg_commit_ts/0000 lacks entries"
 LACKS_MEMBERS = "the recovered server differs: pg_multixact/members/0000 lacks entries"
 STALE_BIT = "in the table t, the visibility map has a bit for block 3 that should be clear"
+CRASHED = "LOG:  startup process (PID 7) was terminated by signal 11: Segmentation fault, in "
 NO_STATUS = (
     "FATAL:  could not access status of transaction {}\n"
     'DETAIL:  Could not open file "pg_xact/0000": No such file or directory.'
@@ -97,6 +98,12 @@ CASES = {
         {"version": "21devel"},
         {"cause": f"{IN_SEQUENCE} has last_value 2 and log_cnt 31, and in the replay 1 and 0"},
     ),
+    "brin-redo-crash": (
+        Seen("18.6", f"{CRASHED}BufferGetBlockNumber from brin_redo", ("no page images",)),
+        {"version": "20devel"},
+        {"facts": ()},
+        {"cause": f"{CRASHED}PageAddItemExtended from brin_redo"},
+    ),
     "multixact-lost": (
         Seen("18.6", LACKS_MEMBERS, ("held after XLogInsert of MultiXact/CREATE_ID",)),
         {"facts": ("held before XLogInsert of MultiXact/CREATE_ID",)},
@@ -109,7 +116,11 @@ CASES = {
         {"cause": LACKS_ENTRIES},
     ),
     "summarizer-stuck": (
-        Seen("18.4", "the standby c is not promoted:\nstill waiting for WAL summarization"),
+        Seen(
+            "18.4",
+            "the standby c is not promoted:\nstill waiting for WAL summarization",
+            ("promotion",),
+        ),
         {"version": "18.6"},
         {"cause": "the standby c is not promoted:\nwaiting for WAL to become available"},
     ),

@@ -61,7 +61,13 @@ def test_a_commit_may_be_there_once_sent_and_must_be_once_acknowledged(point, al
             "RecoveredIsPrefix",
             "loaded and as it was loaded",
         ),
-        (40, [1, 2], [(0, 2), UNTOUCHED, (2, 1)], "AckedCommitsSurvive", "should be absent"),
+        (
+            40,
+            [1, 2],
+            [(0, 2), UNTOUCHED, (2, 1)],
+            "AckedCommitsSurvive",
+            "key = 2 is back, although transaction 2 deleted it",
+        ),
     ],
 )
 def test_partial_stale_doubled_and_unexplained_rows_are_found(point, commits, items, broken, cause):

@@ -143,19 +143,19 @@ RUNNING, COMMITTED, ABORTED, SUB_COMMITTED = range(4)
 )
 def test_pg_xact_must_agree_on_what_has_committed(folders, ours, replayed, said):
     sides = [{"pg_xact/0001": bytes([0x55, state << 4])} for state in (ours, replayed)]
-    found = list(slrus.differences(*folders(*sides), SIZE, timestamps=True))
+    found = list(dict(slrus.differences(*folders(*sides), SIZE, timestamps=True)))
     assert found == ([f"pg_xact says that transaction {2**20 + 6} {said}"] if said else [])
 
 
 @pytest.mark.parametrize("folder", ["pg_multixact/offsets", "pg_multixact/members", "pg_commit_ts"])
 def test_multixacts_and_timestamps_may_be_ahead_of_the_wal_but_not_behind(folders, folder):
     def found(ours, replayed, timestamps=True):
-        return list(slrus.differences(*folders(ours, replayed), SIZE, timestamps))
+        return list(dict(slrus.differences(*folders(ours, replayed), SIZE, timestamps)))
 
     path = f"{folder}/0000"
     behind, ahead = {path: b"\1\0"}, {path: b"\1\2"}
     assert not found(ahead, behind)
-    unlogged = slrus.differences(*folders(ahead, behind), SIZE, True, ours_is_live=True)
+    unlogged = dict(slrus.differences(*folders(ahead, behind), SIZE, True, ours_is_live=True))
     assert list(unlogged) == [f"{path} has entries that the replay lacks"]
     assert found(behind, ahead) == found({}, ahead) == [f"{path} lacks entries"]
     assert bool(found(behind, ahead, timestamps=False)) == (folder != "pg_commit_ts")
