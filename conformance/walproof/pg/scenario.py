@@ -57,6 +57,8 @@ class Scenario:
     sweeps: bool = False
     # Whether it is a brief sweep, which leaves out the records that change a relation's pages.
     races: bool = False
+    # Whether it is the checkpointer that its brief sweep holds.
+    holds_checkpoints: bool = False
     # Whether the statements of random SQL are made to fail in the middle.
     sabotage: bool = False
     # Whether it runs only under --budget, or when it is named.

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -21,7 +22,11 @@ from walproof.pg.workloads import disturber
 _SAMPLE_SECONDS = 0.002
 _RESTING_SAMPLES = 4
 _LONGEST_HOLD_SECONDS = 10
-_MOST_COMMITS_MEANWHILE = 3
+_COMMITS_MEANWHILE = range(2, 7)
+# With more, the workload would be far ahead by the time of a checkpoint's last steps.
+_HOLDS_IN_A_CHECKPOINT = 2
+# What the checkpointer meets depends on what the workload happens to do next.
+_HOLDS_AT_A_PLACE_OF_CHECKPOINTS = 2
 
 
 Racer = Literal["a checkpoint", "a restartpoint", "an eviction", "another session", "the workload"]
@@ -39,7 +44,8 @@ class Plan(NamedTuple):
 
 BRIEF, FIRST = Plan("a checkpoint", at_pages=False), Plan("a checkpoint")
 _DEEPER = Plan("a checkpoint", goes_deeper=True)
-FURTHER = (_DEEPER, _DEEPER, Plan("the workload"), _DEEPER, Plan("a restartpoint"), _DEEPER)
+OF_CHECKPOINTS = Plan("the workload")
+FURTHER = (_DEEPER, _DEEPER, OF_CHECKPOINTS, _DEEPER, Plan("a restartpoint"), _DEEPER)
 
 _OWN_TABLE = "CREATE SCHEMA walproof; CREATE TABLE walproof.racer AS SELECT 0 AS n"
 # It takes two xids and a multixact, and flushes the WAL.
@@ -80,7 +86,8 @@ class Sweep:
         self._most, self._now = most, node.lives[-1].now
         self._races: list[_Race] = []
         self._racer: Future[int] | None = None
-        self._commits = 0
+        # By place of the checkpointer's: how often it was held there. And where it is to be next.
+        self._commits, self._times, self._targets = 0, Counter[str](), set[str]()
         self._one_at_a_time, self._processes = threading.Lock(), processes.Watch()
 
     @contextlib.contextmanager
@@ -105,6 +112,9 @@ class Sweep:
     def after_commit(self) -> None:
         self._commits += 1
         if self._plan.racer == "the workload" and (not self._racer or self._racer.done()):
+            open_places = [key for key in [*self._times] if key not in self._tried]
+            open_places.sort(key=lambda key: self._times[key] + self._random.random())
+            self._targets = set(open_places[:_HOLDS_IN_A_CHECKPOINT])
             self._racer = self._pool.submit(self._race, "the workload")
             self._wait(self._racer.done)
 
@@ -121,6 +131,10 @@ class Sweep:
         racer, keys = next(untried, (None, []))
         if not racer or len(self._races) == self._most:
             return True
+        self._times.setdefault(keys[0], 0)
+        if of_checkpointer and keys[0] not in self._targets:
+            return False
+        self._targets.discard(keys[0])
         if not self._one_at_a_time.acquire(blocking=False):
             return False
         try:
@@ -131,7 +145,9 @@ class Sweep:
             where = places.described(point, self._kinds)
             times = began, self._now(), 0
             hold = Hold(keys, point.role, where, racer, *times, point.is_of_a_page)
-            self._tried.update(keys)
+            self._times[keys[0]] += 1
+            if not of_checkpointer or self._times[keys[0]] == _HOLDS_AT_A_PLACE_OF_CHECKPOINTS:
+                self._tried.update(keys)
             self._races.append(_Race(hold, self._racer))
             return False
         finally:
@@ -161,10 +177,9 @@ class Sweep:
         return True
 
     def _let_the_workload_run(self) -> bool:
-        """Half of the time, so that a place meets other statements than the first."""
-        if not self._racer or self._racer.done() or self._random.random() < 0.5:
+        if not self._racer or self._racer.done():
             return False
-        goal = self._commits + self._random.randint(1, _MOST_COMMITS_MEANWHILE)
+        goal = self._commits + self._random.choice(_COMMITS_MEANWHILE)
         # The commit that asked for the checkpoint goes on only after a rest of its own.
         self._wait(lambda: self._commits >= goal, 5 * _RESTING_SAMPLES)
         return True

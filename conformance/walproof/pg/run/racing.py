@@ -11,7 +11,7 @@ from walproof.pg.holds.gate import Gate
 from walproof.pg.holds.hold import Hold
 from walproof.pg.holds.places import Kinds
 from walproof.pg.holds.sabotage import Sabotage
-from walproof.pg.holds.sweep import BRIEF, FIRST, FURTHER, Sweep
+from walproof.pg.holds.sweep import BRIEF, FIRST, FURTHER, OF_CHECKPOINTS, Sweep
 from walproof.pg.run import standby
 from walproof.pg.run.topology import Topology
 from walproof.pg.workloads import edges
@@ -32,6 +32,7 @@ class Racing:
         turn = nodes.harness.seed + len(scenario.name) if nodes.harness.seed > 1 else 0
         self._plan = FURTHER[turn % len(FURTHER)] if nodes.harness.seed else FIRST
         self._plan = BRIEF if scenario.races else self._plan
+        self._plan = OF_CHECKPOINTS if scenario.holds_checkpoints else self._plan
         settings = {**scenario.settings, **nodes.harness.settings}
         if self._plan.racer == "a restartpoint" and settings.get("wal_level") == "minimal":
             self._plan = FURTHER[0]

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from random import Random
@@ -79,10 +79,9 @@ def of(
 
 def after_holds(recorded: Recording, judging: Callable[[Hold], None]) -> Iterator[Group]:
     """Power fails as soon as the racer is done, and again just before the next checkpoint."""
-    steps, disk, last = recorded.history.steps, Disk(recorded.history), 0
+    steps, planned = recorded.history.steps, dict[int, Survival]()
     checkpointers = {p for p, role in recorded.glossary.processes.items() if role == "checkpointer"}
     for hold, following in itertools.zip_longest(recorded.holds, recorded.holds[1:]):
-        judging(hold)
         over = max(hold.released, hold.racer_ended)
         limit = max(over, following.released) if following else max(over, recorded.span[-1])
         healing = next((at for at in range(over, limit) if steps[at].pid in checkpointers), limit)
@@ -91,15 +90,22 @@ def after_holds(recorded: Recording, judging: Callable[[Hold], None]) -> Iterato
         crashes: list[tuple[int, Survival]]
         if hold.racer == "an eviction" or (hold.is_of_a_page and not hold.was_overtaken()):
             crashes = [(hold.released, _without_wal)]
+        elif hold.racer == "the workload":
+            # What the checkpoint has yet to do may mend what the workload has relied on.
+            crashes = [(hold.released, nothing_survives), (ended, nothing_survives)]
         elif hold.is_of_a_page:
             # The I/O rules tell whether a checkpoint has passed over a page.
             crashes = [(hold.released, nothing_survives)]
         else:
             crashes = [(ended, nothing_survives), (healing, _only_wal)]
         for point, survival in crashes:
-            if point > last:
-                disk.advance(last := point)
-                yield [disk.crash(survival)]
+            planned.setdefault(point, survival)
+    disk, unjudged = Disk(recorded.history), deque(recorded.holds)
+    for point, survival in sorted(planned.items()):
+        while unjudged and unjudged[0].released <= point:
+            judging(unjudged.popleft())
+        disk.advance(point)
+        yield [disk.crash(survival)]
 
 
 def _from_earlier_checkpoints(recorded: Recording, count: int, random: Random) -> Iterator[Group]:
