@@ -20,7 +20,7 @@ from walproof.report import junit
 from walproof.results import Result
 
 EXAMPLES = paths.ROOT / "examples" / "ci"
-SCENARIOS = ["storage-hints", "storage-unlogged"]
+SCENARIOS = ["storage-hints", "storage-process-crash"]
 
 
 def cases(xml):
@@ -105,8 +105,7 @@ class Machine:
 
     def __init__(self, checkout, work, **variables):
         self.checkout, self.variables = checkout, {**os.environ, "WORK": str(work), **variables}
-        for earlier in work.iterdir():
-            shutil.rmtree(earlier)
+        shutil.rmtree(work)
         (work / "venv/bin").mkdir(parents=True)
         (work / "venv/bin/walproof").symlink_to(Path(sys.executable).with_name("walproof"))
 

@@ -25,7 +25,7 @@ Tier = Literal["quick", "deep"]
 Name = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][\w.-]*\Z")]
 # By how each pattern begins.
 _PATTERNS_IN_WORDS = {
-    "^[A-Za-z0-9][": "a name of letters, digits, `_`, `-` or `.`",
+    "^[A-Za-z0-9][": "a name of letters (A to Z), digits, `_`, `-` or `.`",
     "^[ !": "a string of printable ASCII with no quote or backslash",
     "^": "a TLA+ name",
 }

@@ -22,6 +22,7 @@ class Cause:
     finding: Finding
     # The result that tells its story, if one was saved with it.
     told_by: Result | None
+    repeat: str | None
     stale: bool
 
 
@@ -89,12 +90,12 @@ class OwnRun:
 
 
 def of(kept: Sequence[Stored]) -> list[OwnRun]:
-    """The latest first."""
+    """The builds, and then the models; of each, the latest first."""
     families: defaultdict[str, list[Stored]] = defaultdict(list)
     for stored in reversed(kept):
         if stored.run and stored.run.job in JOBS:
             families[current.subject(stored.run)].insert(0, stored)
-    return list(map(_joined, families.values()))
+    return sorted(map(_joined, families.values()), key=lambda own: own.run.job == "own-models")
 
 
 def settings(given: dict[str, str]) -> str:
@@ -105,14 +106,15 @@ def _joined(family: Sequence[Stored]) -> OwnRun:
     parts = [stored.run for stored in family if stored.run]
     fresh = [stored for stored in family if not any(r.stale for r in stored.results)]
     found = results.distinct(each for stored in fresh for each in stored.findings or ())
-    every = results.distinct(each for stored in family for each in stored.findings or ())
+    stale = results.distinct(each for s in family if s not in fresh for each in s.findings or ())
     ids = {finding.id for finding in found}
     own = current.results_of(family)
     untold, causes = [result for result in own if result.outcome == "violated"], []
-    for finding in [*found, *(each for each in every if each.id not in ids)]:
+    for finding in [*found, *(each for each in stale if each.id not in ids)]:
         same = (r for r in untold if (r.saved, r.property) == (finding.saved, finding.property))
         told_by = next(same, None)
         untold = [result for result in untold if result is not told_by]
-        causes.append(Cause(finding, told_by, finding.id not in ids))
+        repeat = next((r.repeat for r in own if r.name in finding.scenarios), None)
+        causes.append(Cause(finding, told_by, repeat, finding.id not in ids))
     coverage = results.joined(stored.coverage for stored in fresh if stored.coverage)
     return OwnRun(parts[-1], parts, own, causes, coverage)

@@ -35,6 +35,7 @@ def of_cause(cause: Cause) -> Result:
     """Without a result of its own, it has only its summary."""
     finding = cause.finding
     alone = Result(name=finding.id, outcome="violated", seconds=0, property=finding.property)
+    alone = _amend(alone, repeat=cause.repeat)
     return _amend(
         cause.told_by or alone, purpose=finding.summary, saved=finding.saved, known=finding.known
     )
