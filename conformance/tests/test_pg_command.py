@@ -109,6 +109,9 @@ def test_without_full_page_writes_a_torn_page_is_found_and_saved(pg):
     assert re.search(r"the (backend|checkpointer|background writer) is in:\n +FileWrite", account)
     [finding] = done.output["findings"]
     assert (finding["harm"], finding["model"]) == ("error", "storage-off")
+    *_, written, crashed = finding["frames"]
+    assert {written["step"], crashed["step"]} <= {event["step"] for event in finding["timeline"]}
+    assert any(disk.startswith("TORN") for _, _, disk in crashed["changes"].values())
     mailed = shutil.copytree(saved, saved.with_name("it's mailed"))
     script = ["bash", mailed / "reproduce.sh", installation.locate(None)]
     shown = subprocess.run(script, capture_output=True, text=True, cwd="/")

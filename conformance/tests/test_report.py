@@ -9,6 +9,7 @@ import pytest
 from walproof import paths, proposals
 from walproof.models import job, manifest
 from walproof.pg.checkers import replication_rules
+from walproof.pg.outcome import causes
 from walproof.pg.search import aim
 from walproof.report import current, lemmas, mail, modules, store, verdicts
 from walproof.results import Output, Result
@@ -169,6 +170,11 @@ def test_each_fault_of_a_patch_has_its_function_its_fix_and_its_lines():
         assert all(known.find(name, model.module.stem) for name in (*rules, model.entry.property))
     for lemma in lemmas.load():
         assert all(known.find(n, f"{lemma.family}Proof") for n in (lemma.name, *lemma.threats))
+
+
+def test_each_model_that_a_finding_can_point_to_has_a_fix():
+    fixes = {model.entry.name: model.entry.fix for model in MODELS}
+    assert [name for name in causes._MODELS.values() if not fixes[name]] == []
 
 
 def last_state(frames):

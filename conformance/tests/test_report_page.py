@@ -26,12 +26,15 @@ def scenario(name, outcome="holds", **more):
 
 def keep_builds(out):
     """From the oldest: a stale run, one without a verdict, one that holds, and two shards."""
-    lost = Finding(id="a 1", property="P", summary="A row is lost.", scenarios=("s",), saved="f/1")
-    told = scenario(
-        "s",
-        "violated",
+    lost = Finding(
+        id="a 1",
         property="P",
+        summary="A row is lost.",
+        scenarios=("s",),
         saved="f/1",
+        harm="silent loss",
+        model="rule-dw4-slot-reuse",
+        functions=("mdwrite (md.c:1)", "FlushBuffer (bufmgr.c:2)"),
         cause="Row 7 is gone.\nMore.",
         timeline=(Event(812, "checkpointer", "writes block 3"), Event(900, "power", "fails")),
         frames=(
@@ -40,6 +43,7 @@ def keep_builds(out):
             Frame("", {"block 3": ("", "", "TORN")}, step=900),
         ),
     )
+    told = scenario("s", "violated", property="P", saved="f/1")
     (program := out / "postgres").write_text("patched")
     keep(out, Run(job="pg", build="/stale", sources=(Source.of(program),)), [told], [lost])
     program.write_text("mended")
@@ -188,7 +192,7 @@ def test_the_page_opens_with_the_users_latest_build(page):
         expect(own).to_contain_text(words)
     expect(own.locator(".exercised summary")).to_contain_text("20 crash images, 2 of 3 kinds")
     expect(own.locator(".not-exercised")).to_contain_text("Never replayedGin: SPLIT")
-    expect(own.locator("> .finding summary")).to_have_text("P A row is lost.")
+    expect(own.locator("> .finding summary")).to_have_text("P silent loss: A row is lost.")
     expect(page.locator(".own .verdict").nth(1)).to_have_class("verdict good")
     expect(page.locator(".own .verdict.none")).to_have_text(
         ["No verdict on u", "No verdict: the run is stale"]
@@ -205,6 +209,11 @@ def test_a_builds_finding_has_its_state_and_its_conclusion(page):
     page.keyboard.press("ArrowRight")
     expect(finding.locator(".state mark")).to_have_text(["—", "TORN"])
     expect(finding.locator("[data-actor=result]")).to_have_text("P is violated: Row 7 is gone.")
+    text = " ".join(finding.locator("textarea").input_value().split())
+    for words in ("A row is lost", "mdwrite (md.c:1), from FlushBuffer", "fix: Reuse a slot only"):
+        assert words in text
+    finding.get_by_role("link", name="rule-dw4-slot-reuse").click()
+    expect(page.locator("#check-rule-dw4-slot-reuse .controls")).to_be_in_viewport()
 
 
 def test_a_steps_address_opens_it_in_a_new_page(page):

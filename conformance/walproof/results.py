@@ -146,6 +146,12 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     symptoms: tuple[str, ...] = ()
     # A model that tells the same story.
     model: str | None = None
+    # Its own story, as a result has one.
+    cause: str | None = None
+    timeline: tuple[Event, ...] = ()
+    frames: tuple[Frame, ...] = ()
+    # The C call stack of the write at fault, the innermost first.
+    functions: tuple[str, ...] = ()
 
 
 class Coverage(msgspec.Struct, frozen=True):

@@ -78,6 +78,7 @@ class Finding:
     rule: BrokenRule | None = None
     crash: Crash | None = None
     timeline: tuple[Event, ...] = ()
+    frames: tuple[Frame, ...] = ()
     # How the image came about, for the account and for the list of known faults.
     how: str = ""
     facts: frozenset[str] = frozenset()

@@ -53,7 +53,8 @@ def render(runs: Sequence[Stored]) -> str:
     anchors = _anchors(own, groups)
 
     def story(told: Result | Cause) -> Result:
-        return stories.whole(stories.of_cause(told) if isinstance(told, Cause) else told, models)
+        result = stories.of_cause(told, models) if isinstance(told, Cause) else told
+        return stories.whole(result, models)
 
     assets = {name: (_PAGE / f"report.{name}").read_text("utf-8") for name in ("css", "js")}
     environment = jinja2.Environment(
@@ -74,6 +75,7 @@ def render(runs: Sequence[Stored]) -> str:
         "lanes": _lanes,
         "rows": _rows,
         "story": story,
+        "of_model": lambda name: [r for r in results if (r.job, r.name) == ("check", name)],
         "count": verdicts.count,
         "settings": own_runs.settings,
         "by_manager": formats.by_manager,

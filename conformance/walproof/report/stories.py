@@ -31,13 +31,22 @@ def whole(result: Result, models: Sequence[Model]) -> Result:
     return _amend(result, timeline=(*timeline, Event(timeline[-1].step, RESULT, _ending(result))))
 
 
-def of_cause(cause: Cause) -> Result:
-    """Without a result of its own, it has only its summary."""
+def of_cause(cause: Cause, models: Sequence[Model]) -> Result:
     finding = cause.finding
-    alone = Result(name=finding.id, outcome="violated", seconds=0, property=finding.property)
-    alone = _amend(alone, repeat=cause.repeat)
+    told = cause.told_by or Result(name=finding.id, outcome="violated", seconds=0)
+    if finding.cause:
+        told = _amend(told, cause=finding.cause, timeline=finding.timeline, frames=finding.frames)
+    alike = next((model.entry for model in models if model.entry.name == finding.model), None)
     return _amend(
-        cause.told_by or alone, purpose=finding.summary, saved=finding.saved, known=finding.known
+        told,
+        job="pg",
+        property=finding.property,
+        purpose=finding.summary,
+        saved=finding.saved,
+        known=finding.known,
+        repeat=told.repeat or cause.repeat,
+        function=", from ".join(finding.functions) or None,
+        fix=f"{alike.fix} That is the fix in {alike.name}." if alike and alike.fix else None,
     )
 
 

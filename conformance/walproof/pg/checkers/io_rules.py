@@ -11,7 +11,7 @@ from walproof.pg.finding import OF_A_MAP, SKIPPED_WAL, Examination, Finding
 from walproof.pg.harness import Harness
 from walproof.pg.io import breaches, events, waldump
 from walproof.pg.io.breaches import Breach
-from walproof.pg.outcome import explanation
+from walproof.pg.outcome import explanation, frames
 from walproof.pg.outcome.story import actor, named
 from walproof.pg.run.recording import Recording
 from walproof.pg.search import aim, workers
@@ -79,6 +79,7 @@ def check(harness: Harness, recording: Recording, found: Examination, label: str
         else:
             damage = None
         if damage or not opaque:
+            finding = replace(finding, frames=frames.of_breach(trace, group[0]))
             counted = True
             found.traces.setdefault(TRACE_FILE, trace)
             found.add(

@@ -12,7 +12,7 @@ from walproof.pg.finding import INVALID_PAGE, SKIPPED_WAL, Finding
 from walproof.pg.holds.hold import Hold
 from walproof.pg.io.layout import checkpoint_and_redo, is_dispensable, state
 from walproof.pg.io.log import redo_points
-from walproof.pg.outcome import callers
+from walproof.pg.outcome import callers, frames
 from walproof.pg.run.recording import Recording
 from walproof.pg.workloads.ledger import Commit
 from walproof.results import Event
@@ -50,6 +50,9 @@ def told(recording: Recording, finding: Finding, are_needed: bool = False) -> Fi
         return replace(finding, timeline=timeline, how=how, facts=frozenset({origin}))
     shown = image.losses[-_MOST_LOSSES:] if are_needed else _suspects(recording, finding, image)
     timeline = _timeline(recording, finding, image, shown, when)
+    if not recording.backup:
+        states = frames.of_crash(recording, image.point, shown, finding.commit)
+        finding = replace(finding, frames=states)
     raced = (f"held {h.where}" for h in last_holds(recording, image.point))
     known = frozenset({recording.node, *facts(recording.history, image), *raced})
     known |= of_settings(recording.settings)
@@ -268,12 +271,9 @@ def actor(recording: Recording, number: int) -> str:
 
 def deed(recording: Recording, number: int) -> str:
     step = recording.history.steps[number]
-    file, page = named(recording, step.path), recording.layout.first_page(step.path)
+    file = named(recording, step.path)
     match step:
-        case Write() if page:
-            first = page.block + step.offset // recording.layout.block_size
-            last = page.block + (step.offset + step.size - 1) // recording.layout.block_size
-            blocks = f"block {first}" if first == last else f"blocks {first} to {last}"
+        case Write() if blocks := frames.blocks_of(recording, step):
             return f"writes {blocks} of {file}"
         case Write():
             return f"writes {step.size} bytes at {step.offset} in {file}"

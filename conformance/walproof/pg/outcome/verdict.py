@@ -133,6 +133,10 @@ def _saved(
                 harm=causes.harm(of_it[0]),
                 symptoms=tuple(each.first_id or each.id() for each in of_it),
                 model=causes.model(of_it),
+                cause=_lines(*(each.cause for each in of_it), of_it[0].how, of_it[0].control),
+                functions=of_it[0].stack[1:],
+                timeline=_told(of_it).timeline,
+                frames=_told(of_it).frames or found.frames,
             )
         )
     result = _amend(
@@ -141,11 +145,15 @@ def _saved(
         property=first.property,
         broken_rules=tuple(each.rule for each in findings if each.rule),
         cause=_lines(*(each.cause for each in findings), *notes),
-        timeline=next((each.timeline for each in findings if each.timeline), ()),
-        frames=found.frames,
+        timeline=_told(findings).timeline,
+        frames=_told(findings).frames or found.frames,
         saved=listed[0].saved,
     )
     return Verdict(result, listed)
+
+
+def _told(findings: list[Finding]) -> Finding:
+    return next((each for each in findings if each.timeline), findings[0])
 
 
 def _lines(*texts: str | None) -> str:
