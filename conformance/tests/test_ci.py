@@ -54,6 +54,7 @@ def test_junit_passes_only_a_verdict_that_is_as_expected():
     assert "lost-2pc" in xml and cases(junit.of([])) == {"nothing was checked": "error"}
 
 
+@pytest.mark.deep
 def test_a_trace_that_is_only_shown_is_no_pass_in_junit(walproof):
     done = walproof("trace", "show", "storage-repair.ndjson", "--format", "junit")
     assert "page A is torn" in ElementTree.fromstring(done.stdout).find(".//error").text

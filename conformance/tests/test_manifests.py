@@ -26,9 +26,9 @@ def entry(name, keys=HOLDS):
     return f'\n[[model]]\nname = "{name}"\npurpose = "A test."\n{keys}\n'
 
 
-def load(folder, *entries, head=HEAD):
+def load(folder, *entries, head=HEAD, others=()):
     (folder / "manifest.toml").write_text(head + "".join(entries))
-    return manifest.load_own(folder)
+    return manifest.load(folder, others)
 
 
 def test_a_model_has_the_defaults_then_what_it_is_like_then_its_own(tmp_path):
@@ -60,7 +60,8 @@ def test_a_model_that_must_fail_checks_only_its_property(tmp_path, name, checked
 
 def test_a_model_like_one_of_ours_needs_nothing_else(tmp_path):
     ours = manifest.shipped("dwb", "dwb-mended")
-    [mine] = load(tmp_path, entry("m", HOLDS + 'like = "dwb-mended"'), head="version = 1\n")
+    keys = HOLDS + 'like = "dwb-mended"'
+    [mine] = load(tmp_path, entry("m", keys), head="version = 1\n", others=[ours])
     for part in ("config", "module", "narrator", "optional_actions"):
         assert getattr(mine, part) == getattr(ours, part)
 
@@ -141,7 +142,7 @@ def test_a_users_own_action_is_told_in_the_words_of_the_narrator(tmp_path):
     )
     keys = 'like = "streaming-staged"\ninit = "Init"\nnext = "MyNext"\n'
     keys += 'expected = "violated"\nproperty = "Unflushed"'
-    load(tmp_path, entry("m", keys), head='version = 1\nmodule = "Mine"\n')
+    (tmp_path / "manifest.toml").write_text('version = 1\nmodule = "Mine"\n' + entry("m", keys))
     [result] = job.run(tmp_path)
     assert [event.note for event in result.timeline if event.does == "WriteAndSync"] == [
         "primary's WAL in the OS cache: record 1a; primary's WAL on disk: record 1a"

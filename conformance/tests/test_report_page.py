@@ -216,6 +216,7 @@ def test_a_builds_finding_has_its_state_and_its_conclusion(page):
     expect(page.locator("#check-rule-dw4-slot-reuse .controls")).to_be_in_viewport()
 
 
+@pytest.mark.deep
 def test_a_steps_address_opens_it_in_a_new_page(page):
     finding = page.locator("#check-rule-dw4-slot-reuse")
     page.locator("#group-rules > summary").click()
@@ -261,6 +262,7 @@ def test_back_returns_to_the_same_place_and_the_keys_go_on_working(page):
     expect(rows.nth(rows.count() - 2)).to_have_class("now")
 
 
+@pytest.mark.deep
 @pytest.mark.parametrize("width", [1280, 390])
 def test_the_current_step_is_always_in_view(page, width):
     page.set_viewport_size({"width": width, "height": 720})
@@ -271,6 +273,7 @@ def test_the_current_step_is_always_in_view(page, width):
     expect(page.locator(f"#{WIDE} .now .event")).to_have_attribute("data-actor", "result")
 
 
+@pytest.mark.deep
 def test_a_verdict_leads_to_its_bounds_and_to_what_was_not_run(page):
     posted = page.locator("#verdict-dwb td").first
     posted.get_by_role("link", name="checked at these bounds").click()

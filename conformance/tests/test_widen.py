@@ -9,7 +9,7 @@ from walproof.report import formats
 from walproof.results import Result, exit_code
 from walproof.tools.tlc_config import Config
 
-# A slot is reused before its page is synced, which takes two pages or two changes to show.
+# A slot is reused before its page is synced, which takes two changes to show.
 MANIFEST = """version = 1
 module = "StorageVariants"
 
@@ -17,10 +17,10 @@ module = "StorageVariants"
 name = "mine"
 purpose = "A slot is free once its page is written."
 expected = "holds"
-like = "storage-double-writes"
+like = "storage-off"
 invariants = ["NoTornPageServed", "AckedCommitsSurvive"]
 properties = []
-constants = { MaxChanges = 1, MaxCheckpoints = 0 }
+constants = { Modes = ["double_writes"], MaxChanges = 1, MaxCheckpoints = 0 }
 overrides = { SlotReusable = "ReusableOnceWritten" }
 """
 
