@@ -9,14 +9,15 @@ import pytest
 from walproof import paths, proposals
 from walproof.models import job, manifest
 from walproof.pg.checkers import replication_rules
-from walproof.pg.outcome import causes
+from walproof.pg.io.breaches import Breach
+from walproof.pg.outcome import causes, frames
 from walproof.pg.search import aim
 from walproof.report import current, lemmas, mail, modules, store, verdicts
 from walproof.results import Output, Result
 from walproof.runs import Run
 from walproof.tools import tlc
+from walproof.traces import file, story, values
 from walproof.traces import job as trace_job
-from walproof.traces import story, values
 from walproof.traces.io import IO, IoConstants, IoEvent
 
 PROPOSALS = {proposal.name: proposal for proposal in proposals.load()}
@@ -177,8 +178,8 @@ def test_each_model_that_a_finding_can_point_to_has_a_fix():
     assert [name for name in causes._MODELS.values() if not fixes[name]] == []
 
 
-def last_state(frames):
-    return {subject: layers for frame in frames for subject, layers in frame.changes.items()}
+def last_state(states):
+    return {subject: layers for frame in states for subject, layers in frame.changes.items()}
 
 
 def test_a_traces_finding_has_its_memory_cache_and_disk():
@@ -195,6 +196,18 @@ def test_a_traces_finding_has_its_memory_cache_and_disk():
     assert replication["primary's WAL"] == ("", "", "to 0/A000B8")
     assert replication["standby has applied"][0] == "to 0/A35550"
     assert storage["page A"] == ("", "TORN", "TORN")
+
+
+def test_a_broken_rule_has_the_state_before_and_after_its_step():
+    reader = file.Reader(paths.TRACES / "io-dwb-wraparound.ndjson")
+    trace = values.Trace(reader.kind, reader.constants, list(reader.steps))
+    last = trace.steps[-1].state
+    breach = Breach("CopyOutlivesWrite", last.old_page, len(trace.steps) - 1)
+    before, after = frames.of_breach(trace, breach)
+    [(slot, (_, cached, on_disk))] = after.changes.items()
+    assert (before.step, after.step) == (0, last.at + 1)
+    assert before.changes[slot][2] == on_disk == "block 16 of base/5/1249, LSN 0/931040"
+    assert cached.endswith("(not synced)") and "block 16 of" not in cached
 
 
 def test_wal_is_shown_on_disk_only_up_to_its_first_unsynced_write():
