@@ -48,6 +48,8 @@ class Case:
     syncs: bool = False
     # By the name of an object of random SQL: the states that it may have, the acknowledged first.
     seen: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # The last value of the sequence `numbers` that a client was given.
+    last_value: int | None = None
     # Where archive recovery ends, if not at the end of the newest timeline.
     target: Literal["own timeline", "first consistent point"] | None = None
 

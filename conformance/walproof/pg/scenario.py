@@ -69,6 +69,8 @@ class Scenario:
     images: int = 16
     # If given, recovery is tried with these settings alone, and without the user's.
     recovery_settings: Settings | None = None
+    # Whether only the unflushed WAL is lost, at points where other files are ahead of it.
+    loses_wal: bool = False
     # Whether no write is lost, and redo starts from earlier checkpoints in its place.
     redoes_more: bool = False
     # How many crash images have their recovery recorded, for a second power loss.

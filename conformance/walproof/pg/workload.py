@@ -74,6 +74,8 @@ class Workload:
         self._nodes, self._books, self._watch, self.random = nodes, books, watch, random
         self._node = nodes.servers["primary"]
         self._journal = self._node.lives[-1].journal
+        # What `take_values` has been given, each with the journal's place afterwards.
+        self.values: list[tuple[int, int]] = []
         self.transcript = Transcript(nodes.observer.places)
         self._side: dict[str, SideTable] = {}
         self.witnessed = WitnessedSql(self._node, lambda: self._admin, sabotage)
@@ -147,6 +149,14 @@ class Workload:
                 sessions.append(pool.submit(self.run, meanwhile))
             for session in sessions:
                 session.result()
+
+    def take_values(self, count: int) -> None:
+        """From the sequence `numbers`, each in a transaction that does nothing else."""
+        self.run("CREATE SEQUENCE IF NOT EXISTS numbers")
+        self.transcript.describe(f"{count} times: SELECT nextval('numbers');")
+        for _ in range(count):
+            [(value,)] = self._admin.execute("SELECT nextval('numbers')")
+            self.values.append((self._now(), value))
 
     def random_sql(self, topic: str, seed: int, turns: int = 20) -> None:
         """Statements on one of sql_topics.TOPICS. Transactions may stay open afterwards."""

@@ -30,6 +30,16 @@ def as_seen(connection: Connection, case: Case) -> list[Finding]:
     return []
 
 
+def of_sequence(connection: Connection, case: Case) -> list[Finding]:
+    if case.last_value is None:
+        return []
+    asked = f"SELECT last_value >= {case.last_value} AND is_called FROM numbers"
+    if connection.execute(asked).fetchall() == [(True,)]:
+        return []
+    cause = f"a sequence will give {case.last_value} again, which a committed transaction has had"
+    return [Finding("AckedCommitsSurvive", cause, probe=Probe(sql=asked, expected=("t",)))]
+
+
 def in_tables(connection: Connection, case: Case, point: int) -> list[Finding]:
     """For the bookkept clients: their tables hold what their commits explain."""
     if not case.ledger:

@@ -57,6 +57,8 @@ class Recording:
     # In the order of their points, and without those that a later commit has overtaken.
     told: Sequence[Told] = ()
     sightings: witness.Sightings = field(default_factory=dict)
+    # The values of the sequence `numbers` that clients were given, each after its point.
+    values: Sequence[tuple[int, int]] = ()
     verify: tuple[str, ...] = ()
     samples: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # Whether the WAL holds every change, which under wal_level = minimal it does not.
@@ -132,6 +134,7 @@ class Recording:
             # Redo's own requests to sync a file can fail, which fsync = off would hide.
             syncs=image.point % 2 == 0,
             seen=witness.allowed(self.sightings, image.point),
+            last_value=max((n for at, n in self.values if at <= image.point), default=None),
             target="first consistent point" if self.stops_early else None,
         )
 

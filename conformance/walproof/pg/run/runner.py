@@ -80,6 +80,7 @@ def record_recovery(harness: Harness, before: Recording, crashed: Image) -> Reco
         ledger=before.ledger and before.ledger.after_power_loss(crashed.point),
         told=[last._replace(point=0)] if last else [],
         sightings={},
+        values=(),
         sql=[(0, before.sql_until(crashed.point))],
         setup=None,
         glossary=replace(before.glossary, processes=node.roles),
@@ -153,6 +154,7 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
         glossary=glossary,
         told=Spilled(told(recorded, watch.reports, nodes.harness.settings)),
         sightings={} if work.backup else work.witnessed.witness.sightings(history.steps_before),
+        values=[(history.steps_before(place), value) for place, value in work.values],
         backup=work.backup.label if work.backup else None,
     )
     run.recordings.append(recorded)

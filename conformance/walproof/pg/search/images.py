@@ -61,6 +61,9 @@ def of(
         yield replace(first, stops_early=True), after_cuts(first, _MOST_CUTS, random)
     yield first, alone(_at_unflushed_commits(first))
     yield first, alone(_after_failed_syncs(first))
+    if scenario.loses_wal:
+        yield first, alone(_before_wal_syncs(first, count, random))
+        return
     if scenario.recoveries and first.node == "primary":
         points = sampling.crash_points(first.history, first.span, scenario.recoveries, random)
         crashes = list(sampling.images(first.history, points, random))
@@ -287,6 +290,22 @@ def _at_unflushed_commits(recorded: Recording) -> Iterator[Image]:
             suspects.append(point)
     disk = Disk(recorded.history)
     for point in suspects[:_MOST_UNFLUSHED_COMMITS]:
+        disk.advance(point)
+        yield disk.crash(_without_wal)
+
+
+def _before_wal_syncs(recorded: Recording, count: int, random: Random) -> Iterator[Image]:
+    """All but the WAL survives, just before a flush that other changes to files have overtaken."""
+    points, overtaken = [recorded.span[-1]], False
+    for point in recorded.span[:-1]:
+        step = recorded.history.steps[point]
+        if not step.path.startswith("pg_wal/"):
+            overtaken = True
+        elif isinstance(step, Sync) and overtaken:
+            points.append(point)
+            overtaken = False
+    disk = Disk(recorded.history)
+    for point in sorted({points[0], *random.sample(points, min(count, len(points)))}):
         disk.advance(point)
         yield disk.crash(_without_wal)
 

@@ -144,6 +144,7 @@ class Trial:
         connection = databases["postgres"].connection
         self._add(commits.in_tables(connection, case, self._image.point))
         self._add(commits.in_wal(case, end) or commits.as_seen(connection, case))
+        self._add(commits.of_sequence(connection, case))
         self._add(replay.of_cluster(connection) if replay else [])
         # Any further difference would only follow from these.
         if self._found:

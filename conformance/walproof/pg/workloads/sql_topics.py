@@ -152,6 +152,7 @@ TOPICS = {
         "REFRESH MATERIALIZED VIEW {view}",
         "DROP TABLE {table}",
         "DROP INDEX {concurrently} {index}",
+        "SET LOCAL synchronous_commit = off; TRUNCATE {table}",
         *["SAVEPOINT here", "ROLLBACK TO here"],
     ),
     "unlogged": (
@@ -243,6 +244,8 @@ TOPICS = {
         *["CREATE DATABASE {new_database} TEMPLATE template0 STRATEGY {strategy} "
           "TABLESPACE {space}"] * 2,
         "CREATE DATABASE {new_database} TEMPLATE template1 STRATEGY wal_log",
+        # Its files get the paths of an earlier database's.
+        "CREATE DATABASE {new_database} TEMPLATE template0 STRATEGY {strategy} OID 99999",
         *["\\connect {database}"] * 2,
         "\\connect template1",
         "\\connect postgres",
