@@ -297,3 +297,22 @@ def test_a_mirror_is_not_misled_by_a_file_that_returns_to_an_old_name(tmp_path):
     (folder / "four").rename(folder / "six")
     mirror.update(folder, six)
     assert (folder / "six").read_text() == "six"
+
+
+def test_a_hole_is_neither_read_nor_written_and_equals_zeros(tmp_path):
+    with (sparse := tmp_path / "sparse").open("wb") as file:
+        file.truncate(1 << 30)
+        os.pwrite(file.fileno(), b"row", 900 << 20)
+    content = Content.of_file(sparse)
+    assert (len(content), content.read(900 << 20, 4)) == (1 << 30, b"row\0")
+    assert content.size_of_data() < 1 << 20
+    with (copy := tmp_path / "copy").open("w+b") as file:
+        file.write(b"stale")
+        file.flush()
+        content.save(file.fileno())
+        assert not list(content.unlike(file.fileno()))
+    assert copy.stat().st_blocks < 4096 and Content.of_file(copy) == content
+    moved = Content()
+    moved.write(901 << 20, b"row")
+    moved.resize(1 << 30)
+    assert moved != content

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import struct
 import time
@@ -12,7 +13,7 @@ import psycopg
 import pytest
 
 from walproof.cluster import processes, sandbox
-from walproof.cluster.node import Node
+from walproof.cluster.node import Node, StartFailed
 from walproof.crash import image
 from walproof.errors import NoVerdict
 from walproof.pg.case import Case
@@ -221,3 +222,23 @@ def test_a_side_table_that_lacks_a_row_is_found(on_server):
 
     with pytest.raises(tables.Damaged, match="side_a has 49 rows"):
         on_server(work)
+
+
+def test_a_process_that_crashes_is_told_with_its_functions(harness):
+    with Node(harness.box, harness.installed, fast=True, reuses=True) as server:
+        server.install(harness.empty_cluster)
+        server.start({"fsync": "off", "restart_after_crash": "off"}, harness.environment)
+        with server.connect() as connection, pytest.raises(psycopg.OperationalError):
+            os.kill(connection.info.backend_pid, signal.SIGSEGV)
+            connection.execute("SELECT pg_sleep(60)")
+        while server.pid:
+            time.sleep(0.01)
+        assert re.search("signal 11.*, in [A-Z]?\\w+ from \\w+", server.last_words())
+
+
+@pytest.mark.deep
+def test_a_recovery_that_sleeps_for_good_is_stuck(harness):
+    with Node(harness.box, harness.installed, fast=True) as server:
+        server.install(harness.empty_cluster.with_files({"recovery.signal": b""}))
+        with pytest.raises(StartFailed, match="recovery is stuck"):
+            server.start({"restore_command": "sleep 600"})
