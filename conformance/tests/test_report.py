@@ -12,7 +12,9 @@ from walproof.pg.checkers import replication_rules
 from walproof.pg.io.breaches import Breach
 from walproof.pg.outcome import causes, frames
 from walproof.pg.search import aim
+from walproof.proofs import designs
 from walproof.report import current, lemmas, mail, modules, store, verdicts
+from walproof.report import proofs as report_proofs
 from walproof.results import Output, Result
 from walproof.runs import Run
 from walproof.tools import tlc
@@ -178,6 +180,17 @@ def test_each_model_that_a_finding_can_point_to_has_a_fix():
     assert [name for name in causes._MODELS.values() if not fixes[name]] == []
 
 
+def test_each_proof_has_its_lemmas_and_each_rule_that_they_cite_is_linked():
+    known, cited = modules.Modules(), {}
+    for proof, design in zip(report_proofs.load(), designs.load(), strict=True):
+        assert [lemma.name for lemma in proof.lemmas] == design.lemmas
+        for lemma in proof.lemmas:
+            pieces = list(report_proofs.linked(lemma.because, lemma.family, known, MODELS))
+            assert "".join(words for words, _ in pieces) == lemma.because
+            cited |= {words: place for words, place in pieces if words.isdigit()}
+    assert all(cited.values()) and cited["4"] == known.find("SlotReusable", "Storage")
+
+
 def last_state(states):
     return {subject: layers for frame in states for subject, layers in frame.changes.items()}
 
@@ -199,8 +212,7 @@ def test_a_traces_finding_has_its_memory_cache_and_disk():
 
 
 def test_a_broken_rule_has_the_state_before_and_after_its_step():
-    reader = file.Reader(paths.TRACES / "io-dwb-wraparound.ndjson")
-    trace = values.Trace(reader.kind, reader.constants, list(reader.steps))
+    trace = file.read(paths.TRACES / "io-dwb-wraparound.ndjson")
     last = trace.steps[-1].state
     breach = Breach("CopyOutlivesWrite", last.old_page, len(trace.steps) - 1)
     before, after = frames.of_breach(trace, breach)

@@ -192,13 +192,13 @@ def test_the_page_opens_with_the_users_latest_build(page):
         expect(own).to_contain_text(words)
     expect(own.locator(".exercised summary")).to_contain_text("20 crash images, 2 of 3 kinds")
     expect(own.locator(".not-exercised")).to_contain_text("Never replayedGin: SPLIT")
-    expect(own.locator("> .finding summary")).to_have_text("P silent loss: A row is lost.")
+    expect(own.locator("> .finding summary")).to_have_text("P (silent loss) A row is lost.")
     expect(page.locator(".own .verdict").nth(1)).to_have_class("verdict good")
     expect(page.locator(".own .verdict.none")).to_have_text(
         ["No verdict on u", "No verdict: the run is stale"]
     )
     expect(page.locator(".own").nth(2).get_by_text("no page was evicted")).to_be_visible()
-    expect(page.locator(".own").last.locator(".finding summary")).to_contain_text("(stale)")
+    expect(page.locator(".own").last.locator(".finding summary")).to_contain_text(", stale)")
 
 
 def test_a_builds_finding_has_its_state_and_its_conclusion(page):
@@ -283,3 +283,12 @@ def test_a_verdict_leads_to_its_bounds_and_to_what_was_not_run(page):
     expect(page.locator("#bounds-dwb-1").get_by_text("dwb-hint-tear")).to_be_in_viewport()
     expect(page.locator("#verdict-dwb td").nth(1)).to_contain_text("Fails a check")
     expect(page.locator("#check-dwb-mended-hints")).to_contain_text("never taken: SetHint")
+
+
+@pytest.mark.deep
+def test_a_lemma_leads_to_the_rule_that_it_cites(page):
+    proof = page.locator("#proof-double-writes")
+    proof.locator("summary").click()
+    expect(proof).not_to_contain_text("FirstRecordHasImage")
+    proof.get_by_role("link", name="4", exact=True).click()
+    expect(page.locator("li:target")).to_contain_text("SlotReusable(s) ==")

@@ -13,7 +13,7 @@ import jinja2
 
 from walproof import digest, paths, proposals
 from walproof.models import manifest
-from walproof.report import current, formats, lemmas, mail, modules, own_runs, stories, verdicts
+from walproof.report import current, formats, mail, modules, own_runs, proofs, stories, verdicts
 from walproof.report.own_runs import Cause, OwnRun
 from walproof.report.store import Stored
 from walproof.results import Event, Result, Table, as_expected, has_verdict
@@ -47,6 +47,7 @@ def render(runs: Sequence[Stored]) -> str:
     results = current.results_of(runs)
     every = proposals.load()
     models = manifest.load(paths.MODELS)
+    specs = modules.Modules()
     documented = current.recorded_proofs()
     own = own_runs.of(runs)
     groups = _groups([result for result in results if result.job not in own_runs.JOBS], every)
@@ -75,6 +76,7 @@ def render(runs: Sequence[Stored]) -> str:
         "lanes": _lanes,
         "rows": _rows,
         "story": story,
+        "linked": lambda text, family: proofs.linked(text, family, specs, models),
         "of_model": lambda name: [r for r in results if (r.job, r.name) == ("check", name)],
         "count": verdicts.count,
         "settings": own_runs.settings,
@@ -105,8 +107,8 @@ def render(runs: Sequence[Stored]) -> str:
             result for result in results if result.name.startswith(_MUTANT) and not result.stale
         ],
         benchmarks=[result for result in results if result.ratio is not None and not result.stale],
-        lemmas=list(lemmas.load()),
-        modules=modules.Modules(),
+        proofs=proofs.load(),
+        modules=specs,
         assets=assets,
         hashes={
             name: _base64(hashlib.sha256(text.encode()).digest()) for name, text in assets.items()
