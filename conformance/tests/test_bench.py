@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +14,9 @@ from walproof.bench import job, modes, postgres, sizing, transactions
 from walproof.bench.driver import INCOMPRESSIBLE, Setup
 from walproof.bench.link import Link, Relay
 from walproof.bench.postgres.modes import modes_of
+from walproof.cluster import installation
 from walproof.device import LIMITED, Device, Limiter
+from walproof.errors import BadInput
 from walproof.measuring import Benchmark, Context, Finding
 from walproof.report import formats, plots
 from walproof.results import Figure, exit_code
@@ -141,6 +144,22 @@ def test_pgbench_runs_under_the_limiter(monkeypatch):
     for row in result.tables[0].rows:
         logged, written = (row.figures[n].median for n in ("WAL bytes/txn", "WAL: write_bytes"))
         assert written / 1000 > 0.9 * logged > 100
+
+
+@pytest.mark.deep
+def test_a_build_compared_with_itself_writes_each_page_once():
+    build = installation.locate(None)
+    [result] = job.run(postgres.BENCHMARKS, (), build, repeats=1, scale=SMALL, base_dir=build)
+    assert result.name == "pg-checkpoint" and result.ratio, result.cause
+    for row in result.tables[0].rows:
+        assert row.figures["MB written"].median == pytest.approx(1024 * 8192 / 1e6, rel=0.1)
+
+
+def test_only_a_base_selects_the_comparison_of_builds():
+    with pytest.raises(BadInput, match="give --bin and --base"):
+        job.run(postgres.BENCHMARKS, ["pg-checkpoint"])
+    with pytest.raises(BadInput, match="--base needs --bin"):
+        job.run(postgres.BENCHMARKS, base_dir=Path("base"))
 
 
 @pytest.mark.parametrize(

@@ -328,6 +328,9 @@ def bench(
     bin_dir: Annotated[
         Path | None, typer.Option("--bin", metavar="DIR", help="A build to run pgbench on.")
     ] = None,
+    base: Annotated[
+        Path | None, _option("--base", "The unpatched build, to compare checkpoints with.", "DIR")
+    ] = None,
     repeats: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="In place of each benchmark's own.")
     ] = None,
@@ -340,8 +343,10 @@ def bench(
 
     every = (*job.BENCHMARKS, *postgres.BENCHMARKS)
     given = names or (), bin_dir, repeats
-    run = describe.bench(*given)
-    output = store.keep(out, run.job, lambda: run, lambda: Output(job.run(every, *given)))
+    run = describe.bench(*given, base)
+    output = store.keep(
+        out, run.job, lambda: run, lambda: Output(job.run(every, *given, base_dir=base))
+    )
     plots.save(out, output.results)
     printing.finish(output, style)
 

@@ -123,13 +123,15 @@ def replay(folder: Path, bin_dir: Path | None) -> Run:
     )
 
 
-def bench(names: Sequence[str], bin_dir: Path | None, repeats: int | None) -> Run:
+def bench(
+    names: Sequence[str], bin_dir: Path | None, repeats: int | None, base: Path | None = None
+) -> Run:
     return Run(
         job="bench",
         build=str(bin_dir.resolve()) if bin_dir else None,
         names=tuple(names),
-        options=options(repeats=repeats),
-        sources=_programs(bin_dir),
+        options=options(repeats=repeats, base=base),
+        sources=_programs(bin_dir) + _programs(base),
     )
 
 

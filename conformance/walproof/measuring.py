@@ -24,6 +24,8 @@ class Context:
     repeats: int | None = None
     # Tests shrink the work with this.
     scale: float = 1.0
+    # The build without the patch.
+    base_dir: Path | None = None
     _shared: dict[str, Any] = field(default_factory=dict)
 
     def scaled(self, amount: int) -> int:
@@ -71,6 +73,7 @@ class Benchmark:
     # Whether the ratio has to be above the target, and not only reach it.
     strictly: bool = False
     needs_bin: bool = False
+    needs_base: bool = False
 
 
 def figure(values: Sequence[float]) -> Figure:

@@ -34,11 +34,13 @@ def run(
     bin_dir: Path | None = None,
     repeats: int | None = None,
     scale: float = 1.0,
+    base_dir: Path | None = None,
 ) -> list[Result]:
-    chosen = _select(benchmarks, globs, bin_dir)
+    chosen = _select(benchmarks, globs, bin_dir, base_dir)
     given = ["--bin", str(bin_dir)] if bin_dir else []
+    given += ["--base", str(base_dir)] if base_dir else []
     with tempfile.TemporaryDirectory(prefix="walproof-bench-") as scratch:
-        context = Context(Path(scratch), bin_dir, repeats, scale)
+        context = Context(Path(scratch), bin_dir, repeats, scale, base_dir)
         machine, results = _machine(context.scratch), []
         for benchmark in chosen:
             started = time.monotonic()
@@ -55,15 +57,24 @@ def run(
 
 
 def _select(
-    benchmarks: Sequence[Benchmark], globs: Sequence[str], bin_dir: Path | None
+    benchmarks: Sequence[Benchmark],
+    globs: Sequence[str],
+    bin_dir: Path | None,
+    base_dir: Path | None,
 ) -> list[Benchmark]:
+    if base_dir and not bin_dir:
+        raise BadInput("--base needs --bin, the build to compare it with")
     if not globs:
-        return [each for each in benchmarks if each.needs_bin == bool(bin_dir)]
+        given = bool(bin_dir), bool(base_dir)
+        return [each for each in benchmarks if (each.needs_bin, each.needs_base) == given]
     names = [each.name for each in benchmarks]
     for glob in globs:
         if not fnmatch.filter(names, glob):
             raise BadInput(f"no benchmark matches {glob!r}; there are {', '.join(names)}")
-    return [b for b in benchmarks if any(fnmatch.fnmatchcase(b.name, glob) for glob in globs)]
+    chosen = [b for b in benchmarks if any(fnmatch.fnmatchcase(b.name, glob) for glob in globs)]
+    if not base_dir and (named := [b for b in chosen if b.needs_base and b.name in globs]):
+        raise BadInput(f"{named[0].name} compares two builds; give --bin and --base")
+    return [each for each in chosen if base_dir or not each.needs_base]
 
 
 def _measure(benchmark: Benchmark, context: Context) -> Result:
