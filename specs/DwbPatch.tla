@@ -2,7 +2,7 @@
 (***************************************************************************)
 (* The double-write buffer patch as posted: github.com/baotiao/postgres at *)
 (* 59e27587ff, on PostgreSQL 19devel at 7467041cde.  It is a proof of      *)
-(* concept, and this spec says nothing about later versions.               *)
+(* concept.  DwbLaterPatch has what its author changed afterwards.         *)
 (*                                                                         *)
 (*   DwbPatchState     the variables and terms                             *)
 (*   DwbPatchWrites    FlushBuffer, checkpoints, the ring of slots         *)
@@ -11,7 +11,7 @@
 (*                                                                         *)
 (* Each action names its C function.  DECISION marks an operator that a    *)
 (* model may replace with a mend from models/dwb/DwbMends.tla.             *)
-(* docs/doublewrite-patch.md has the findings, and what is left out.       *)
+(* docs/reviews/doublewrite.md has the findings, and what is left out.     *)
 (***************************************************************************)
 EXTENDS DwbPatchWrites, DwbPatchRecovery
 
@@ -30,11 +30,11 @@ Init ==
     /\ wal = [records |-> <<>>, flushed |-> 0, replayed |-> 0, redo |-> 0, control |-> 0]
     /\ buf = [p \in Pages |-> NoBuffer]
     /\ data = [p \in Pages |-> Block(NewPage(p))]
-    /\ dwb = [slots |-> [s \in Slots |-> Block(NoCopy)], writePos |-> 0, flushPos |-> 0]
+    /\ dwb = [slots |-> [s \in Slots |-> Block(NoCopy)], writePos |-> 0, flushPos |-> 0, startPos |-> 0]
     /\ io = [w \in Processes |-> NoIo]
     /\ ckpt = NoCheckpoint
     /\ backup = NoBackup
-    /\ count = [event \in {"update", "hint", "checkpoint", "backup", "crash"} |-> 0]
+    /\ count = [event \in Events |-> 0]
 
 -----------------------------------------------------------------------------
 \* The workload

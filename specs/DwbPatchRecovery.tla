@@ -13,7 +13,8 @@ Stopped(pages, copies, records, flushed, redo) ==
                control |-> redo]
     /\ buf' = [p \in Pages |-> NoBuffer]
     /\ data' = [p \in Pages |-> Block(pages[p])]
-    /\ dwb' = [slots |-> [s \in Slots |-> Block(copies[s])], writePos |-> 0, flushPos |-> 0]
+    /\ dwb' = [slots |-> [s \in Slots |-> Block(copies[s])], writePos |-> 0, flushPos |-> 0,
+               startPos |-> 0]
     /\ io' = [w \in Processes |-> NoIo]
     /\ ckpt' = NoCheckpoint
 

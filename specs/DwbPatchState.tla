@@ -29,23 +29,23 @@ CONSTANTS
 
 VARIABLES
     \* @type: { phase: Str, checksums: Bool, buffer: Bool, hash: Int -> Int };
-    server,     \* phase, settings, and the startup process's recovery hash
+    server,     \* The phase, the settings, and the slot that the recovery hash has for each page.
     \* @type: $wal;
-    wal,        \* the records, and positions in them
+    wal,        \* The records, and how far they are flushed, replayed and checkpointed.
     \* @type: Int -> { version: $version, dirty: Bool };
-    buf,        \* shared buffers
+    buf,        \* Each page's shared buffer.
     \* @type: Int -> $pageBlock;
-    data,       \* the data files: a Disk block for each page
+    data,       \* The data files, as a Disk block for each page.
     \* @type: $dwb;
-    dwb,        \* pg_dwbuf: a Disk block for each slot; write_pos and flush_pos
+    dwb,        \* pg_dwbuf, as a Disk block for each slot, and the positions in DWBufCtl.
     \* @type: Str -> { step: Str, page: Int, version: $version, lsn: Int, slot: Int };
-    io,         \* how far each process is in writing a page
+    io,         \* How far each process is in writing a page.
     \* @type: { step: Str, needed: Set(Int), toCopy: Set(Int), copiedAt: Int -> Int, held: $version };
-    ckpt,       \* how far the checkpointer is in a checkpoint
+    ckpt,       \* How far the checkpointer is in a checkpoint.
     \* @type: $backup;
-    backup,
+    backup,     \* What an online backup has read so far.
     \* @type: Str -> Int;
-    count       \* how often each outside event has happened; numbers the changes
+    count       \* How often each outside event has happened.  It also numbers the changes.
 
 vars == <<server, wal, buf, data, dwb, io, ckpt, backup, count>>
 
@@ -59,6 +59,7 @@ First(set) == CHOOSE a \in set : \A b \in set : a <= b
 
 \* Models bound the workload and the faults by replacing this.
 Allowed(event) == TRUE
+Events == {"update", "hint", "checkpoint", "backup", "crash"}
 Happens(event) == Allowed(event) /\ count' = [count EXCEPT ![event] = @ + 1]
 
 -----------------------------------------------------------------------------
@@ -100,6 +101,7 @@ Current(p) == IF buf[p] = NoBuffer THEN data[p].cached ELSE buf[p].version
 Readable(p) == buf[p] # NoBuffer \/ PageIsVerified(data[p].cached)
 
 \* `step` is what comes next: "copy", "sync" and "write" in FlushBuffer, "batch" in BufferSync.
+\* DwbLaterPatch adds "publish" and "image".
 NoIo == [step |-> "idle", page |-> 0, version |-> NoPage, lsn |-> 0, slot |-> 0]
 
 \* BM_IO_IN_PROGRESS.  The writer also holds a share lock, which admits hints but no change.
@@ -127,10 +129,10 @@ XLogFlush(log, lsn) == [log EXCEPT !.flushed = Max(@, lsn)]
 RedoReads(record) == record.change # 0 /\ record.image = NoPage
 
 -----------------------------------------------------------------------------
-\* A slot that fails its CRC is as good as empty.
+\* A slot that fails its CRC is as good as empty.  Only DwbLaterPatch moves `startPos`.
 \* @typeAlias: copy = { page: Int, lsn: Int, version: $version };
 \* @typeAlias: dwb = { slots: Int -> { cached: $copy, durable: $copy, unsynced: Set($copy) },
-\*                     writePos: Int, flushPos: Int };
+\*                     writePos: Int, flushPos: Int, startPos: Int };
 NoCopy == [page |-> 0, lsn |-> 0, version |-> NoPage]
 
 SlotAt(position) == (position % SlotCount) + 1
@@ -154,4 +156,34 @@ NoBackup == [stage |-> "none", redo |-> 0, halvesRead |-> 0, pages |-> [p \in Pa
 \* The phases are "open", "down", "redo", "recovered" (until the end-of-recovery checkpoint is
 \* over) and "failed".  A standby stays in "redo".
 Running == server.phase \in {"open", "redo", "recovered"}
+
+-----------------------------------------------------------------------------
+\* @type: $version => Bool;
+IsVersion(v) ==
+    /\ v.of \in 0..PageCount /\ v.lsn \in Nat /\ v.changes \subseteq 1..count["update"]
+    /\ v.hints \in 0..count["hint"] /\ v.whole \in BOOLEAN /\ v.summed \in BOOLEAN
+\* @type: $copy => Bool;
+IsCopy(copy) == copy.page \in 0..PageCount /\ copy.lsn \in Nat /\ IsVersion(copy.version)
+
+TypeOK ==
+    /\ server \in [phase : {"open", "down", "redo", "recovered", "failed"}, checksums : BOOLEAN,
+                   buffer : BOOLEAN, hash : [Pages -> 0..SlotCount]]
+    /\ {wal.flushed, wal.replayed, wal.redo, wal.control} \subseteq 0..Len(wal.records)
+    /\ \A lsn \in DOMAIN wal.records : LET record == wal.records[lsn] IN
+        /\ record.page \in Pages /\ record.change \in 0..count["update"]
+        /\ IsVersion(record.image) /\ record.setsLsn \in BOOLEAN
+    /\ \A p \in Pages :
+        /\ IsVersion(buf[p].version) /\ buf[p].dirty \in BOOLEAN /\ IsVersion(backup.pages[p])
+        /\ \A v \in Versions(data[p]) : IsVersion(v)
+    /\ \A s \in Slots : IsCopy(backup.slots[s]) /\ \A copy \in Versions(dwb.slots[s]) : IsCopy(copy)
+    /\ {dwb.flushPos, dwb.startPos} \subseteq 0..dwb.writePos
+    /\ \A w \in Processes :
+        /\ io[w].step \in {"idle", "copy", "sync", "write", "batch", "publish", "image"}
+        /\ io[w].page \in 0..PageCount /\ io[w].slot \in 0..SlotCount
+        /\ IsVersion(io[w].version) /\ io[w].lsn \in Nat
+    /\ ckpt.step \in {"idle", "copy", "stalled", "write", "control", "reset"}
+    /\ ckpt.needed \cup ckpt.toCopy \subseteq Pages /\ ckpt.copiedAt \in [Pages -> Nat] /\ IsVersion(ckpt.held)
+    /\ backup.stage \in {"none", "checkpoint", "reading", "restored"} /\ backup.redo \in Nat
+    /\ backup.halvesRead \in 0..(2 * PageCount) /\ backup.hasSlots \in BOOLEAN
+    /\ count \in [Events -> Nat]
 =============================================================================

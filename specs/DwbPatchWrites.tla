@@ -61,12 +61,14 @@ FlushBuffer(w, p) ==
 \* GetVictimBuffer or BgBufferSync.
 Evict(w, p) == FlushBuffer(w, p) /\ UNCHANGED ckpt
 
+StepAfterSync == "write"
+
 \* DWBufFlushFile.
 SyncCopy(w) ==
     /\ io[w].step = "sync"
     /\ dwb' = [dwb EXCEPT !.slots =
                 [s \in Slots |-> IF FileOf(s) = FileOf(io[w].slot) THEN Sync(@[s]) ELSE @[s]]]
-    /\ io' = [io EXCEPT ![w].step = "write"]
+    /\ io' = [io EXCEPT ![w].step = StepAfterSync]
     /\ UNCHANGED <<server, wal, buf, data, ckpt, backup, count>>
 
 \* smgrwrite and TerminateBufferIO.  A hint set meanwhile keeps both of the buffer's flags.
@@ -89,13 +91,15 @@ DropCleanBuffer(p) ==
 -----------------------------------------------------------------------------
 \* CreateCheckPoint and CreateRestartPoint
 
+DWBufPreCheckpoint == dwb' = DWBufFlush(dwb)
+
 \* The redo point, DWBufPreCheckpoint, and BufferSync's marking of the dirty buffers.
 StartCheckpoint(redo) ==
     LET dirty == {p \in Pages : buf[p].dirty}
         batches == server.buffer /\ dirty # {}
     IN  /\ ckpt = NoCheckpoint
         /\ wal' = [wal EXCEPT !.redo = redo]
-        /\ dwb' = DWBufFlush(dwb)
+        /\ DWBufPreCheckpoint
         /\ ckpt' = [ckpt EXCEPT !.step = IF batches THEN "copy" ELSE "write", !.needed = dirty,
                                 !.toCopy = IF batches THEN dirty ELSE {}]
         /\ UNCHANGED <<server, buf, data, io>>
@@ -118,12 +122,15 @@ BatchImage(v) == v
 \* DECISION.  Nor is WAL flushed for it.
 FlushForBatch(log, lsn) == log
 
+\* Phase 1 leaves out a buffer that someone else is writing.
+LeftOutOfBatch(p) == UnderIo(p)
+
 NextToCopy(p) ==
     ckpt.step = "copy" /\ io[Checkpointer] = NoIo /\ p \in ckpt.toCopy /\ p = First(ckpt.toCopy)
 
 \* BufferSync's phase 1, for one page whose memcpy gave `version`.
 CopyIntoBatch(p, version, log) ==
-    /\ NextToCopy(p) /\ ~UnderIo(p)
+    /\ NextToCopy(p) /\ ~LeftOutOfBatch(p)
     /\ wal' = FlushForBatch(log, SlotLsn(version))
     /\ TakeSlot(Checkpointer, "batch", p, BatchImage(version), SlotLsn(version))
     /\ ckpt' = [ckpt EXCEPT !.toCopy = @ \ {p}, !.copiedAt[p] = dwb.writePos + 1]
@@ -150,9 +157,8 @@ ResumeCopy(p) ==
     /\ p = ckpt.held.of /\ LabelHeldCopy(p, Current(p), wal)
     /\ UNCHANGED <<server, buf, backup, count>>
 
-\* Phase 1 leaves out a buffer that someone else is writing.
 SkipBusyBuffer(p) ==
-    /\ NextToCopy(p) /\ UnderIo(p)
+    /\ NextToCopy(p) /\ LeftOutOfBatch(p)
     /\ ckpt' = [ckpt EXCEPT !.toCopy = @ \ {p}]
     /\ UNCHANGED <<server, wal, buf, data, dwb, io, backup, count>>
 
@@ -187,8 +193,10 @@ CompleteCheckpoint ==
 \* DECISION.  pg_usleep(1000) ends whatever the other processes are doing.
 SleepIsOver == TRUE
 
+Rewound == [dwb EXCEPT !.writePos = 0, !.flushPos = 0, !.startPos = 0]
+
 \* DECISION.  Every slot is free again, even if its page was written after ProcessSyncRequests.
-ResetPositions == dwb' = [dwb EXCEPT !.writePos = 0, !.flushPos = 0] /\ UNCHANGED data
+ResetPositions == dwb' = Rewound /\ UNCHANGED data
 
 \* The rest of DWBufPostCheckpoint.  It stores a batch number and an LSN in each file's header,
 \* which recovery does not use.

@@ -172,8 +172,11 @@ define {
     DataAtStart == [p \in Pages |-> IF StartDropsCache THEN DropCache(Sync(data[p])) ELSE Sync(data[p])]
 
     \* ---- The rules: write combining ----
-    \* Assumed, as only the patch's cover mail was at hand: a batch takes no page that is locked
-    \* for a change or already being written, and never waits for one.
+    \* A batch takes no page that is locked for a change or already being written, and never waits
+    \* for one.  StorageCombining replaces MayLock and EagerBatch with those of the posted patch.
+
+    \* A writer has its snapshots, so it keeps nobody from a page.
+    MayLock(p) == TRUE
 
     Writable == (dirty \ Locked) \ BeingWritten
 
@@ -256,7 +259,7 @@ define {
 macro MarkDirty(p) { dirty := dirty \cup {p}; justDirtied := justDirtied \cup {p} }
 
 \* ReadBuffer fails on a page that it sees is torn, and waits for an evictor if the pool is full.
-macro AwaitReadable(p) { await HasRoomFor(p) /\ ~Detected(Visible(p)) }
+macro AwaitReadable(p) { await HasRoomFor(p) /\ MayLock(p) /\ ~Detected(Visible(p)) }
 
 macro FlushAllWal() { written := Len(wal); flushed := Len(wal); durable := DurableAfterSync(Len(wal)) }
 
@@ -482,7 +485,7 @@ process (Startup = "startup") {
                 CutOff(PagesCut(r));
                 invalid := invalid \ PagesCut(r)
             } else if (r.kind # "checkpoint") {
-                await HasRoomFor(r.page);
+                await HasRoomFor(r.page) /\ MayLock(r.page);
                 with (p = r.page, page = Visible(p)) {
                     if (r.image # NoPage) { buffer[p] := r.image; MarkDirty(p) }
                     else if (r.kind = "init") { buffer[p] := WithRow(Blank, lsn); MarkDirty(p) }
@@ -651,6 +654,9 @@ DataAtStart == [p \in Pages |-> IF StartDropsCache THEN DropCache(Sync(data[p]))
 
 
 
+
+MayLock(p) == TRUE
+
 Writable == (dirty \ Locked) \ BeingWritten
 
 
@@ -783,7 +789,7 @@ Init == (* Global variables *)
 LockPage(self) == /\ pc[self] = "LockPage"
                   /\ phase = "running" /\ Requested("LockPage")
                   /\ \E p \in Pages \ Locked:
-                       /\ HasRoomFor(p) /\ ~Detected(Visible(p))
+                       /\ HasRoomFor(p) /\ MayLock(p) /\ ~Detected(Visible(p))
                        /\ buffer' = [buffer EXCEPT ![p] = Visible(p)]
                        /\ locked' = [locked EXCEPT ![self] = p]
                        /\ dirty' = (dirty \cup {p})
@@ -810,7 +816,7 @@ Backend(self) == LockPage(self) \/ LogChange(self)
 ReadPage == /\ pc["read"] = "ReadPage"
             /\ phase = "running" /\ Requested("ReadPage")
             /\ \E p \in Pages \ Cached:
-                 /\ HasRoomFor(p) /\ ~Detected(Visible(p))
+                 /\ HasRoomFor(p) /\ MayLock(p) /\ ~Detected(Visible(p))
                  /\ buffer' = [buffer EXCEPT ![p] = Visible(p)]
             /\ pc' = [pc EXCEPT !["read"] = "ReadPage"]
             /\ UNCHANGED << mode, slotState, phase, wal, written, flushed, durable, removed, acked,
@@ -834,7 +840,7 @@ SetHint == /\ pc["hint"] = "SetHint"
            /\ \E p \in Pages \ Locked:
                 LET hinted == [Visible(p) EXCEPT !.hint = TRUE] IN
                   LET image == [hinted EXCEPT !.lsn = Len(wal) + 1] IN
-                    /\ HasRoomFor(p) /\ ~Detected(Visible(p))
+                    /\ HasRoomFor(p) /\ MayLock(p) /\ ~Detected(Visible(p))
                     /\ Visible(p).kind = "page" /\ ~Visible(p).hint
                     /\ IF p \notin justDirtied /\ HintNeedsImage(hinted)
                           THEN /\ wal' = Append(wal, Record("hint", p, image))
@@ -1141,7 +1147,7 @@ Redo == /\ pc["startup"] = "Redo"
                           /\ invalid' = invalid \ PagesCut(r)
                           /\ phase' = phase
                      ELSE /\ IF r.kind # "checkpoint"
-                                THEN /\ HasRoomFor(r.page)
+                                THEN /\ HasRoomFor(r.page) /\ MayLock(r.page)
                                      /\ LET p == r.page IN
                                           LET page == Visible(p) IN
                                             IF r.image # NoPage

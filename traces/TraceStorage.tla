@@ -2,7 +2,7 @@
 (***************************************************************************)
 (* Binds the lines of a storage trace to the actions of the design.        *)
 (***************************************************************************)
-EXTENDS StorageProperties, TraceLines
+EXTENDS StorageCombining, TraceLines
 
 \* Every variable but the count of faults.  Left out within them: records in recycled segments,
 \* and the program counters of processes that have only one step.
@@ -45,9 +45,9 @@ Take(line) ==
           [] action = "WriteWal" -> WriteWal
           [] action = "SyncWal" -> SyncWal
           [] action = "StartWrite" ->
-                 /\ args.by \in Writers /\ StartWrite(args.by) /\ batch'[args.by].first = args.page
-                 /\ args.by \in Evictors =>
-                        PagesOf(batch'[args.by]) = IF args.eager THEN EagerBatch(args.page) ELSE {args.page}
+                 /\ args.by \in Writers /\ args.page \in Writable /\ StartWrite(args.by)
+                 /\ IF args.by \notin Evictors THEN batch'[args.by].first = args.page
+                    ELSE PagesOf(batch'[args.by]) = IF args.eager THEN EagerBatch(args.page) ELSE {args.page}
           [] action = "FlushWal" -> args.by \in Writers /\ FlushWal(args.by)
           [] action = "CopyPages" -> args.by \in Writers /\ CopyPages(args.by)
           [] action = "SyncCopies" -> args.by \in Writers /\ SyncCopies(args.by)

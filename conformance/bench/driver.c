@@ -43,6 +43,7 @@ wp_options store_options(void)
     options.pool_pages = setting("pool");
     options.copy_slots = setting("slots");
     options.combine_limit = setting("combine");
+    options.combine_in_place = setting("in_place");
     return options;
 }
 

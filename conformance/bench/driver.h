@@ -23,7 +23,7 @@ uint32_t setting(const char *name);
 double now(void);
 void report(const char *name, double value);
 
-/* From the settings mode, compression, pool, slots and combine. */
+/* From the settings mode, compression, pool, slots, combine and in_place. */
 wp_options store_options(void);
 wp_store *open_store(const char *folder);
 

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "driver.h"
@@ -57,6 +58,12 @@ void time_replay(const char *folder)
     wp_store_free(store);
 }
 
+static void report_times(double began, clock_t used)
+{
+    report("seconds", now() - began);
+    report("processor_seconds", (double)(clock() - used) / CLOCKS_PER_SEC);
+}
+
 void time_checkpoint(const char *folder)
 {
     wp_store *store = open_store(folder);
@@ -67,8 +74,9 @@ void time_checkpoint(const char *folder)
     must(wp_commit(store, store->wal.inserted));
     wp_io_counts before = store->tracker.counts[WP_DATA_FILES];
     double began = now();
+    clock_t used = clock();
     must(wp_checkpoint(store));
-    report("seconds", now() - began);
+    report_times(began, used);
     const wp_io_counts *after = &store->tracker.counts[WP_DATA_FILES];
     report("writes", (double)(after->writes - before.writes));
     report("write_bytes", (double)(after->write_bytes - before.write_bytes));
@@ -98,6 +106,7 @@ static void time_writes(const char *folder, bool hints)
         must_succeed(pread(file, bytes + at, WP_PAGE_SIZE, (off_t)at) == WP_PAGE_SIZE, "read");
 
     double began = now(), writes = 0;
+    clock_t used = clock();
     for (size_t first = 0; first < pages; first += combine, writes++) {
         struct iovec parts[WP_MAX_COMBINE_LIMIT];
         int count = (int)wp_min(combine, pages - first);
@@ -111,7 +120,7 @@ static void time_writes(const char *folder, bool hints)
                                   SYNC_FILE_RANGE_WRITE);
     }
     must_succeed(fdatasync(file) == 0, "sync");
-    report("seconds", now() - began);
+    report_times(began, used);
     report("writes", writes);
     report("write_bytes", (double)(pages * WP_PAGE_SIZE));
     close(file);

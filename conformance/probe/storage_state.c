@@ -154,7 +154,7 @@ static void print_batch(const char *key, const wp_writer *writer)
     json_number("first", first);
     json_open("images", '[');
     for (uint32_t i = 0; i < writer->count; i++)
-        print_page(NULL, wp_snapshot(writer, i), first + i, true);
+        print_page(NULL, writer->images[i], first + i, true);
     json_close(']');
     print_lsn("redo", writer->redo);
     json_open("slots", '[');

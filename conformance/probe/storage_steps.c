@@ -81,6 +81,7 @@ static void init(void)
                         .options = {.compression = bounded_argument("compression", 0, WP_ZSTD),
                                     .pool_pages = bounded_argument("pool", 1, MAX_PAGES),
                                     .combine_limit = bounded_argument("combine", 1, MAX_PAGES),
+                                    .combine_in_place = number_argument("in_place"),
                                     .checksums = number_argument("checksums"),
                                     .segment_size = bounded_argument("segment", 1, UINT32_MAX)}};
     rig.log.segment_size = rig.options.segment_size;
@@ -163,7 +164,7 @@ static wp_status back_up_page(wp_store *store)
          writer++) {
         uint32_t index = page - page_number(writer->first);
         if (writer->next == WP_WRITE_PAGES && index < writer->count)
-            wp_sim_overlap_read(rig.disk, wp_snapshot(writer, index),
+            wp_sim_overlap_read(rig.disk, writer->images[index],
                                 number_argument("overlap") * rig.sector_size);
     }
     wp_status status = wp_step_back_up_page(store, page_id(page));

@@ -9,7 +9,11 @@ from walproof.models import job, manifest
 
 FOLDER = paths.MODELS / "dwb"
 MODELS = {model.entry.name: model for model in manifest.load(FOLDER)}
-FAULTS = [name for name, model in MODELS.items() if model.entry.expected == "violated"]
+FAULTS = [
+    name
+    for name, model in MODELS.items()
+    if name.startswith("dwb-") and model.entry.expected == "violated"
+]
 ALL_MENDED = [name for name in MODELS if name.startswith("dwb-mended")]
 
 SAME = ["SlotCount", "SlotsPerFile", "IsStandby", "MapPages"]

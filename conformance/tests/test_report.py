@@ -75,6 +75,17 @@ def test_a_design_holds_only_if_every_quick_model_did():
         assert mended([msgspec.structs.replace(first, **change), *rest]) == words
 
 
+def test_a_patch_with_no_known_fault_holds_as_posted_only_if_its_models_do():
+    def posted(results):
+        return verdicts.of(PROPOSALS["combining"], results, MODELS, []).posted.words
+
+    quick = as_listed("combining-")
+    assert posted(quick) == "Holds"
+    assert posted(as_listed("storage-")) == "No verdict"
+    deep = given("combining-liveness", "violated", expected="holds")
+    assert posted([*quick, deep]) == "Fails a check"
+
+
 def test_compression_has_no_verdict_from_the_models_alone():
     def design(results):
         return verdicts.of(PROPOSALS["compression"], results, MODELS, []).design.words
@@ -165,7 +176,7 @@ def test_each_rule_of_the_storage_design_links_to_its_line():
 def test_each_fault_of_a_patch_has_its_function_its_fix_and_its_lines():
     known = modules.Modules()
     faults = [m for m in MODELS if m.mended and m.entry.expected == "violated"]
-    assert len(faults) == 41
+    assert len(faults) == 46
     configs = job.configs_of(faults, tlc.jar())
     for model in faults:
         rules = job.rules_of(model, configs)

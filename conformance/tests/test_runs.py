@@ -197,7 +197,7 @@ def test_only_a_safely_set_up_run_of_the_patch_counts_as_reproduced(
     assert ("reproduced on a real build" in row, "Unsafe" in row) == (counts, counts)
 
 
-def test_a_recording_is_called_one_and_an_unmodelled_patch_is_not_proved(tmp_path):
+def test_a_recording_is_called_one_and_a_patch_that_holds_is_not_called_proved(tmp_path):
     recorded = Result(name="io-dwb-x.ndjson", outcome="violated", expected="violated", seconds=1)
     parts = [
         f"{d}-{p}" for d in ("full-pages", "double-writes") for p in ("init", "step", "safety")

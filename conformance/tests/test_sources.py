@@ -46,9 +46,11 @@ def test_no_model_has_a_config_file_and_those_that_hold_count_their_states():
 def test_only_the_patchs_own_faults_are_idle_in_every_model_that_holds():
     models = manifest.load(paths.MODELS)
     idle = set()
-    for folder in {model.folder for model in models}:
-        holding = [m for m in models if m.folder == folder and m.entry.expected == "holds"]
-        idle |= frozenset.intersection(*(model.may_be_idle for model in holding))
+    # Each spec has a narrator of its own, and may have models in several folders.
+    for narrator in {model.narrator for model in models}:
+        holding = [m for m in models if m.narrator == narrator and m.entry.expected == "holds"]
+        used = {action for model in holding for action in model.entry.uses}
+        idle |= {action for model in holding for action in model.optional_actions} - used
     unlocked_or_unpinned_copy = {
         "UpdateDuringCopy",
         "StallAfterMemcpy",
@@ -56,7 +58,8 @@ def test_only_the_patchs_own_faults_are_idle_in_every_model_that_holds():
         "RetagDuringCopy",
     }
     repair_not_persisted = {"DropCleanBuffer"}
-    assert idle == unlocked_or_unpinned_copy | repair_not_persisted
+    of_later_version = {"LogImage", "PublishGeneration"}
+    assert idle == unlocked_or_unpinned_copy | repair_not_persisted | of_later_version
 
 
 def test_each_storage_action_is_traced_and_has_its_engine_function():

@@ -49,6 +49,11 @@ typedef struct {
     uint32_t pool_pages;
     uint32_t copy_slots;    /* the size of the double-write buffer */
     uint32_t combine_limit; /* pages in one write, at most 128 */
+    /*
+     * Write as the write combining patch does: from the buffers, which stay locked meanwhile, and
+     * with each victim's dirty neighbors on both sides.  Otherwise a writer takes snapshots.
+     */
+    bool combine_in_place;
     /* These two are fixed when the store is made. */
     bool checksums;
     uint32_t segment_size;

@@ -1,12 +1,6 @@
 /* The steps that change pages and commit. */
 #include "store.h"
 
-static bool is_locked(const wp_store *store, wp_page_id id)
-{
-    const wp_buffer *buffer = wp_pool_find(&store->pool, id);
-    return buffer && buffer->locked;
-}
-
 /* A backup may read a page half-written, so it needs images in every mode. */
 static bool needs_image(const wp_store *store, const uint8_t *page)
 {
@@ -27,7 +21,7 @@ wp_status wp_step_lock_page(wp_store *store, wp_backend *backend, const wp_chang
 {
     const uint8_t *page;
     WP_TRY(wp_await(store, store->phase == WP_RUNNING && !backend->locked &&
-                               !is_locked(store, change->page)));
+                               wp_may_lock(store, change->page)));
     WP_TRY(wp_fetch_page(store, change->page, &page));
     WP_TRY(wp_page_check_change(page, change));
     /* A full disk shows now, while the change can still be refused. */
@@ -60,7 +54,7 @@ wp_status wp_step_log_change(wp_store *store, wp_backend *backend)
 wp_status wp_step_set_hint(wp_store *store, wp_page_id id)
 {
     const uint8_t *page;
-    WP_TRY(wp_await(store, store->phase == WP_RUNNING && !is_locked(store, id)));
+    WP_TRY(wp_await(store, store->phase == WP_RUNNING && wp_may_lock(store, id)));
     WP_TRY(wp_fetch_page(store, id, &page));
     WP_TRY(wp_await(store, !wp_page_is_blank(page) && !wp_page_hint(page)));
     wp_buffer *buffer = wp_keep_page(store, id);

@@ -6,6 +6,14 @@ bool wp_has_room_for(const wp_store *store, wp_page_id id)
     return store->pool.free || wp_pool_find(&store->pool, id);
 }
 
+bool wp_may_lock(const wp_store *store, wp_page_id id)
+{
+    const wp_buffer *buffer = wp_pool_find(&store->pool, id);
+    if (!buffer)
+        return true;
+    return store->options.combine_in_place ? !wp_is_busy(buffer) : !buffer->locked;
+}
+
 /* Until then, a page may await redo, or be gone by a truncation that is yet to be replayed. */
 static bool is_consistent(const wp_store *store)
 {

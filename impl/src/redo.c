@@ -38,7 +38,7 @@ static wp_status redo_cut(wp_store *store, const wp_record *record, wp_lsn lsn)
 static wp_status redo_change(wp_store *store, const wp_record *record, wp_lsn lsn)
 {
     const wp_change *change = &record->change;
-    if (!wp_has_room_for(store, change->page))
+    if (!wp_has_room_for(store, change->page) || !wp_may_lock(store, change->page))
         return WP_WAIT;
     /* An image or a new page replaces what is on disk unread, torn or not. */
     if (record->kind == WP_RECORD_CHANGE && !record->has_image) {

@@ -116,11 +116,12 @@ static wp_status clean_victims(wp_store *store, write_round *round, const wp_buf
 {
     wp_page_id victims[MAX_VICTIMS];
     uint64_t count = 0, most = wp_min(MAX_VICTIMS, store->pool.size / POOL_PER_VICTIM);
+    wp_batch_kind kind = store->options.combine_in_place ? WP_BATCH_EAGER : WP_BATCH_ALONE;
     wp_status status = WP_OK;
     do {
         victims[count++] = victim->id;
         if (victim->dirty)
-            status = join_round(store, round, victim->id, WP_BATCH_ALONE);
+            status = join_round(store, round, victim->id, kind);
     } while (status == WP_OK && count < most && (victim = wp_pool_victim(&store->pool)));
     /* Even after an error, or the pages that joined would stay under I/O for ever. */
     WP_TRY(finish_round(store, round));

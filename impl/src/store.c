@@ -118,6 +118,8 @@ void wp_store_check(const wp_store *store)
     for (uint32_t i = 0; i < store->pool.size; i++) {
         const wp_buffer *buffer = &store->pool.buffers[i];
         assert(buffer->dirty || !(wp_is_busy(buffer) || buffer->just_dirtied || buffer->needed));
+        if (store->options.combine_in_place && buffer->being_written)
+            assert(!buffer->locked && !buffer->just_dirtied);
         assert(!buffer->in_use || wp_page_lsn(buffer->page) <= wal->inserted);
     }
     for (uint32_t i = 0; i < store->copies.count; i++)

@@ -11,6 +11,7 @@
  *   3. No page's LSN is past the insert position.
  *   4. Unless a sync is under way, no slot waits for one.
  *   5. Replay has not passed wp_readable.
+ *   6. With combine_in_place, a buffer that is being written is neither locked nor just dirtied.
  *
  * An error that leaves memory and disk in doubt puts the store in WP_FAILED, like a PANIC.
  * A failed sync is such an error: the kernel may have dropped the writes.
@@ -57,7 +58,9 @@ typedef struct {
     wp_page_id first;
     uint32_t count;
     wp_lsn redo, highest_lsn;
-    /* Laid out as slots, so that one copy of a page serves both of its writes. */
+    /* The bytes to write: each a snapshot, or with combine_in_place the locked buffer's own. */
+    uint8_t *images[WP_MAX_COMBINE_LIMIT];
+    /* Laid out as slots, so that one snapshot of a page serves both of its writes. */
     uint8_t *snapshots;
     uint32_t slots[WP_MAX_COMBINE_LIMIT], slot_count;
 } wp_writer;
@@ -186,6 +189,8 @@ wp_status wp_fetch_page(wp_store *store, wp_page_id id, const uint8_t **page);
 wp_buffer *wp_keep_page(wp_store *store, wp_page_id id);
 
 bool wp_has_room_for(const wp_store *store, wp_page_id id);
+/* Whether no backend or writer holds the page's lock. */
+bool wp_may_lock(const wp_store *store, wp_page_id id);
 bool wp_may_cut(const wp_store *store, wp_page_id first);
 wp_status wp_cut(wp_store *store, wp_page_id first, bool drop);
 
@@ -207,9 +212,9 @@ wp_status wp_step_sync_wal(wp_store *store);
 /* ---- writer.c ---- */
 
 void wp_writer_free(wp_writer *writer);
-uint8_t *wp_snapshot(const wp_writer *writer, uint32_t index);
 
-wp_status wp_step_start_write(wp_store *store, wp_writer *writer, wp_page_id first,
+/* The batch begins with this page, unless an eager one gathers on both sides of it. */
+wp_status wp_step_start_write(wp_store *store, wp_writer *writer, wp_page_id id,
                               wp_batch_kind kind);
 wp_status wp_step_flush_wal(wp_store *store, wp_writer *writer);
 wp_status wp_step_copy_pages(wp_store *store, wp_writer *writer);

@@ -213,6 +213,31 @@ static void a_bulk_load_keeps_to_its_ring_and_combines_writes(void)
     wp_sim_free(disk);
 }
 
+static uint64_t writes_to_make_room(bool in_place)
+{
+    wp_sim *disk = wp_sim_new(512);
+    wp_options options = tight_options(WP_FULL_PAGES);
+    options.pool_pages = 8;
+    options.combine_in_place = in_place;
+    wp_store *store;
+    CHECK_OK(wp_open_on(wp_sim_vfs(disk), &options, &store));
+    /* Downwards, so that each victim's neighbors are before it. */
+    for (uint32_t block = 16; block-- > 0;) {
+        wp_change change = {.page = {1, block}, .bytes = "row", .size = 3};
+        CHECK_OK(wp_put(store, &change, &(wp_lsn){0}));
+    }
+    uint64_t writes = store->tracker.counts[WP_DATA_FILES].writes;
+    CHECK_OK(wp_close(store));
+    wp_sim_free(disk);
+    return writes;
+}
+
+static void in_place_a_victim_takes_its_neighbors_along(void)
+{
+    CHECK(writes_to_make_room(false) == 8);
+    CHECK(writes_to_make_room(true) == 1);
+}
+
 int main(void)
 {
     alarm(600); /* so that a deadlock fails */
@@ -221,5 +246,6 @@ int main(void)
     RUN(bad_input_is_refused_with_its_cause);
     RUN(a_folder_with_other_files_is_not_taken_over);
     RUN(a_bulk_load_keeps_to_its_ring_and_combines_writes);
+    RUN(in_place_a_victim_takes_its_neighbors_along);
     return 0;
 }

@@ -194,11 +194,12 @@ static bool keeps_every_commit(wp_sim *disk, const wp_options *options, const wo
     return kept;
 }
 
-static int losses_under_threads(wp_mode mode)
+static int losses_under_threads(wp_mode mode, bool in_place)
 {
     wp_options options = round_options(mode);
+    options.combine_in_place = in_place;
     int losses = 0;
-    for (uint64_t seed = 0; seed < 12; seed++) {
+    for (uint64_t seed = 0; seed < 12; seed += in_place ? 3 : 1) {
         wp_sim *disk = wp_sim_new(512);
         wp_store *store;
         worker workers[THREADS];
@@ -223,9 +224,11 @@ static int losses_under_threads(wp_mode mode)
 
 static void threads_lose_nothing_to_a_power_loss_unless_unprotected(void)
 {
-    CHECK(losses_under_threads(WP_FULL_PAGES) == 0);
-    CHECK(losses_under_threads(WP_DOUBLE_WRITES) == 0);
-    CHECK(losses_under_threads(WP_OFF) > 0);
+    for (int in_place = 0; in_place <= 1; in_place++) {
+        CHECK(losses_under_threads(WP_FULL_PAGES, in_place) == 0);
+        CHECK(losses_under_threads(WP_DOUBLE_WRITES, in_place) == 0);
+    }
+    CHECK(losses_under_threads(WP_OFF, false) > 0);
 }
 
 static void scattered_pages_share_a_sync_of_the_buffer(void)

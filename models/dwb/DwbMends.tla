@@ -18,7 +18,7 @@ AlwaysSync(d) == [d EXCEPT !.slots = SyncAll(@)]
 WritersAreDone == \A w \in Processes : io[w] = NoIo
 
 \* ResetPositions: fsync the data files once more first.
-SyncThenReset == dwb' = [dwb EXCEPT !.writePos = 0, !.flushPos = 0] /\ data' = SyncAll(data)
+SyncThenReset == dwb' = Rewound /\ data' = SyncAll(data)
 
 \* ResetPositions, in place of the last two: let the ring go on.
 NoReset == UNCHANGED <<dwb, data>>

@@ -10,7 +10,7 @@ from walproof.device import BARE, LIMITED, Device
 from walproof.measuring import Benchmark, Context, Finding, Sample
 from walproof.results import Table
 
-_TIME = "checkpoint ms"
+_TIME, _PROCESSOR = "checkpoint ms", "processor ms"
 _TABLE = Setup(protection="full_pages", pool=16_384)
 _SINGLE, _COMBINED, _PLAIN = "single writes", "combined writes", "plain pwritev"
 # The engine lets the device start early. Against this, that hides none of its own work.
@@ -20,6 +20,7 @@ _WAYS = {
     _COMBINED: ("checkpoint", _TABLE),
     _PLAIN: ("plain", _TABLE),
     _HINTED: ("hinted", _TABLE),
+    "combined, in place": ("checkpoint", replace(_TABLE, in_place=True)),
     "combined, double_writes": ("checkpoint", replace(_TABLE, protection="double_writes")),
 }
 
@@ -29,8 +30,12 @@ def _measure(context: Context, device: Device, repeats: int) -> Mapping[str, lis
         command, setup = _WAYS[way]
         with driver.stage(context, replace(setup, device=device)) as stage:
             ran = stage.run(command, stage.new_store("store"))
-        megabytes = ran["write_bytes"] / 1e6
-        return {_TIME: 1e3 * ran["seconds"], "data writes": ran["writes"], "data MB": megabytes}
+        return {
+            _TIME: 1e3 * ran["seconds"],
+            _PROCESSOR: 1e3 * ran["processor_seconds"],
+            "data writes": ran["writes"],
+            "data MB": ran["write_bytes"] / 1e6,
+        }
 
     label = f"checkpoints, {device}"
     return context.once(label, lambda: context.interleave(label, list(_WAYS), run, repeats))
@@ -44,6 +49,9 @@ def _against_combined(way: str, context: Context) -> Finding:
         tables.append(Table(f"An immediate checkpoint, {device}", "", rows, (_TIME,)))
         ratios[device] = measuring.ratio(samples[way], samples[_COMBINED], _TIME)
     remark = f"With the device {LIMITED}, the ratio is {ratios[LIMITED].median:.2f}."
+    if way == _SINGLE:
+        used = measuring.ratio(measured[BARE][way], measured[BARE][_COMBINED], _PROCESSOR)
+        remark += f" In processor time on the bare device it is {used.median:.2f}."
     if way == _PLAIN:
         hinted = measuring.ratio(measured[BARE][_HINTED], measured[BARE][_COMBINED], _TIME)
         remark += f" On the bare device, against {_HINTED}, it is {hinted.median:.2f}."

@@ -42,6 +42,7 @@ class Setup:
     pool: int = 8_192
     slots: int = 512
     combine: int = 16
+    in_place: bool = False
     clients: int = 64
     # A checkpoint is due after this much WAL, or if that is 0 after this many transactions.
     after_wal: int = 2 << 20
@@ -99,7 +100,7 @@ def _run(
     command: str, store: Path, setup: Setup, environment: Mapping[str, str]
 ) -> dict[str, float]:
     mode, compression = PROTECTIONS[setup.protection]
-    numbers = {name: value for name, value in vars(setup).items() if isinstance(value, int)}
+    numbers = {name: int(value) for name, value in vars(setup).items() if isinstance(value, int)}
     numbers |= {"mode": mode, "compression": compression}
     settings = [f"{name}={value}" for name, value in numbers.items()]
     with (

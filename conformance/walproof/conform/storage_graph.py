@@ -70,7 +70,7 @@ CONSTANTS
     MaxChanges = {changes}  MaxCheckpoints = {checkpoints}  MaxFaults = 1
     Extras = {show(frozenset(extras))}
 """
-    module = paths.MODELS / "storage" / "MCStorage.tla"
+    module = paths.MODELS / "storage" / "MCStorageCombining.tla"
     return Model(name, STORAGE, constants, module, config, _observe, _commands)
 
 
@@ -90,4 +90,5 @@ _TWO_PAGES = replace(
 GRAPHS = [
     _model("replay-storage-double-writes", _ONE_PAGE, 1, 1, "PowerLoss", "ProcessCrash"),
     _model("replay-storage-combined-writes", _TWO_PAGES, 2, 0, "PowerLoss"),
+    _model("replay-storage-in-place", replace(_TWO_PAGES, combine_in_place=True), 2, 0),
 ]

@@ -154,6 +154,38 @@ class StorageMachine(RuleBasedStateMachine):
             if not (self._write_step(writer, first, True) or self._finish_others()):
                 break
 
+    @precondition(lambda self: _is_running(self) and self.constants.combine_in_place)
+    @rule(
+        changed=st.permutations([1, 2, 3, 4]),
+        flushed=st.integers(0, 4),
+        victim=st.sampled_from([4, 2, 3, 1]),
+        meddler=st.sampled_from(["LockPage", "SetHint"]),
+    )
+    def evict_among_neighbors(
+        self, changed: list[int], flushed: int, victim: int, meddler: str
+    ) -> None:
+        """Only the first changes have their WAL flushed. A backend then wants the victim."""
+        for done, page in enumerate(changed, 1):
+            self._change_now(page)
+            if done == flushed:
+                self._flush_wal()
+        self._write_step("evictor1", victim, eager=True)
+        self.take(meddler, by="backend2", page=victim)
+
+    @precondition(lambda self: _is_running(self) and self.constants.combine_in_place)
+    @rule(page=pages, pick=picks)
+    def write_during_redo(self, page: int, pick: int) -> None:
+        """Redo comes to a page's next record while the page is on its way to disk."""
+        for _ in range(2):
+            self._change_now(page)
+        self._flush_wal()
+        self.take("ProcessCrash")
+        for _ in range(30):
+            if page not in self.state.dirty:
+                self._recover(pick, 1)
+        self._write_step("evictor1", page, eager=True)
+        self._recover(pick, 200)
+
     @precondition(lambda self: _is_up(self) and self.state.mode == "double_writes")
     @rule(written=st.lists(pages, max_size=2))
     def reclaim(self, written: list[int]) -> None:
@@ -371,6 +403,7 @@ _suite = partial(Suite, kind=STORAGE, machine=StorageMachine, rules_in_a_run=12)
 
 SUITES = [
     _suite("storage", constants=setup.PROTECTED),
+    _suite("storage-in-place", constants=setup.IN_PLACE, weight=0.08),
     _suite("storage-no-checksums", constants=setup.NO_CHECKSUMS, weight=0.15),
     _suite("storage-atomic-device", constants=setup.ATOMIC_DEVICE, weight=0.15),
     _suite("storage-unprotected", constants=setup.UNPROTECTED, sound=False, weight=0.15),

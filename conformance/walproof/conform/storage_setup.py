@@ -24,6 +24,8 @@ NO_CHECKSUMS = replace(PROTECTED, checksums=False, combine_limit=2)
 ATOMIC_DEVICE = replace(
     PROTECTED, atomic_pages=True, pool_size=2, modes=PROTECTED.modes | {"off", "atomic_writes"}
 )
+# One relation, which is longer than a batch.
+IN_PLACE = replace(PROTECTED, combine_in_place=True, blocks_per_relation=4, pool_size=4)
 UNPROTECTED = replace(PROTECTED, modes=frozenset({"off", "atomic_writes"}))
 
 
@@ -42,6 +44,7 @@ def init_command(constants: StorageConstants, **options: Argument) -> dict[str, 
         "evictors": len(constants.evictors),
         "pool": constants.pool_size,
         "combine": constants.combine_limit,
+        "in_place": constants.combine_in_place,
         "checksums": constants.checksums,
         **{f"exists{page}": 1 for page in constants.initial_pages},
         **options,

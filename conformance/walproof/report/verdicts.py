@@ -65,9 +65,11 @@ def of(
 ) -> Verdicts:
     """`models` are all that could have been run, and `documented` the recorded proofs."""
     posted, mended = Verdict("none", "Not modelled as posted"), Verdict("none", "—")
-    if proposal.posted:
-        posted = _posted(proposal, _named(models, [proposal.posted], "violated"), results)
     ours = [result for result in results if _is_of_our_design(result)]
+    if proposal.posted and (faults := _named(models, [proposal.posted], "violated")):
+        posted = _posted(proposal, faults, results)
+    elif proposal.posted:
+        posted = _holds(_named(models, [proposal.posted], "holds"), (), ours)
     if proposal.mended:
         mended = _holds(_named(models, [proposal.mended], "holds"), (), ours)
     of_design = [
@@ -188,8 +190,8 @@ def _with_proofs(
     about = re.compile(rf"(proof|guard|bounded|sampled)-({'|'.join(designs)})(-.+)?")
     if any(about.fullmatch(r.name) and has_verdict(r) and not as_expected(r) for r in results):
         return Verdict("bad", "Its proof fails", checked.evidence)
-    # Beside a patch that has no model, "proved" would be read as said of the patch.
-    if not proposal.posted:
+    # Beside a patch that needs no mending, "proved" would be read as said of the patch.
+    if not proposal.mended:
         return checked
     recorded = [result for result in documented if result.name in names]
     evidence = Evidence(NOT_RUN, "the proof; its recorded run is stale")

@@ -1,4 +1,4 @@
-"""Narrates the double-write patch as posted (specs/DwbPatch.tla)."""
+"""Narrates the double-write patch (specs/DwbPatch.tla and DwbLaterPatch.tla)."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from walproof.timeline.narrate import Line, State
 
 _CHECKPOINTER = "checkpointer"
+_RING_IS_FULL = "the ring is full"
 
 
 def describe(action: str, before: State, after: State) -> Line | None:
@@ -19,6 +20,9 @@ def conclude(state: State) -> str:
     if state["server"]["phase"] == "failed":
         restored = state["backup"]["stage"] == "restored"
         return "the backup cannot be restored" if restored else "the server will not start"
+    ring = state["dwb"]
+    if state["ckpt"]["toCopy"] and ring["writePos"] - ring["startPos"] >= len(ring["slots"]):
+        return f"{_RING_IS_FULL}, so the checkpointer waits for its own checkpoint to end"
     return "; ".join(filter(None, (_damage(state, page) for page in _numbers(state["data"]))))
 
 
@@ -73,6 +77,8 @@ def _flush_buffer(before: State, after: State) -> Line:
     if io["step"] == "copy":
         notes = [_slot_taken(before, after, io), _wal_flush(before, after)]
         return Line(actor, does, _join(notes))
+    if io["step"] == "image":
+        return Line(actor, does, _join([_RING_IS_FULL, _wal_flush(before, after)]))
     if not before["server"]["buffer"]:
         return Line(actor, does, "no copy: double_write_buffer is off")
     return Line(actor, does, "no copy: DWBufCheckpointWritesDone() is true")
@@ -99,6 +105,23 @@ def _write_copy(before: State, after: State) -> Line:
 
 def _sync_copy(before: State, after: State) -> Line:
     return Line(_writer(before, after)[0], "syncs the double-write file")
+
+
+def _publish_generation(before: State, after: State) -> Line:
+    moved = [name for name, io in after["io"].items() if io != before["io"][name]]
+    actor = next(name for name in moved if before["io"][name]["step"] == "publish")
+    misled = [
+        f"{name} takes its copy for durable, though it is not"
+        for name in moved
+        if after["dwb"]["slots"][after["io"][name]["slot"] - 1]["unsynced"]
+    ]
+    return Line(actor, "sets file_sync_gen to file_write_gen as it is now", _join(misled))
+
+
+def _log_image(before: State, after: State) -> Line:
+    actor, io = _writer(before, after, seen_in=before)
+    does = f"logs an image of {_page(io['page'])} in place of a copy"
+    return Line(actor, does, _wal_flush(before, after))
 
 
 def _write_data(before: State, after: State) -> Line:
@@ -176,7 +199,7 @@ def _post_checkpoint(before: State, after: State) -> Line:
         for page, block in enumerate(after["data"], 1)
         if block["unsynced"]
     ]
-    return Line(_CHECKPOINTER, "sleeps 1 ms and resets write_pos to 0", _join(notes))
+    return Line(_CHECKPOINTER, "waits briefly and resets write_pos to 0", _join(notes))
 
 
 def _back_up_half_page(before: State, after: State) -> Line:
@@ -254,7 +277,10 @@ def _repair_on_read(before: State, after: State) -> Line:
 def _redo_fails(before: State, after: State) -> Line:
     page = _due(before)["page"]
     slot = before["server"]["hash"][page - 1]
-    if not slot:
+    later = before["wal"]["records"][before["wal"]["replayed"] :]
+    if not slot and any(record["image"]["of"] == page for record in later):
+        why = "it has no copy, and its image comes later in the WAL"
+    elif not slot:
         why = "it has no copy"
     elif before["dwb"]["slots"][slot - 1]["cached"]["page"] != page:
         why = f"its copy in {_slot(slot)} has been overwritten"
@@ -274,6 +300,8 @@ def _evictor(state: State, process: str) -> str:
 
 
 def _slot_taken(before: State, after: State, io: Any) -> str:
+    if not io["slot"]:
+        return _RING_IS_FULL
     wrapped = before["dwb"]["writePos"] >= len(before["dwb"]["slots"])
     notes = [f"{'wraps round to' if wrapped else 'takes'} {_slot(io['slot'])}"]
     notes += [f"syncs {_page(page)} first" for page in _changed(before["data"], after["data"])]
@@ -348,6 +376,8 @@ _TELLERS: dict[str, Callable[[State, State], Line]] = {
     "CheckpointBuffer": _flush_buffer,
     "WriteCopy": _write_copy,
     "SyncCopy": _sync_copy,
+    "PublishGeneration": _publish_generation,
+    "LogImage": _log_image,
     "WriteData": _write_data,
     "DropCleanBuffer": _drop_clean_buffer,
     "BeginCheckpoint": _begin_checkpoint,

@@ -128,6 +128,34 @@ def _dwb(state: State) -> Rows:
     yield "redo point", f"LSN {wal['redo']}" if up else "", "", f"LSN {wal['control']}"
 
 
+# ---- specs/CombiningPatch.tla ----
+
+
+def _rows(version: State) -> str:
+    if not version["of"]:
+        return "TORN"
+    rows = " ".join(str(row or "(half made)") for row in sorted(version["rows"]))
+    words = [f"{_name(version['of'])} at LSN {version['lsn']}", rows and f"rows {rows}"]
+    return ", ".join(filter(None, [*words, "hint" * version["hint"]]))
+
+
+def _summed_rows(version: State) -> str:
+    return _rows(version) + ", bad checksum" * bool(version["of"] and not version["summed"])
+
+
+def _combining(state: State) -> Rows:
+    wal, up = state["wal"], state["up"]
+    yield "WAL", _upto(len(wal["records"])) if up else "", "", _upto(wal["flushed"])
+    buffers = {buffer["page"]: buffer for buffer in state["buf"]}
+    for number, block in enumerate(state["data"], 1):
+        held = ""
+        if buffer := buffers.get(number):
+            held = _rows(buffer["version"]) + " (dirty)" * buffer["dirty"]
+            held += f", locked by {buffer['locker']}" if buffer["locker"] else ""
+        yield f"page {_name(number)}", held, *_block(block, _summed_rows)
+    yield "redo point", f"LSN {wal['redo']}" if up else "", "", f"LSN {wal['control']}"
+
+
 # ---- specs/Streaming.tla and specs/PreflushPatch.tla ----
 
 
@@ -181,6 +209,7 @@ _ROWS: dict[str, Callable[[State], Rows]] = {
     "storage": _storage,
     "io_model": _storage,
     "dwb": _dwb,
+    "combining": _combining,
     "streaming": _streaming,
     "preflush": _preflush,
     "pairs": _pairs,

@@ -8,7 +8,7 @@ Mode = Literal["off", "full_pages", "double_writes", "atomic_writes"]
 Content = TypeVar("Content")
 
 
-class StorageConstants(Constants, frozen=True):
+class StorageConstants(Constants, frozen=True, omit_defaults=True):
     page_count: Size
     blocks_per_relation: Size
     initial_pages: frozenset[Size]
@@ -20,6 +20,13 @@ class StorageConstants(Constants, frozen=True):
     slot_counts: frozenset[Size]
     checksums: bool
     atomic_pages: bool
+    # No constant of the spec: it stands for the rules of specs/StorageCombining.tla.
+    combine_in_place: bool = False
+
+    def config_lines(self) -> list[str]:
+        lines = [line for line in super().config_lines() if not line.startswith("CombineInPlace")]
+        rules = ["MayLock <- NotBeingWritten", "EagerBatch <- NeighborsOnBothSides"]
+        return lines + rules if self.combine_in_place else lines
 
 
 class Block(Record, Generic[Content], frozen=True):

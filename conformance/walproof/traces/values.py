@@ -23,6 +23,9 @@ class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="ca
 class Constants(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="pascal"):
     """The values of a spec's constants."""
 
+    def config_lines(self) -> list[str]:
+        return [f"{name} = {tla_values.show(value)}" for name, value in plain(self).items()]
+
 
 State = TypeVar("State", bound=Record)
 
@@ -113,4 +116,4 @@ def _wire_fields(fields: Collection[tuple[str, Any]]) -> str:
 
 def assignments(constants: Constants) -> str:
     """The constants as lines of a TLC config."""
-    return "".join(f"    {name} = {tla_values.show(v)}\n" for name, v in plain(constants).items())
+    return "".join(f"    {line}\n" for line in constants.config_lines())
