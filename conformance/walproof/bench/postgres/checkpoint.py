@@ -38,6 +38,7 @@ def _load(box: Sandbox, bin_dir: Path, pages: int, stack: contextlib.ExitStack) 
         )
     except StartFailed as error:
         raise NoVerdict(f"the server will not start:\n{error}") from error
+    server.session = server.keep_connection()
     # One row to a page, with room for its next versions.
     server.run("CREATE TABLE pages (n int, filler char(500)) WITH (fillfactor = 10)")
     server.run(f"INSERT INTO pages SELECT 0, '' FROM generate_series(1, {pages})")
