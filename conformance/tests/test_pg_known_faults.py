@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import pytest
 
+from walproof.crash.history import History, Move, Sync, Write
 from walproof.pg.finding import Finding
+from walproof.pg.io import renaming
 from walproof.pg.outcome import known
 
 
@@ -104,6 +106,10 @@ CASES = {
         {"facts": ()},
         {"cause": f"{CRASHED}PageAddItemExtended from brin_redo"},
     ),
+    "recycled-wal-unsynced": (
+        Seen("18.6", "1 of 9 acknowledged commits missing", ("renaming WAL", f"lost name {WAL}")),
+        {"facts": (f"lost name {WAL}",)},
+    ),
     "multixact-lost": (
         Seen("18.6", LACKS_MEMBERS, ("held after XLogInsert of MultiXact/CREATE_ID",)),
         {"facts": ("held before XLogInsert of MultiXact/CREATE_ID",)},
@@ -176,3 +182,25 @@ def test_a_fault_does_not_excuse_a_near_miss(fault):
     seen, *changes = CASES[fault]
     assert seen.excuse() == fault
     assert [change for change in changes if seen._replace(**change).excuse()] == []
+
+
+@pytest.mark.parametrize(
+    ("steps", "races"),
+    [
+        ("sync rename write sync folder", [range(1, 5)]),
+        ("sync rename write", [range(1, 4)]),
+        ("sync rename sync folder write", []),
+        # Neither is durable_rename, so each is a fault of its own.
+        ("rename write sync folder", []),
+        ("sync rename write sync rename", []),
+    ],
+)
+def test_only_a_race_with_durable_rename_is_taken_for_one(steps, races):
+    kinds = {
+        "sync": Sync(1, 7, WAL, range(0)),
+        "rename": Move(1, 7, WAL, (1, "old"), (1, "new")),
+        "write": Write(2, 7, WAL, 0, b"x"),
+        "folder": Sync(1, 1, "pg_wal", range(0)),
+    }
+    history = History(None, [kinds[each] for each in steps.split()], [])
+    assert list(renaming.races(history)) == races

@@ -129,7 +129,7 @@ def short_digest(words: str) -> str:
 
 
 # Facts of the page that is at fault, which set a cause apart from others with the same words.
-OF_A_MAP, SKIPPED_WAL = _KINDS_OF_PAGE = "visibility map", "skipped WAL"
+OF_A_MAP, SKIPPED_WAL, RENAMING = _KINDS_OF_PAGE = "visibility map", "skipped WAL", "renaming WAL"
 
 
 def shows_damage(error: psycopg.Error) -> bool:

@@ -7,9 +7,9 @@ from dataclasses import replace
 import msgspec
 
 from walproof.errors import NoVerdict
-from walproof.pg.finding import OF_A_MAP, SKIPPED_WAL, Examination, Finding
+from walproof.pg.finding import OF_A_MAP, RENAMING, SKIPPED_WAL, Examination, Finding
 from walproof.pg.harness import Harness
-from walproof.pg.io import breaches, events, waldump
+from walproof.pg.io import breaches, events, renaming, waldump
 from walproof.pg.io.breaches import Breach
 from walproof.pg.outcome import explanation, frames
 from walproof.pg.outcome.story import actor, named
@@ -48,9 +48,11 @@ def check(harness: Harness, recording: Recording, found: Examination, label: str
         )
     groups: defaultdict[tuple[str, str], list[Breach]] = defaultdict(list)
     skipped = {page.word() for page in recording.skipped_wal}
+    races = list(renaming.races(recording.history)) if broken else []
     for breach in broken:
-        if trace.steps[breach.line].state.at >= recording.safe_from:
+        if (at := trace.steps[breach.line].state.at) >= recording.safe_from:
             kind = SKIPPED_WAL if breach.page in skipped else OF_A_MAP * ("-vm-" in breach.page)
+            kind = RENAMING if any(at in race for race in races) else kind
             groups[breach.rule, kind].append(breach)
     # The aimed images are of a power loss, even where the sampled ones are backups.
     plain, counted = replace(recording, backup=None), not opaque

@@ -86,8 +86,9 @@ class Sweep:
         self._most, self._now = most, node.lives[-1].now
         self._races: list[_Race] = []
         self._racer: Future[int] | None = None
-        # By place of the checkpointer's: how often it was held there. And where it is to be next.
-        self._commits, self._times, self._targets = 0, Counter[str](), set[str]()
+        self._commits, self._is_holding = 0, False
+        # Places of the checkpointer: how often held, those just passed, and those to be held next.
+        self._times, self._passed, self._targets = Counter[str](), set[str](), set[str]()
         self._one_at_a_time, self._processes = threading.Lock(), processes.Watch()
 
     @contextlib.contextmanager
@@ -111,12 +112,17 @@ class Sweep:
 
     def after_commit(self) -> None:
         self._commits += 1
-        if self._plan.racer == "the workload" and (not self._racer or self._racer.done()):
-            open_places = [key for key in [*self._times] if key not in self._tried]
-            open_places.sort(key=lambda key: self._times[key] + self._random.random())
-            self._targets = set(open_places[:_HOLDS_IN_A_CHECKPOINT])
+        if self._plan.racer != "the workload":
+            return
+        if not self._racer or self._racer.done():
+            # Some places come only now and then, so only the last checkpoint's are aimed at.
+            untried, self._passed = sorted(self._passed - self._tried), set()
+            untried.sort(key=lambda key: self._times[key] + self._random.random())
+            self._targets = set(untried[:_HOLDS_IN_A_CHECKPOINT])
             self._racer = self._pool.submit(self._race, "the workload")
-            self._wait(self._racer.done)
+        # So that the workload is spent on holds alone.
+        racer = self._racer
+        self._wait(lambda: self._is_holding or racer.done(), 5 * _RESTING_SAMPLES)
 
     def _keep(self, point: Point) -> bool:
         of_checkpointer = point.role == "checkpointer"
@@ -131,7 +137,7 @@ class Sweep:
         racer, keys = next(untried, (None, []))
         if not racer or len(self._races) == self._most:
             return True
-        self._times.setdefault(keys[0], 0)
+        self._passed.add(keys[0])
         if of_checkpointer and keys[0] not in self._targets:
             return False
         self._targets.discard(keys[0])
@@ -180,8 +186,9 @@ class Sweep:
         if not self._racer or self._racer.done():
             return False
         goal = self._commits + self._random.choice(_COMMITS_MEANWHILE)
-        # The commit that asked for the checkpoint goes on only after a rest of its own.
+        self._is_holding = True
         self._wait(lambda: self._commits >= goal, 5 * _RESTING_SAMPLES)
+        self._is_holding = False
         return True
 
     def _race(self, racer: Racer) -> int:

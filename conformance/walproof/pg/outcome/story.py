@@ -8,8 +8,9 @@ from dataclasses import replace
 from walproof.cluster.settings import Settings, as_arguments
 from walproof.crash.history import Create, FailedSync, History, Move, Resize, Step, Sync, Write
 from walproof.crash.image import Image, Loss
-from walproof.pg.finding import INVALID_PAGE, SKIPPED_WAL, Finding
+from walproof.pg.finding import INVALID_PAGE, RENAMING, SKIPPED_WAL, Finding
 from walproof.pg.holds.hold import Hold
+from walproof.pg.io import renaming
 from walproof.pg.io.layout import checkpoint_and_redo, is_dispensable, state
 from walproof.pg.io.log import redo_points
 from walproof.pg.outcome import callers, frames
@@ -106,6 +107,9 @@ def facts(history: History, image: Image) -> Iterator[str]:
         what = {Write: "write", Resize: "size"}.get(type(step), "name")
         what = "removal" if isinstance(step, Move) and not step.new else what
         yield f"{age}{harm} {what} {step.path}"
+    of_wal = {n for n in lost if isinstance(steps[n], Move) and steps[n].path.startswith("pg_wal/")}
+    if of_wal and any(race.start in of_wal for race in renaming.races(history)):
+        yield RENAMING
     for step in steps[:point]:
         if isinstance(step, Move) and not step.new and step.path.endswith("_init"):
             yield f"removed {step.path}"
