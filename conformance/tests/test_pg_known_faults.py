@@ -35,6 +35,13 @@ NO_STATUS = (
 
 # By fault: a finding that it explains, and changes after each of which it does not.
 CASES = {
+    "truncation-not-synced": (
+        Seen("18.6", "PANIC:  invalid lp", ("no page images", "old lost size base/5/16384")),
+        {"facts": ("old lost size base/5/16384",)},
+        {"facts": ("no page images", "lost size base/5/16384")},
+        {"facts": ("no page images", "old lost size base/5/16384", "old lost write base/5/1")},
+        {"cause": "PANIC:  WAL contains references to invalid pages"},
+    ),
     "init-fork-exists": (
         Seen(
             "15.14",

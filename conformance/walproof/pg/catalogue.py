@@ -15,6 +15,7 @@ from walproof.cluster import settings
 from walproof.errors import BadInput
 from walproof.pg import scenarios as storage_scenarios
 from walproof.pg import user_files
+from walproof.pg.aimed import steps
 from walproof.pg.run import targets
 from walproof.pg.scenario import Scenario
 from walproof.pg.streaming import scenarios as streaming_scenarios
@@ -22,7 +23,7 @@ from walproof.pg.streaming import scenarios as streaming_scenarios
 _FIELDS = [
     f.name
     for f in dataclasses.fields(Scenario)
-    if f.name not in ("name", "options", "file", "sweeps", "tap")
+    if f.name not in ("name", "options", "file", "sweeps", "tap", "aimed")
 ]
 
 
@@ -30,6 +31,7 @@ def select(choices: Sequence[str], searching: bool = False) -> list[Scenario]:
     """Each choice is a glob or a Python file. With none, the long ones need `searching`."""
     shipped = [*_of_package(storage_scenarios), *_of_package(streaming_scenarios)]
     shipped += [with_holds(each) for each in shipped if each.sweep]
+    shipped += [Scenario(name, tables=False, aimed=True, long=True) for name in steps.models()]
     names = [scenario.name for scenario in shipped if choices or searching or not scenario.long]
     chosen: set[str] = set()
     for glob in [choice for choice in choices or ["*"] if not is_file(choice)]:

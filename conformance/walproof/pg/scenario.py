@@ -51,6 +51,8 @@ class Scenario:
     life_cycles: bool = False
     # A Perl test, which starts its own servers, and is run in place of `drive`.
     tap: Path | None = None
+    # Whether the counterexample of the model that it is named for is acted out in place of `drive`.
+    aimed: bool = False
 
     # Whether a search also runs it with holds, and whether this is that run.
     sweep: bool = False

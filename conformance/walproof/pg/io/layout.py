@@ -135,6 +135,11 @@ def checkpoint_and_redo(control: bytes) -> tuple[int, int]:
     return struct.unpack_from("<QQ", control, 32)
 
 
+def logs_images(control: bytes) -> bool:
+    """Whether full_page_writes was on when its checkpoint began."""
+    return control[56:57] != b"\0"
+
+
 def state(control: bytes) -> int:
     return int.from_bytes(control[16:20], "little")
 

@@ -11,7 +11,7 @@ from walproof.crash.image import Image, Loss
 from walproof.pg.finding import INVALID_PAGE, RENAMING, SKIPPED_WAL, Finding
 from walproof.pg.holds.hold import Hold
 from walproof.pg.io import renaming
-from walproof.pg.io.layout import checkpoint_and_redo, is_dispensable, state
+from walproof.pg.io.layout import checkpoint_and_redo, is_dispensable, logs_images, state
 from walproof.pg.io.log import redo_points
 from walproof.pg.outcome import callers, frames
 from walproof.pg.run.recording import Recording
@@ -113,6 +113,8 @@ def facts(history: History, image: Image) -> Iterator[str]:
     for step in steps[:point]:
         if isinstance(step, Move) and not step.new and step.path.endswith("_init"):
             yield f"removed {step.path}"
+    if not logs_images(bytes(image.files.get(_CONTROL_FILE, b""))):
+        yield "no page images"
     # The image may have a file that its control file's checkpoint had not made yet.
     recent = (step for step in steps[max(moved, default=0) : point] if isinstance(step, Create))
     yield from (f"new {s.path}" for s in recent if s.path in image.files and _STATE_FILE in s.path)

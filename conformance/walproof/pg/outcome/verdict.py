@@ -10,6 +10,7 @@ import msgspec
 
 from walproof import results
 from walproof.errors import NoVerdict
+from walproof.pg.aimed import checks as aimed
 from walproof.pg.examine import examine
 from walproof.pg.finding import Examination, Finding, Known
 from walproof.pg.harness import Harness
@@ -42,6 +43,8 @@ def examined(
     try:
         if scenario.tap:
             tap.examine(harness, scenario, found, label)
+        elif scenario.aimed:
+            aimed.examine(harness, scenario, found, label)
         elif scenario.programs is not None:
             shrinking.examine_programs(harness, scenario, found, label)
         else:
