@@ -213,7 +213,7 @@ def _after_the_start(step: int, when: str | None) -> tuple[Event, ...]:
     if not when:
         return (Event(step + 1, "startup", "gives up", "the server will not start"),)
     return (
-        Event(step + 1, "startup", "finishes", "the server accepts connections"),
+        Event(step + 1, "startup", "finishes", "the server is ready"),
         Event(step + 2, "client", "reads the tables", when),
     )
 

@@ -103,7 +103,7 @@ def merged(harness: Harness, scenario: Scenario, found: Examination, out: Path) 
         cause = _lines(*found.doubts, *found.notes)
         return Verdict(_amend(result, outcome="inconclusive", cause=cause), listed)
     if known:
-        summary = "; ".join(each.known or "" for each in listed)
+        summary = "; ".join(dict.fromkeys(each.known or "" for each in listed))
         return Verdict(_amend(of_known[0].result, expected="violated", known=summary), listed)
     return Verdict(_amend(result, cause=_lines(*found.notes) or None), [])
 

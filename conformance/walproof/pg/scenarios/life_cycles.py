@@ -44,7 +44,7 @@ _begin = call(
     track_commit_timestamp=any_of("off", "on"),
 )
 # Each episode is a few verbs that belong together.
-_EPISODES = [
+_EPISODES: list[list[st.SearchStrategy[object]]] = [
     [_transact],
     [_crashing_work],
     [call("catch_up"), call("run", any_of("long record"), crash_at=_change), call("catch_up")],
