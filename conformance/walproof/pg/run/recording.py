@@ -31,13 +31,12 @@ class Glossary:
     """PostgreSQL's words for the journal's pids and paths."""
 
     processes: Mapping[int, str] = field(default_factory=dict)
-    # By `key`.
     relations: Mapping[str, str] = field(default_factory=dict)
 
     def relation(self, path: str) -> str | None:
         """Any of its forks and segments."""
         page = first_page(path)
-        name = self.relations.get(key(page)) if page else None
+        name = self.relations.get(f"{path.rpartition('/')[0]}/{page.relation}") if page else None
         return f"the {_FORK_NAMES[page.fork]} of {name}" if page and name and page.fork else name
 
 

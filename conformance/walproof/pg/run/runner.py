@@ -11,10 +11,8 @@ from walproof.crash import disk
 from walproof.crash.history import History
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
-from walproof.pg.case import key
 from walproof.pg.finding import Finding
 from walproof.pg.harness import Harness
-from walproof.pg.io.layout import first_page
 from walproof.pg.io.log import Log
 from walproof.pg.run import node_settings, standby, targets
 from walproof.pg.run.blame import blaming
@@ -238,5 +236,4 @@ def _glossary(node: Node) -> Glossary:
         relations = connection.execute(
             "SELECT pg_relation_filepath(oid), oid::regclass::text FROM pg_class"
         )
-        pages = ((first_page(path or ""), name) for path, name in relations)
-        return Glossary(node.roles | dict(processes), {key(p): name for p, name in pages if p})
+        return Glossary(node.roles | dict(processes), dict(relations.fetchall()))
