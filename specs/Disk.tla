@@ -14,7 +14,7 @@
 (*                                                                         *)
 (* Not modelled: devices that lie about a flush, and checksum collisions.  *)
 (***************************************************************************)
-EXTENDS Naturals, Sequences
+EXTENDS Naturals, Sequences, Casts
 
 \* One place on disk: a page, a doublewrite slot, a name in a folder.
 \* `cached` is what a read returns.
@@ -53,14 +53,4 @@ SectorOutcomes(b, sectors) ==
 Outcomes(b, Tears(_, _), torn) ==
     Versions(b) \cup
         IF \E v \in b.unsynced, u \in Versions(b) : Tears(u, v) THEN {torn} ELSE {}
-
-\* Every way to pick one element of choices[i] for each i, as sequences: blocks fail independently.
-\* Folding keeps TLC from listing all functions into the union of the choices.
-\* @type: (Int -> Set(a), Int) => Set(Seq(a));
-Combinations(choices, n) ==
-    LET \* @type: Int -> Set(Seq(a));
-        upTo[i \in 0..n] ==
-            IF i = 0 THEN {<<>>}
-            ELSE {Append(front, c) : front \in upTo[i - 1], c \in choices[i]}
-    IN  upTo[n]
 =============================================================================

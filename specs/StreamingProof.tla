@@ -1,8 +1,8 @@
 --------------------------- MODULE StreamingProof ---------------------------
 (***************************************************************************)
 (* The lemmas that make StreamingCore's properties inductive.  The first   *)
-(* seven hold for all three protocols.  docs/proofs.md says why each is    *)
-(* true.                                                                   *)
+(* seven hold for all three protocols.  models/proofs/lemmas.toml explains *)
+(* each.                                                                   *)
 (***************************************************************************)
 EXTENDS StreamingCore
 

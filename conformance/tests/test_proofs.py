@@ -7,12 +7,15 @@ import shutil
 import pytest
 
 from walproof import digest, paths
-from walproof.proofs import designs, obligations, sampling, story, types
+from walproof.errors import BadInput
+from walproof.proofs import designs, obligations, sampling, scope, story, types
 from walproof.report import lemmas
+from walproof.results import Result
 from walproof.tools import apalache, tla_modules, tlc, tlc_config
 
 DESIGNS = {design.name: design for design in designs.load()}
 MANUAL = (paths.ROOT / "docs" / "proofs.md").read_text()
+CONFIG = "INIT Init\nNEXT Next\n"
 VERSION = 'case "$1" in version) echo 0.62.1; exit;; esac'
 
 needs_apalache = pytest.mark.skipif(
@@ -43,7 +46,7 @@ def test_without_apalache_nothing_is_proved_and_the_weaker_checks_hold(walproof,
     done = walproof("prove", results=True)
     assert done.returncode == 3
     proofs = [result for result in done.results if result["name"].startswith("proof-")]
-    assert [result["outcome"] for result in proofs] == ["not-run"] * 15
+    assert [result["outcome"] for result in proofs] == ["not-run"] * 20
     assert all("--apalache" in result["cause"] for result in proofs)
     weaker = [result for result in done.results if result not in proofs]
     assert [result["outcome"] for result in weaker] == ["holds"] * 10
@@ -118,6 +121,7 @@ def test_a_result_on_other_specs_is_stale(walproof, tmp_path):
 
 def test_a_result_rests_on_the_modules_that_it_uses_and_on_no_others(tmp_path, monkeypatch):
     names = ["proof-staged-step", "bounded-staged", "bounded-full-pages", "types-StorageIo"]
+    names += ["proof-disk-step", "guard-staged-write-confirmed"]
     before = {name: digest.of_proof(name) for name in names}
     for name in ("SPECS", "MODELS"):
         copy = tmp_path / getattr(paths, name).name
@@ -127,17 +131,26 @@ def test_a_result_rests_on_the_modules_that_it_uses_and_on_no_others(tmp_path, m
     for changed, stale in {
         "specs/DwbPatch.tla": [],
         "specs/StorageIo.tla": ["types-StorageIo"],
-        "specs/typed/Casts.tla": ["types-StorageIo"],
-        "specs/StreamingCore.tla": ["proof-staged-step", "bounded-staged"],
-        "specs/Disk.tla": ["bounded-staged", "bounded-full-pages"],
+        "specs/typed/Casts.tla": ["types-StorageIo", "proof-disk-step"],
+        "specs/StreamingCore.tla": ["proof-staged-step", "bounded-staged", names[-1]],
+        "specs/StorageCore.tla": ["bounded-full-pages"],
+        "specs/Disk.tla": ["bounded-staged", "bounded-full-pages", "proof-disk-step"],
         "models/streaming/manifest.toml": [],
-        "models/proofs/StreamingControls.tla": ["proof-staged-step"],
-        "models/proofs/proofs.toml": ["proof-staged-step"],
+        "models/proofs/StreamingControls.tla": ["proof-staged-step", names[-1]],
     }.items():
         text = (tmp_path / changed).read_text()
         (tmp_path / changed).write_text(text + "\n")
         assert [name for name in names if digest.of_proof(name) != before[name]] == stale, changed
         (tmp_path / changed).write_text(text)
+    manifest = paths.PROOFS / "proofs.toml"
+    text = manifest.read_text()
+    for old, stale in {
+        '"WriteAllReceived"': names[-1:],
+        '"staged" }': [names[0], names[-1]],
+    }.items():
+        manifest.write_text(text.replace(old, old.lower().replace("staged", "other")))
+        assert [name for name in names if digest.of_proof(name) != before[name]] == stale, old
+    manifest.write_text(text)
     bounds = tmp_path / "models/streaming/manifest.toml"
     bounds.write_text(bounds.read_text().replace("\nQuorum = 1", "\nQuorum = 0"))
     assert [name for name in names if digest.of_proof(name) != before[name]] == ["bounded-staged"]
@@ -161,25 +174,104 @@ def test_a_run_without_apalache_leaves_the_run_with_it(walproof, impostor, witho
 
 
 def test_every_lemma_is_explained():
-    proved = {(design.family, name) for design in DESIGNS.values() for name in design.lemmas}
+    proved = {(design.entry.family, name) for design in DESIGNS.values() for name in design.lemmas}
     assert sorted(proved) == sorted((lemma.family, lemma.name) for lemma in lemmas.load())
 
 
-def test_the_manual_names_the_recorded_run(walproof):
+def test_the_manual_has_the_scope_and_names_the_recorded_run(walproof):
+    for each in scope.load().values():
+        assert [item for item in each.assumes + each.leaves_out if item not in MANUAL] == []
     recorded = {r["name"]: r for r in json.loads(paths.PROOF_RESULTS.read_text())["results"]}
+    names = [asked.name for design in DESIGNS.values() for asked in obligations.obligations(design)]
+    assert all(recorded[name]["checker"] in MANUAL for name in names)
+    current = all(recorded[name]["specs_digest"] == digest.of_proof(name) for name in names)
+    state = "current" if current else "STALE"
+    assert f"{recorded[names[0]]['checker']}: {state}" in walproof("report").stdout
+
+
+def test_each_obligation_has_a_guard_that_makes_it_fail():
     for design in DESIGNS.values():
-        for question in obligations.obligations(design):
-            result = recorded[question.name]
-            assert result["checker"] in MANUAL and result["specs_digest"] in MANUAL
-    state = "current" if result["specs_digest"] == digest.of_proof(question.name) else "STALE"
-    assert f"specs {result['specs_digest']}: {state}" in walproof("report").stdout
+        assert {control.fails for control in design.entry.control} == set(design.obligations)
 
 
-def test_no_property_is_lost_behind_a_gap_in_the_definition(tmp_path, monkeypatch):
-    text = "Safety ==\n    /\\ A /\\ B\n\n\\* a remark\n    /\\ C\n\nOther == D /\\ E\n====\n"
-    (tmp_path / "StreamingProof.tla").write_text(text)
-    monkeypatch.setattr(paths, "SPECS", tmp_path)
-    assert DESIGNS["staged"].properties == ["A", "B", "C", "Safety"]
+@pytest.fixture
+def variant(tmp_path):
+    """The manual's, in a folder. `edit` changes its manifest, and the rest are more modules."""
+
+    def make(edit=("", ""), **modules):
+        page = (paths.DOCS / "extending.md").read_text()
+        files = dict(re.findall(r"^`my-models/(\S+?)`.*:\n\n```\n((?:.*\n)+?)```", page, re.M))
+        files["proofs.toml"] = files["proofs.toml"].replace(*edit)
+        folder = tmp_path / "mine"
+        folder.mkdir()
+        for name, text in (files | {f"{name}.tla": text for name, text in modules.items()}).items():
+            (folder / name).write_text(text)
+        return folder
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (('"double-writes"', '"double"'), "there is no design double"),
+        (('"copy-per-cycle"', '"staged"'), "a design of that name already"),
+        (('"CopyPerCycle"', '"Gone"'), "Gone.tla is missing"),
+        (("MayFree =", "MayFre ="), "define no operator MayFre"),
+        (('"LeftUnsynced"', '"No"'), "No must take as many parameters as DataAtFreeing: 1"),
+        (("like =", "lik ="), "unknown field `lik`"),
+        (('like = "double-writes"', ""), "give `like`"),
+    ],
+)
+def test_a_mistake_in_a_variant_is_named(variant, edit, message):
+    with pytest.raises(BadInput, match=message):
+        designs.load_own(variant(edit))
+
+
+def test_a_variant_replaces_its_rules_in_both_cores(variant):
+    [design] = designs.load_own(variant())
+    assert design.lemmas == DESIGNS["double-writes"].lemmas and not design.entry.control
+    reduction = obligations.obligations(design)[-1]
+    assert {"MayFree", "Small!MayFree"} < set(obligations.replaced(reduction))
+    root = obligations.modules(design, reduction)["Induction.tla"]
+    assert root.count("StepMaps(") == len(design.steps) > 1
+
+
+def test_a_variant_with_a_disk_of_its_own_has_that_proved_too(variant):
+    folder = variant(CoreDisk=(paths.SPECS / "CoreDisk.tla").read_text())
+    assert "proof-disk-step" in obligations.needed_by("copy-per-cycle", designs.load_own(folder))
+
+
+def test_no_property_or_step_is_lost_behind_a_gap_in_its_definition(variant):
+    text = (
+        "A == 1\nB == 2\nC == 3\nSafety ==\n    /\\ A /\\ B\n\n\\* a remark\n    /\\ C\n\n"
+        "Next ==\n    \\/ A\n\n    \\/ B\n       \\/ C\n"
+    )
+    [design] = designs.load_own(variant())
+    folder = design.files["CopyPerCycle"].parent
+    (folder / "StorageControls.tla").write_text(text)
+    design = designs.Design(design.entry, {"StorageControls": folder / "StorageControls.tla"})
+    assert (design.properties, design.steps) == (["A", "B", "C", "Safety"], ["Next"])
+
+
+def test_a_rule_that_the_checker_did_not_replace_proves_nothing(walproof, impostor, variant):
+    said = "VCGen produced 1\\nState 1: state invariant 0 holds.\\nThe outcome is: NoError"
+    arguments = ["--apalache", impostor(f"{VERSION}; printf '{said}'"), "--models", variant()]
+    done = walproof("prove", *arguments, "*-step", results=True)
+    assert (done.returncode, done.results[0]["cause"]) == (3, "Apalache did not replace NeedsCopy")
+    assert walproof("report").returncode == 3
+    page = (arguments[-1].parent / "out" / "report.html").read_text()
+    assert re.search(r"<code>walproof prove [^<]*--models", page)
+
+
+def test_only_a_design_with_all_its_obligations_is_called_proved():
+    names = obligations.needed_by("double-writes", DESIGNS.values())
+    held = [Result(name=name, outcome="holds", seconds=1) for name in names]
+    said = scope.of_what_is_proved(held, None)
+    assert "the core of double-writes, for any" in said and "HintImageDuringWrite" in said
+    empty = Result(name="guard-disk-not-empty", outcome="holds", expected="violated", seconds=1)
+    for results in (held[1:], held[:-1], [*held, empty]):
+        assert scope.of_what_is_proved(results, None) == ""
 
 
 def test_the_type_check_reaches_every_spec():
@@ -195,7 +287,7 @@ def test_the_type_check_reaches_every_spec():
 def test_apalache_proves_a_design_and_refutes_it_without_a_rule(walproof):
     done = walproof("prove", "proof-staged-*", "guard-staged-*", results=True)
     assert done.returncode == 0
-    assert [result["outcome"] for result in done.results] == ["holds"] * 3 + ["violated"] * 3
+    assert [result["outcome"] for result in done.results] == ["holds"] * 3 + ["violated"] * 5
 
 
 @needs_apalache
@@ -205,7 +297,26 @@ def test_a_start_with_no_state_proves_nothing():
         "Init == x \\in Int /\\ x > 1 /\\ x < 1\nNext == x' = x + 1\nSmall == x < 0\n===="
     )
     program, files = apalache.locate(None), {"Empty.tla": module}
-    run = apalache.check(program, files, "Empty", "INIT Init\nNEXT Next\n", ["Small"], 1, 300)
+    run = apalache.check(program, apalache.Job(files, "Empty", CONFIG, ["Small"], 1), 300)
     assert run.outcome == "inconclusive"
     ill_typed = {"Empty.tla": module.replace("x + 1", '"one"')}
     assert apalache.typecheck(program, ill_typed, "Empty", 300).outcome == "violated"
+
+
+@needs_apalache
+def test_a_violation_names_its_own_invariant():
+    parts = " /\\ ".join(f"x # {n}" for n in range(1, 13))
+    module = (
+        "---- MODULE Two ----\nEXTENDS Integers\nVARIABLE\n\\* @type: Int;\nx\n"
+        f"Init == x = 0\nNext == x' = x\nMany == {parts}\nLast == x # 0\n===="
+    )
+    job = apalache.Job({"Two.tla": module}, "Two", CONFIG, ["Many", "Last"], 0)
+    assert apalache.check(apalache.locate(None), job, 300).violated == "Last"
+
+
+@needs_apalache
+@pytest.mark.deep
+def test_the_manuals_variant_is_not_proved_if_it_frees_a_current_copy(walproof, variant):
+    folder = variant(('MayFree = "BehindRedoPoint", ', ""))
+    done = walproof("prove", "--models", folder, "*-step", results=True)
+    assert (done.returncode, done.results[0]["property"]) == (1, "TearHasCopy")

@@ -12,7 +12,7 @@ from walproof.pg.checkers import replication_rules
 from walproof.pg.io.breaches import Breach
 from walproof.pg.outcome import causes, frames
 from walproof.pg.search import aim
-from walproof.proofs import designs
+from walproof.proofs import designs, obligations
 from walproof.report import current, lemmas, mail, modules, store, verdicts
 from walproof.report import proofs as report_proofs
 from walproof.results import Output, Result
@@ -40,7 +40,7 @@ def as_listed(glob_start):
 
 
 def proofs(outcome, **more):
-    names = [f"proof-double-writes-{part}" for part in ("init", "step", "safety")]
+    names = obligations.needed_by("double-writes", designs.load())
     return [given(name, outcome, "prove", **more) for name in names]
 
 

@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 from walproof import cli, digest, paths
 from walproof.errors import BadInput
 from walproof.models import manifest
+from walproof.proofs import designs, obligations
 from walproof.report import printing, store
 from walproof.results import Coverage, Finding, Output, Result
 from walproof.runs import Run, Source
@@ -199,10 +200,8 @@ def test_only_a_safely_set_up_run_of_the_patch_counts_as_reproduced(
 
 def test_a_recording_is_called_one_and_a_patch_that_holds_is_not_called_proved(tmp_path):
     recorded = Result(name="io-dwb-x.ndjson", outcome="violated", expected="violated", seconds=1)
-    parts = [
-        f"{d}-{p}" for d in ("full-pages", "double-writes") for p in ("init", "step", "safety")
-    ]
-    proofs = [Result(name=f"proof-{part}", outcome="holds", seconds=1) for part in parts]
+    asked = [question for each in designs.load() for question in obligations.obligations(each)]
+    proofs = [Result(name=question.name, outcome="holds", seconds=1) for question in asked]
     keep(tmp_path, recorded, job="recordings")
     keep(tmp_path, *proofs, job="prove")
     row = verdict_row(tmp_path, "dwb")

@@ -139,11 +139,16 @@ def check(
 
 @app.command(
     epilog=_examples(
-        "prove --apalache ~/apalache/bin/apalache-mc", "prove guard-double-writes-slot-reuse"
+        "prove --apalache ~/apalache/bin/apalache-mc",
+        "prove guard-double-writes-slot-reuse",
+        "prove --models my-models",
     )
 )
 def prove(
     names: Annotated[list[str] | None, typer.Argument(help="Result names or globs.")] = None,
+    models: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Your own variants, in place of walproof's.")
+    ] = None,
     apalache: Annotated[
         Path | None, typer.Option(metavar="PATH", help="apalache-mc, if it is not on PATH.")
     ] = None,
@@ -156,12 +161,16 @@ def prove(
     style: Style = Format.text,
 ) -> None:
     """Check the inductive invariants. Named guards print their counterexamples."""
-    from walproof.proofs import job
+    from walproof.proofs import job, scope
 
-    arguments = out, names or (), apalache, tlc_jar, timeout, seed
-    run = describe.prove(names or (), apalache, tlc_jar, seed)
+    arguments = out, names or (), apalache, tlc_jar, timeout, seed, models
+    run = describe.prove(names or (), apalache, tlc_jar, seed, models)
     output = store.keep(out, run.job, lambda: run, lambda: Output(job.run(*arguments)))
-    printing.finish(output, style, full=bool(names))
+    try:
+        printing.finish(output, style, full=bool(names))
+    finally:
+        if style is Format.text and (proved := scope.of_what_is_proved(output.results, models)):
+            progress.show(proved)
 
 
 @app.command(epilog=_examples("conform --seed 1 --examples 1000", "conform --mutants"))

@@ -31,15 +31,22 @@ def check(
     )
 
 
-def prove(names: Sequence[str], apalache: Path | None, tlc_jar: Path | None, seed: int) -> Run:
+def prove(
+    names: Sequence[str],
+    apalache: Path | None,
+    tlc_jar: Path | None,
+    seed: int,
+    models: Path | None = None,
+) -> Run:
     from walproof.tools.apalache import locate
 
+    own = [Source.of(models, "*.tla", "proofs.toml")] if models else []
     return Run(
-        job="prove",
+        job="own-proofs" if models else "prove",
         names=tuple(names),
         seed=seed,
-        options=options(apalache=locate(apalache), tlc_jar=tlc_jar),
-        sources=_files(tlc_jar),
+        options=options(apalache=locate(apalache), models=models, tlc_jar=tlc_jar),
+        sources=(*own, *_files(tlc_jar)),
     )
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import tomllib
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -22,19 +23,19 @@ _RUN_ONLY_BY = {
     "cluster": _ON_A_BUILD,
     "conform": ("conform", "bench"),
     "crash": _ON_A_BUILD,
-    "models": ("check", "own-models", "prove", "conform", "bench"),
+    "models": ("check", "own-models", "prove", "own-proofs", "conform", "bench"),
     "pg": _ON_A_BUILD,
-    "proofs": ("prove",),
+    "proofs": ("prove", "own-proofs"),
     "report": (),
 }
 
 
 def of_specs() -> str:
     """The specs, and all else that any result of `prove` rests on."""
-    files = [*paths.SPECS.rglob("*.tla"), *paths.PROOFS.glob("*.tla"), *paths.PROOFS.glob("*.toml")]
+    files = [*paths.SPECS.rglob("*.tla"), *paths.PROOFS.glob("*.tla"), paths.PROOFS / "proofs.toml"]
     for link in paths.MODELS.glob("*/*Link.tla"):
         files += [link, *link.parent.glob("MC*.tla")]
-    return _of(files, _links("link-*"))
+    return _of(files, _configs(_links("link-*")))
 
 
 def of_proof(name: str) -> str:
@@ -42,13 +43,23 @@ def of_proof(name: str) -> str:
     kind, _, subject = name.partition("-")
     specs = list(paths.SPECS.glob("*.tla"))
     if kind == "types":
-        return _of(tla_modules.closure([subject], [*specs, *paths.SPECS.glob("typed/*.tla")]))
+        return _of(tla_modules.closure([subject], specs_for_apalache()))
     if kind == "bounded":
         links = _links(f"link-{subject}")
         beside = [file for link in links for file in link.folder.glob("*.tla")]
         roots = [link.module.stem for link in links]
-        return _of(tla_modules.closure(roots, [*specs, *beside]), links)
-    return _of([paths.PROOFS / "proofs.toml", *proof_modules()])
+        return _of(tla_modules.closure(roots, [*specs, *beside]), _configs(links))
+    designs = tomllib.loads((paths.PROOFS / "proofs.toml").read_text("utf-8-sig"))["design"]
+    named = [each for each in designs if f"{subject}-".startswith(f"{each['name']}-")]
+    if len(named) != 1 or named[0].keys() & {"like", "module"}:
+        return _of([paths.PROOFS / "proofs.toml", *proof_modules()])
+    [design] = named
+    own = [c for c in design.pop("control", []) if name == f"guard-{design['name']}-{c['name']}"]
+    return _of(proof_modules(design["family"]), repr([design, own]))
+
+
+def _configs(models: Iterable[manifest.Model]) -> str:
+    return "".join(model.config for model in models)
 
 
 def _links(glob: str) -> list[manifest.Model]:
@@ -63,10 +74,15 @@ def _models(folder: Path, _manifest: bytes) -> list[manifest.Model]:
     return manifest.load(folder)
 
 
-def proof_modules() -> list[Path]:
+def proof_modules(family: str = "") -> list[Path]:
     """Those of models/proofs/, and the specs that they use."""
-    own = list(paths.PROOFS.glob("*.tla"))
-    return tla_modules.closure([file.stem for file in own], [*paths.SPECS.glob("*.tla"), *own])
+    own = list(paths.PROOFS.glob(f"{family}*.tla"))
+    return tla_modules.closure([file.stem for file in own], [*specs_for_apalache(), *own])
+
+
+def specs_for_apalache() -> list[Path]:
+    """specs/typed/ adds wrappers that declare types, and replaces modules of the same name."""
+    return [*paths.SPECS.glob("*.tla"), *paths.SPECS.glob("typed/*.tla")]
 
 
 def of_specs_and_models() -> str:
@@ -75,8 +91,8 @@ def of_specs_and_models() -> str:
     return _of(file for folder in folders for file in folder.rglob("*.tla"))
 
 
-def _of(files: Iterable[Path], models: Iterable[manifest.Model] = ()) -> str:
-    digest = hashlib.sha256("".join(model.config for model in models).encode())
+def _of(files: Iterable[Path], settings: str = "") -> str:
+    digest = hashlib.sha256(settings.encode())
     for file in sorted(files):
         # As text, so that a checkout's line endings make no difference.
         digest.update(f"{file.relative_to(paths.ROOT)}\0{file.read_text('utf-8')}\0".encode())
@@ -115,6 +131,8 @@ def _our_sources(run: Run) -> dict[str, list[Source]]:
         ours["the engine"] = [Source.of(paths.IMPL / d, *c) for d in ("include", "src", "server")]
     if job in ("check", "own-models"):
         ours["a manifest"] = [Source.of(paths.MODELS, "manifest.toml", *_ABOUT_MODELS)]
+    if job == "own-proofs":
+        ours["a manifest"] = [Source.of(paths.PROOFS, "proofs.toml")]
     if job == "recordings":
         ours["a recording"] = [Source.of(paths.TRACES, "*.ndjson")]
     return ours

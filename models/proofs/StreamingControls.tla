@@ -1,7 +1,7 @@
 -------------------------- MODULE StreamingControls --------------------------
 (***************************************************************************)
 (* Guards against an empty proof of StreamingCore: wrong rules, with which *)
-(* the inductive step must fail, and hard states that the lemmas allow.    *)
+(* an obligation must fail, and hard states that the lemmas allow.         *)
 (***************************************************************************)
 EXTENDS StreamingProof
 
@@ -13,6 +13,7 @@ WriteAllReceived == stream.received
 UpToBound == wal.bound
 BoundWithoutConfirmation == Least(stream.written, Flushed)
 AckOnReplyAlone == primary.heard
+Unsaid == TRUE
 
 \* Each denies that a state exists, so that the checker has to find one.
 NoCommitAwaitsReplay == ~(standby.chosen /\ ~primary.up /\ applied.end < primary.acked)

@@ -12,9 +12,11 @@ VARIABLE core
 Core == INSTANCE StorageProof WITH
     Mode <- CHOOSE m \in Modes : TRUE,
     SlotCount <- IF Modes = {"double_writes"} THEN Max(SlotCounts) ELSE 0,
-    phase <- core.phase, inserted <- core.inserted, durable <- core.durable, acked <- core.acked,
+    phase <- core.phase, failed <- core.failed, endLsn <- core.endLsn,
+    inserted <- core.inserted, durable <- core.durable, acked <- core.acked,
     replayed <- core.replayed, control <- core.control, redoPtr <- core.redoPtr, removed <- core.removed,
-    checkpoint <- core.checkpoint, data <- core.data, slot <- core.slot, buffer <- core.buffer,
+    checkpoint <- core.checkpoint, slot <- core.slot, buffer <- core.buffer,
+    cached <- core.cached, oldest <- core.oldest, newest <- core.newest, unsynced <- core.unsynced,
     writing <- core.writing, dirty <- core.dirty, justDirtied <- core.justDirtied,
     needed <- core.needed, locked <- core.locked
 
@@ -34,28 +36,25 @@ Point(lsn) ==
     IN  [lsn |-> lsn, at |-> Position(lsn),
          imaged |-> {p \in Pages : Later(p) # {} /\ ~ReadsPage(wal[Min(Later(p))])}]
 
-\* What a failed fsync has stranded in the cache is dropped before anything reads it.
-OnDisk(p) ==
-    LET whole == {Version(p, page) : page \in Versions(data[p]) \ {Torn}}
-    IN  IF data[p].unsynced = {} THEN Core!Settled(Version(p, data[p].durable))
-        ELSE [cached |-> Version(p, data[p].cached), oldest |-> Min(whole), newest |-> Max(whole), mayTear |-> TRUE]
+\* Where there is an unsynced write, the core allows a tear in any case.
+Survivors(p) == {Version(p, page) : page \in Versions(data[p]) \ (IF data[p].unsynced = {} THEN {} ELSE {Torn})}
 
 SnapshotOf(copy) ==
     IF copy = NoCopy THEN Core!NoSnapshot ELSE Core!Snapshot(copy.page, Version(copy.page, copy.image), copy.redo)
 
 Slot(s) ==
-    [cached |-> SnapshotOf(copies[s].cached), durable |-> SnapshotOf(copies[s].durable),
-     unsynced |-> copies[s].unsynced # {},
+    [file |-> [cached |-> SnapshotOf(copies[s].cached), durable |-> SnapshotOf(copies[s].durable),
+               unsynced |-> copies[s].unsynced # {}],
      state |-> IF s \notin DOMAIN slotState THEN "free" ELSE IF slotState[s] = "syncing" THEN "written" ELSE slotState[s]]
 
 Writing(p) ==
-    IF p \notin BeingWritten THEN Core!NoSnapshot
+    IF p \notin BeingWritten THEN Core!NoWrite
     ELSE LET b == batch[CHOOSE w \in Writers : p \in PagesOf(batch[w])]
-         IN  SnapshotOf(Copy(p, b.images[p - b.first + 1], b.redo))
+         IN  [version |-> Version(p, b.images[p - b.first + 1]), redo |-> b.redo]
 
 Phase ==
     CASE phase \in {"running", "finishing"} -> "running"
-      [] phase \in {"down", "failed"} -> phase
+      [] phase = "down" -> phase
       [] OTHER -> CASE pc["startup"] = "SyncDataDirectory" -> "down"
                     [] pc["startup"] = "RepairPages" -> "repair"
                     [] pc["startup"] = "SyncRepairs" -> "sync repairs"
@@ -63,14 +62,17 @@ Phase ==
                     [] OTHER -> "redo"
 
 AsCore == [
-    phase |-> Phase, inserted |-> Position(Len(wal)), durable |-> Position(durable), acked |-> Position(acked),
+    phase |-> Phase, failed |-> IF phase = "failed" THEN Pages ELSE {}, endLsn |-> Len(wal),
+    inserted |-> Position(Len(wal)), durable |-> Position(durable), acked |-> Position(acked),
     replayed |-> Position(IF Phase = "running" THEN 0 ELSE IF phase = "down" THEN control.redo ELSE replayed),
     control |-> Point(control.redo), redoPtr |-> Point(IF phase = "down" THEN control.redo ELSE redoPtr),
     removed |-> removed.cached,
     checkpoint |-> CASE pc["checkpoint"] = "SyncData" -> "writing"
                      [] pc["checkpoint"] \in {"LogCheckpoint", "UpdateControlFile"} -> "synced"
                      [] OTHER -> "idle",
-    data |-> [p \in Pages |-> OnDisk(p)], slot |-> [s \in DOMAIN copies |-> Slot(s)],
+    cached |-> [p \in Pages |-> Version(p, data[p].cached)], oldest |-> [p \in Pages |-> Min(Survivors(p))],
+    newest |-> [p \in Pages |-> Max(Survivors(p))], unsynced |-> {p \in Pages : data[p].unsynced # {}},
+    slot |-> [s \in DOMAIN copies |-> Slot(s)],
     buffer |-> [p \in Pages |-> Version(p, buffer[p])], writing |-> [p \in Pages |-> Writing(p)],
     dirty |-> dirty, justDirtied |-> justDirtied, needed |-> needed, locked |-> Locked \ {0}]
 

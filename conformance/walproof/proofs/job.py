@@ -11,7 +11,7 @@ import msgspec
 from walproof import digest, progress
 from walproof.errors import BadInput, NoVerdict
 from walproof.proofs import designs, obligations, types
-from walproof.proofs.obligations import Prover
+from walproof.proofs.prover import Prover
 from walproof.proofs.sampling import Sampler
 from walproof.proofs.task import Task
 from walproof.results import Result
@@ -27,24 +27,27 @@ def run(
     tlc_jar: Path | None,
     seconds: float,
     seed: int,
+    models: Path | None = None,
 ) -> list[Result]:
     program = apalache.locate(apalache_path)
     prover = Prover(program or Path(apalache.PROGRAM), seconds, out)
     sampler = Sampler(tlc_jar and tlc.jar(tlc_jar), seconds, seed)
-    every = designs.load()
+    every = designs.load_own(models) if models else designs.load()
     proofs = [prover.task(each, asked) for each in every for asked in obligations.obligations(each)]
     guards = [prover.task(each, asked) for each in every for asked in obligations.guards(each)]
-    guards += types.tasks(prover.program, seconds)
-    weaker = [task for each in every for task in sampler.tasks(each)]
+    guards += [] if models else types.tasks(prover.program, seconds)
+    weaker = [] if models else [task for each in every for task in sampler.tasks(each)]
     # Without Apalache, the obligations are enough to say what is missing.
     chosen = _select([*proofs, *(guards if program or globs else []), *weaker], globs)
     checker, missing = _identify(program) if set(chosen) - set(weaker) else ("", None)
     finished = []
     for_apalache = ["--apalache", str(program)] if apalache_path else []
+    for_apalache += ["--models", str(models)] if models else []
     for_tlc = ["--seed", str(seed), *(["--tlc-jar", str(tlc_jar)] if tlc_jar else [])]
 
     def check(task: Task) -> Result:
-        specs = digest.of_proof(task.name)
+        # The run's own digests cover a user's files.
+        specs = None if models else digest.of_proof(task.name)
         if task in weaker:
             result = _amend(_attempt(task, for_tlc), checker="TLC", specs_digest=specs)
         elif missing:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from walproof import paths
 from walproof.errors import NoVerdict
-from walproof.models import manifest
+from walproof.models import config, manifest
 from walproof.proofs import designs, story
 from walproof.proofs.designs import Control, Design
 from walproof.proofs.task import Task
@@ -25,6 +25,8 @@ class Sampler:
     seed: int
 
     def tasks(self, design: Design) -> list[Task]:
+        if not self._samples(design).is_file():
+            return []
         return [
             Task(
                 f"bounded-{design.name}",
@@ -38,18 +40,22 @@ class Sampler:
             ),
         ]
 
+    def _samples(self, design: Design) -> Path:
+        return paths.PROOFS / f"{design.entry.family}Samples.tla"
+
     def sample(self, design: Design, control: Control | None = None) -> Result:
-        swap = f"{control.rule} <- {control.wrong}" if control else ""
-        constants = design.sampled_constants or design.constants
-        text = (
-            f"CONSTANTS {constants} {swap}\n"
-            f"    Numbers <- FewNumbers  Lemmas <- {design.invariant}\n"
-            "INIT Init\nNEXT SampledNext\nCHECK_DEADLOCK FALSE\n"
-            f"INVARIANTS {' '.join([*design.lemmas, *design.properties])}\n"
+        entry = design.entry
+        overrides = entry.overrides | (control.overrides if control else {})
+        settings = config.Settings(
+            init="Init",
+            next="SampledNext",
+            constants=entry.constants | entry.sampled_with,
+            overrides=overrides | {"Numbers": "FewNumbers", "Lemmas": str(entry.invariant)},
+            invariants=(*design.lemmas, *design.properties),
+            check_deadlock=False,
         )
         options = ["-simulate", f"num={_WALKS}", "-depth", str(_STEPS), "-seed", str(self.seed)]
-        module = paths.PROOFS / f"{design.family}Samples.tla"
-        job = tlc.Job(module, text, brief=True, options=options)
+        job = tlc.Job(self._samples(design), config.text(settings), brief=True, options=options)
         run = tlc.check(tlc.jar(self.jar), job, self.seconds)
         last_step = [step.state for step in run.behaviour[-2:]]
         return Result(
@@ -58,13 +64,13 @@ class Sampler:
             seconds=0,
             property=run.violated,
             steps=run.simulated_states,
-            bounds=designs.as_bounds(constants),
+            bounds=designs.as_bounds(settings.constants, overrides),
             cause=run.cause,
             timeline=story.timeline(design, last_step, run.violated) if run.violated else (),
         )
 
     def _link(self, design: Design) -> Result:
-        link = manifest.shipped(design.family.lower(), f"link-{design.name}")
+        link = manifest.shipped(str(design.entry.family).lower(), f"link-{design.name}")
         jar, job = tlc.jar(self.jar), tlc.Job(link.module, link.config, brief=True)
         [asked] = tlc_config.read(jar, [job])
         run = tlc.check(jar, job, self.seconds)

@@ -3,16 +3,14 @@
 import functools
 from pathlib import Path
 
-from walproof import paths
+from walproof import digest
 from walproof.proofs.task import Task
 from walproof.results import Result
 from walproof.tools import apalache, tla_modules
 
 
 def sources() -> dict[str, str]:
-    """specs/typed/ adds wrappers that declare types, and replaces modules of the same name."""
-    files = [*paths.SPECS.glob("*.tla"), *paths.SPECS.glob("typed/*.tla")]
-    return {file.name: file.read_text("utf-8") for file in files}
+    return {file.name: file.read_text("utf-8") for file in digest.specs_for_apalache()}
 
 
 def roots() -> list[str]:

@@ -97,4 +97,4 @@ def documented_proofs() -> str:
     else:
         state = f"current. Stale beside them: {', '.join(stale)}." if stale else "current."
     counts = f"{held} of {len(results)} obligations held"
-    return f"Documented proofs: {counts} under {first.checker}, specs {first.specs_digest}: {state}"
+    return f"Documented proofs: {counts} under {first.checker}: {state}"

@@ -84,11 +84,11 @@ def inputs(run: Run) -> str:
 
 
 def command(run: Run) -> str:
-    """That repeats a run of `pg`, `replay` or `check --models`."""
+    """That repeats a run of `pg`, `replay`, or a command with `--models`."""
     options = {k: v for k, v in run.options.items() if k not in ("shard", "failure", "from")}
     names = [word for name in run.names for word in ["--scenario"] * (run.job == "pg") + [name]]
     names += [str(run.options["failure"])] if "failure" in run.options else []
-    verb = "check" if run.job == "own-models" else run.job
+    verb = {"own-models": "check", "own-proofs": "prove"}.get(run.job, run.job)
     others = _options(msgspec.structs.replace(run, options=options))
     return shlex.join(["walproof", verb, *names, *others])
 

@@ -13,6 +13,7 @@ import jinja2
 
 from walproof import digest, paths, proposals
 from walproof.models import manifest
+from walproof.proofs import scope
 from walproof.report import current, formats, mail, modules, own_runs, proofs, stories, verdicts
 from walproof.report.own_runs import Cause, OwnRun
 from walproof.report.store import Stored
@@ -107,6 +108,7 @@ def render(runs: Sequence[Stored]) -> str:
             result for result in results if result.name.startswith(_MUTANT) and not result.stale
         ],
         benchmarks=[result for result in results if result.ratio is not None and not result.stale],
+        scopes=scope.load(),
         proofs=proofs.load(),
         modules=specs,
         assets=assets,

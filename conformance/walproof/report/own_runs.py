@@ -12,7 +12,7 @@ from walproof.report.verdicts import Verdict, count
 from walproof.results import Coverage, Finding, Result, as_expected, has_verdict
 from walproof.runs import Run
 
-JOBS = ("pg", "replay", "own-models")
+JOBS = ("pg", "replay", "own-models", "own-proofs")
 # These results speak of a whole run, and are no scenarios.
 _OF_THE_RUN = ("patch", "shards")
 
@@ -60,7 +60,7 @@ class OwnRun:
     def verdict(self) -> Verdict:
         failed = [r for r in self.results if has_verdict(r) and not as_expected(r)]
         undecided = [result for result in self.results if not has_verdict(result)]
-        if self.run.job == "own-models":
+        if self.run.job.startswith("own-"):
             words = formats.summary(self.results).removesuffix(".")
             return Verdict("bad" if failed else "none" if undecided else "good", words)
         scenarios = count(len(self.scenarios), "scenario")

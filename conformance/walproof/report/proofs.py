@@ -24,15 +24,11 @@ class Proof:
 
 
 def load() -> list[Proof]:
-    families: dict[str, dict[str, Lemma]] = {}
-    for lemma in lemmas.load():
-        families.setdefault(lemma.family, {})[lemma.name] = lemma
-    proofs = []
-    for design in designs.load():
-        # Two families may each have a lemma of one name.
-        family = max(families.values(), key=lambda each: len(each.keys() & design.lemmas))
-        proofs.append(Proof(design.name, [family[n] for n in design.lemmas if n in family]))
-    return proofs
+    explained = {(lemma.family, lemma.name): lemma for lemma in lemmas.load()}
+    return [
+        Proof(design.name, [explained[str(design.entry.family), name] for name in design.lemmas])
+        for design in designs.load()
+    ]
 
 
 def linked(

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from walproof.models.manifest import Model
+from walproof.proofs import designs, obligations, scope
 from walproof.proposals import Proposal
 from walproof.results import Outcome, Result, as_expected, has_verdict
 
@@ -16,7 +17,6 @@ PROVED, CHECKED, REPRODUCED, NOT_RUN = (
     "reproduced on a real build",
     "not run",
 )
-_OBLIGATIONS = ("init", "step", "safety")
 # A scenario, a trace or a user's model may have the name of one of these jobs' results.
 _JOBS_ON_OUR_SPECS = ("check", "prove", "conform")
 # With any of these, PostgreSQL can lose data without the help of a patch.
@@ -183,11 +183,12 @@ def _with_proofs(
     documented: Sequence[Result],
 ) -> Verdict:
     """This run's proofs count first. Without them, the recorded ones do, unless they are stale."""
-    designs = proposal.proofs
-    names = {f"proof-{design}-{part}" for design in designs for part in _OBLIGATIONS}
+    every = designs.load()
+    names = {name for design in proposal.proofs for name in obligations.needed_by(design, every)}
+    subjects = {name.removeprefix("proof-").rpartition("-")[0] for name in names}
     own = [r for r in results if r.name in names and r.outcome != "not-run" and not r.stale]
     # A guard that passes, or a link that fails, takes the proof's meaning away.
-    about = re.compile(rf"(proof|guard|bounded|sampled)-({'|'.join(designs)})(-.+)?")
+    about = re.compile(rf"(proof|guard|bounded|sampled)-({'|'.join(subjects)})(-.+)?")
     if any(about.fullmatch(r.name) and has_verdict(r) and not as_expected(r) for r in results):
         return Verdict("bad", "Its proof fails", checked.evidence)
     # Beside a patch that needs no mending, "proved" would be read as said of the patch.
@@ -195,7 +196,9 @@ def _with_proofs(
         return checked
     recorded = [result for result in documented if result.name in names]
     evidence = Evidence(NOT_RUN, "the proof; its recorded run is stale")
-    for source, where in ((recorded, "its core, in the recorded run"), (own, "its core")):
+    [family] = {str(design.entry.family) for design in every if design.name in proposal.proofs}
+    what = f"its core, {scope.load()[family].covers}, under stated assumptions"
+    for source, where in ((recorded, f"{what}, in the recorded run"), (own, what)):
         if {result.name for result in source if result.outcome == "holds"} == names:
             evidence = Evidence(PROVED, where)
     return Verdict(checked.tone, checked.words, [evidence, *checked.evidence])

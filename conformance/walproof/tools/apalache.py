@@ -24,6 +24,7 @@ HOW_TO_INSTALL = (
 
 _VIOLATION, _TYPE_ERROR = 12, 120
 _VERSION_SECONDS = 120
+_CHECKED, _LABEL = "AllInvariants", "partOf"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,19 @@ class Run:
     cause: str | None = None
     # The counterexample's ITF file.
     itf: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """Asks whether the invariants hold `length` steps after an initial state."""
+
+    files: Mapping[str, str]
+    module: str
+    config: str
+    invariants: Sequence[str]
+    length: int
+    # The operators that an OVERRIDE_ is to replace. Apalache ignores one that matches nothing.
+    replaced: Sequence[str] = ()
 
 
 def locate(given: Path | None) -> Path | None:
@@ -64,35 +78,34 @@ def typecheck(program: Path, files: Mapping[str, str], module: str, seconds: flo
     return _no_verdict(status, said, seconds)
 
 
-def check(
-    program: Path,
-    files: Mapping[str, str],
-    module: str,
-    config: str,
-    invariants: Sequence[str],
-    length: int,
-    seconds: float,
-) -> Run:
-    """Checks the invariants in the states that are `length` steps from an initial one."""
+def check(program: Path, job: Job, seconds: float) -> Run:
+    # Checking once after all the steps is quicker than after each of them.
+    tuning = f"search.invariantFilter={job.length}->.*:search.invariant.mode=after"
     arguments = [
-        *("check", "--run-dir=run", "--config=Model.cfg", "--no-deadlock", f"--length={length}"),
-        f"--tuning-options=search.invariantFilter={length}->.*",
-        f"{module}.tla",
+        *("check", "--run-dir=run", "--config=Model.cfg", "--no-deadlock"),
+        *(f"--length={job.length}", f"--tuning-options={tuning}", f"{_CHECKED}.tla"),
     ]
-    config += f"INVARIANTS {' '.join(invariants)}\n"
-    with _workshop({**files, "Model.cfg": config}) as folder:
+    # Apalache splits invariants into conditions, and reorders those. A label stays with each.
+    labelled = " /\\ ".join(f"({_LABEL}{name} :: {name})" for name in job.invariants)
+    module = f"---- MODULE {_CHECKED} ----\nEXTENDS {job.module}\n{_CHECKED} == {labelled}\n====\n"
+    files = {**job.files, f"{_CHECKED}.tla": module}
+    with _workshop(files | {"Model.cfg": f"{job.config}INVARIANT {_CHECKED}\n"}) as folder:
         status, said = _run(program, folder, arguments, seconds)
         counterexample = folder / "run" / "violation1.itf.json"
         itf = counterexample.read_text("utf-8") if counterexample.is_file() else None
-    conditions = _conditions(said)
-    failed = re.search(r"state invariant ([0-9]+) violated", said)
-    if status == _VIOLATION and itf and failed and int(failed[1]) < len(conditions):
-        return Run("violated", conditions[int(failed[1])], itf=itf)
+    kept = [name for name in job.replaced if f"Replaced operator {name} with" not in said]
+    if kept and status in (0, _VIOLATION):
+        return Run("inconclusive", cause=f"Apalache did not replace {kept[0]}")
+    failed = re.search(rf"invariant [0-9]+ \[.*?\b{_LABEL}(\w+).*\] violated", said)
+    if status == _VIOLATION and itf and failed:
+        return Run("violated", failed[1], itf=itf)
     if status or "The outcome is: NoError" not in said:
         return _no_verdict(status, said, seconds)
     # It also finds no error where there is no state to check.
-    held = set(re.findall(rf"State {length}: state invariant ([0-9]+) holds", said))
-    if set(conditions) != set(invariants) or len(held) < len(conditions):
+    conditions = re.search(r"VCGen produced ([0-9]+)", said)
+    where = rf"State (?:{job.length}: state|{job.length - 1}: action)"
+    held = set(re.findall(rf"{where} invariant ([0-9]+)\b.* holds\.", said))
+    if not conditions or len(held) < int(conditions[1]):
         return Run(
             "inconclusive", cause="Apalache found no state in which to check every invariant"
         )
@@ -112,12 +125,6 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _conditions(said: str) -> list[str]:
-    """Apalache splits each invariant into conditions, and numbers them through."""
-    counts = re.findall(r"from the invariant (\w+).*?VCGen produced ([0-9]+)", said, re.S)
-    return [name for name, count in counts for _ in range(int(count))]
-
-
 @contextlib.contextmanager
 def _workshop(files: Mapping[str, str]) -> Iterator[Path]:
     with children.scratch("apalache") as folder:
@@ -134,8 +141,10 @@ def _run(
 ) -> tuple[int | None, str]:
     """The status is None if time ran out."""
     # Its launcher splits these at spaces, so the folder is named by a dot.
-    options = f"-Duser.home=. {os.environ.get('JVM_ARGS', '')}"
-    environment = java.LOCALE | {"JVM_ARGS": options, "TMPDIR": "."}
+    # A run is over before the optimising compiler has paid for itself.
+    options = f"-Duser.home=. -XX:TieredStopAtLevel=1 {os.environ.get('JVM_ARGS', '')}"
+    collector = os.environ.get("JVM_GC_ARGS") or "-XX:+UseSerialGC"
+    environment = java.LOCALE | {"JVM_ARGS": options, "JVM_GC_ARGS": collector, "TMPDIR": "."}
     with (
         children.spawn([program, *arguments], folder, environment=environment) as child,
         children.deadline(child, seconds) as expired,
