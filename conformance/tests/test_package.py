@@ -177,7 +177,7 @@ def test_a_variant_in_the_users_own_folder_as_windows_saves_it(walproof, own, tm
         (MANIFEST.replace('expected = "violated"\n', "").encode(), ":5: .*`expected`"),
         (MANIFEST.replace('"Mine"', '"../Mine"').encode(), ":2: Expected a name of letters"),
         (MANIFEST.replace('"Mine"', '"Yours"').encode(), ":2: Yours.tla is missing"),
-        (MANIFEST.replace('"storage"', '"storge"').encode(), ":3: .*one of dwb, "),
+        (MANIFEST.replace('"storage"', '"storge"').encode(), ":3: .*one of .*dwb, "),
         (MANIFEST.encode() + b"colour = 1", ":10: .*unknown field `colour`"),
         (b"version = 1\nx = " + b"[" * 5000, "nested too deeply"),
         (b"#" * (2 << 20), "larger than the limit"),
