@@ -97,6 +97,7 @@ def test_the_report_says_which_shard_is_missing(walproof, tmp_path):
     assert walproof("pg", "--shard", "3/2").returncode == 2
 
 
+@pytest.mark.deep
 def test_models_and_saved_failures_come_back(walproof, tmp_path, cluster):
     at = ["--scheduler", cluster.address]
     checked = walproof("check", "dwb-wraparound", *at, results=True)
@@ -111,6 +112,7 @@ def test_models_and_saved_failures_come_back(walproof, tmp_path, cluster):
     assert (refused.returncode, "fsinc" in refused.stderr) == (2, True)
 
 
+@pytest.mark.deep
 def test_a_lost_workers_task_runs_again(walproof, tmp_path, cluster):
     cluster.add_workers([max(os.sched_getaffinity(0))])
     chosen = scenarios(tmp_path, fatal=FATAL.format(always=False, victim="os.getppid()"))

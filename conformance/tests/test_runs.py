@@ -43,6 +43,7 @@ def verdict_row(out, proposal):
     return page.partition(f'id="verdict-{proposal}"')[2].partition("</tr>")[0]
 
 
+@pytest.mark.deep
 def test_a_control_run_leaves_the_failure_in_the_report(walproof, tmp_path):
     scenario = "pg", "--scenario", "storage-reads"
     assert walproof(*scenario, "-c", "fsync=off").returncode == 1
