@@ -84,6 +84,7 @@ def test_scenario_files_of_one_name_are_not_mixed_up(walproof, tmp_path):
     assert [result["outcome"] for result in report.results] == ["inconclusive", "holds"]
 
 
+@pytest.mark.deep
 def test_the_report_says_which_shard_is_missing(walproof, tmp_path):
     chosen = ["--scenario", "streaming-idle", "--scenario", "streaming-plain-client"]
     first = walproof("pg", "--shard", "1/2", *chosen, results=True)

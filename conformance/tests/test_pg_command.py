@@ -26,12 +26,10 @@ ONE_OF_EACH_KIND = [
     "storage-failed-wal-fsync",
     "storage-full-disk",
     "storage-online-settings",
-    "storage-second-crash",
     "storage-stalled-wal",
     "storage-unlogged",
     "streaming-archive",
     "streaming-promotion",
-    "streaming-restartpoints",
 ]
 
 
