@@ -15,6 +15,7 @@ def rules(result):
     return {broken["rule"] for broken in result.get("broken_rules", ())}
 
 
+@pytest.mark.deep
 def test_a_standby_that_does_not_sync_loses_commits_and_the_failure_repeats(walproof):
     arguments = ["--standby-c", "fsync=off", "--scenario", "streaming-standby-power-loss"]
     # A small pool makes it write pages, while its control file is not synced.

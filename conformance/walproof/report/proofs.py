@@ -51,7 +51,7 @@ def linked(
 
 def _rule(number: str, modules: Modules, models: Sequence[Model]) -> Place | None:
     """Of the double-write buffer: the operator that the first model of that rule replaces."""
-    for model in models:
+    for model in (each for each in models if each.module.stem == "StorageVariants"):
         if model.entry.name.startswith(f"rule-dw{number}-") and model.entry.overrides:
             return modules.find(next(iter(model.entry.overrides)), model.module.stem)
     return None
