@@ -79,7 +79,9 @@ class Racing:
             if held is not primary:
                 standby.catch_up(primary, held)
         self.holds = sweep.holds()
-        if not sweep.was_reached:
+        # A search may have tried every place already.
+        lacks_holds = nodes.scenario.holds_checkpoints and not (self.holds or harness.tried)
+        if not sweep.was_reached or lacks_holds:
             self.doubts.append("no process came to a place where it could be held")
 
     def _checkpointing(self, primary: Node) -> Callable[[], None]:
