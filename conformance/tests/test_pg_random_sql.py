@@ -7,7 +7,7 @@ import preloaded
 import pytest
 
 from walproof.cluster.node import Node
-from walproof.pg.checkers import slots
+from walproof.pg.checkers import rows, slots, xids
 from walproof.pg.checkers.catalog import Databases
 from walproof.pg.lifecycle import readers
 from walproof.pg.lifecycle.world import Broken, Server
@@ -102,9 +102,44 @@ def test_readers_tell_other_rows_and_see_exclusive_locks(node):
         connection.execute("UPDATE random_table_0 SET id = 2")
         with pytest.raises(Broken, match="random_table_0: 1 rows"):
             readers.compare(before, clients.read(server, readers.REPLICATED), "differs", "Any")
-        assert not readers.exclusive_locks(server)
+        assert clients.ask(server, readers.EXCLUSIVE_LOCKS) == set()
         connection.execute("BEGIN; LOCK TABLE random_table_0")
-        assert len(readers.exclusive_locks(server)) == 1
+        assert len(clients.ask(server, readers.EXCLUSIVE_LOCKS)) == 1
+
+
+def test_an_old_snapshot_must_keep_its_rows_until_the_schema_changes(node):
+    with readers.OldSnapshot(Server(node, gate=None)) as old, node.connect() as connection:
+        connection.execute(f"CREATE TABLE random_table_0 ({COLUMNS})")
+        old.check("one schema")
+        connection.execute("INSERT INTO random_table_0 (id) VALUES (1)")
+        old.check("one schema")
+        old.check("another")
+        # As if recovery had removed the row with no conflict.
+        old._session.execute("ROLLBACK")
+        connection.execute("DELETE FROM random_table_0")
+        with pytest.raises(Broken, match="changed under a standby's snapshot"):
+            old.check("another")
+
+
+def test_an_xid_that_is_given_out_again_is_found(node):
+    with node.connect() as connection:
+        connection.execute("CREATE TABLE t AS SELECT 1 AS n")
+        [(path, xid)] = connection.execute("SELECT pg_relation_filepath('t'), txid_current()")
+    node.shut_down()
+    page = bytearray((node.data / path).read_bytes())
+    # The row's xmax and its hints.
+    start = int.from_bytes(page[14:16], "little")
+    page[start + 4 : start + 8] = (xid + 50).to_bytes(4, "little")
+    page[start + 21] &= ~0x08
+    (node.data / path).write_bytes(page)
+    node.start({"ignore_checksum_failure": "on"})
+    database = Databases(node)["postgres"]
+    own = [each for each in database.relations.values() if each.name == "t"]
+    before = rows.digests(database, own, [])
+    assert xids.check(database, before) == []
+    database.connection.execute(xids.COMMIT_SOME)
+    [finding] = xids.check(database, before)
+    assert "the table t gave 1 rows, and 0 rows once" in finding.cause
 
 
 def test_an_aged_cluster_wraps_around(harness, node):

@@ -86,14 +86,34 @@ class Life:
             if on and server.node.is_ready():
                 world.wait(server, lambda: False, rest=3)
 
+    def watch(self, number: int, topic: str, seed: int) -> None:
+        """After each statement, that standby is read with an old snapshot and with a new one."""
+        world, standby = self._world, self._server(number or 1)
+        self._admin.bring_up(standby)
+        with readers.OldSnapshot(standby) as old:
+
+            def check() -> None:
+                self._await_replay(standby)
+                old.check(self._readers.ask(world.primary, readers.SCHEMA))
+                self._compare_standbys([standby])
+
+            world.sql.run(world.primary.node, topic, seed, 2 * _TURNS, check)
+
+    def _await_replay(self, standby: Server) -> None:
+        replayed = functools.partial(self.has_replayed, standby, self._flush())
+        if not self._world.wait(standby, replayed, rest=10):
+            self._admin.bring_up(standby)
+
     def end_transactions(self) -> None:
         self._admin.bring_up(self._world.primary)
         self._world.sql.end_transactions(self._world.primary.node)
 
-    def _flush(self) -> None:
+    def _flush(self) -> int:
         """What open transactions and asynchronous commits have done is then in the WAL."""
         emit = "SELECT pg_logical_emit_message(true, 'walproof', '') - '0/0'"
-        self._note_told(*ask(self._world.primary.node, emit))
+        [lsn] = ask(self._world.primary.node, emit)
+        self._note_told(lsn)
+        return lsn
 
     def read(self, number: int) -> None:
         if (node := self._server(number).node).is_ready():
@@ -126,7 +146,6 @@ class Life:
     def restart(self, number: int, how: Stop, crash_at: int | None = None) -> None:
         """Here it is the recovery that may crash."""
         server, before = self._server(number), readers.Reading()
-        # A clean shutdown keeps the unlogged tables too.
         read = functools.partial(
             self._readers.read, server, readers.EVERYTHING, how.startswith("fast") and not crash_at
         )
@@ -169,17 +188,8 @@ class Life:
         # To come up, a standby may need the primary's transactions to end.
         for server in self._world.standbys:
             self._admin.bring_up(server)
-        wanted = self._readers.read(primary, readers.REPLICATED)
-        locks = readers.exclusive_locks(primary)
+        self._compare_standbys(self._world.standbys)
         for server in [primary, *self._world.standbys]:
-            if server.upstream:
-                cause = "a standby that has caught up differs from the primary"
-                got = self._readers.read(server, readers.REPLICATED)
-                readers.compare(wanted, got, f"{cause}\non {server.name}", "RecoveredIsPrefix")
-                if lacking := locks - readers.exclusive_locks(server):
-                    cause = "a standby lacks an exclusive lock that the primary holds"
-                    where = f"on {server.name}: relation {min(lacking)[1]}"
-                    raise Broken(f"{cause}\n{where}", "RecoveredIsPrefix")
             ledger = self.work.ledger(promising=True)
             try:
                 with server.node.connect() as connection:
@@ -189,9 +199,23 @@ class Life:
             if wrong:
                 raise Broken(f"on {server.name}: {wrong.cause}", wrong.property)
 
+    def _compare_standbys(self, standbys: list[Server]) -> None:
+        wanted = self._readers.read(self._world.primary, readers.REPLICATED)
+        locks = self._readers.ask(self._world.primary, readers.EXCLUSIVE_LOCKS) or set()
+        for server in standbys:
+            cause = "a standby that has caught up differs from the primary"
+            got = self._readers.read(server, readers.REPLICATED)
+            readers.compare(wanted, got, f"{cause}\non {server.name}", "RecoveredIsPrefix")
+            held = self._readers.ask(server, readers.EXCLUSIVE_LOCKS)
+            if held is not None and (lacking := locks - held):
+                cause = "a standby lacks an exclusive lock that the primary holds"
+                where = f"on {server.name}: relation {min(lacking)[0]}"
+                raise Broken(f"{cause}\n{where}", "RecoveredIsPrefix")
+
     def has_replayed(self, server: Server, lsn: int) -> bool:
         """The record that starts there."""
-        return ask(server.node, "SELECT pg_last_wal_replay_lsn() - '0/0'")[0] > lsn
+        asked = f"SELECT pg_last_wal_replay_lsn() > '{lsn_text(lsn)}'"
+        return self._readers.ask(server, asked) == {(True,)}
 
     def back_up(self) -> None:
         self._admin.bring_up(self._world.primary)
@@ -202,7 +226,7 @@ class Life:
         if name not in self._world.harness.settings:
             self._world.changed[name] = value
 
-    def mark(self, by: Literal["name", "xid", "lsn"]) -> None:
+    def mark(self, by: Literal["name", "xid", "lsn", "time"]) -> None:
         """Notes a recovery target after the last backup, and what clients see there."""
         if not self._admin.backups.full:
             self.back_up()
@@ -214,8 +238,9 @@ class Life:
             emit = "SELECT xid(pg_current_xact_id())::text, pg_logical_emit_message(true, '', '')"
             [(xid, _)] = connection.execute(emit)
             [(lsn,)] = connection.execute("SELECT pg_create_restore_point(%s)::text", [name])
+            [(now,)] = connection.execute("SELECT to_char(now(), 'YYYY-MM-DD HH24:MI:SS.USOF')")
         self._flush()
-        target = {f"recovery_target_{by}": {"name": name, "xid": xid, "lsn": lsn}[by]}
+        target = {f"recovery_target_{by}": {"name": name, "xid": xid, "lsn": lsn, "time": now}[by]}
         self._mark = self._admin.backups.full, target, reading
 
     def go_back(self, number: int, old: Stop) -> None:

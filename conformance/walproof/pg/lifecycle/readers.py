@@ -1,7 +1,8 @@
 """What clients read of the objects of random SQL, to be compared between servers or lives."""
 
 import contextlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from typing import Any
 
 import psycopg
 
@@ -11,10 +12,27 @@ from walproof.pg.workloads import random_sql, witness
 from walproof.pg.workloads.sql_topics import PROBES
 
 # A standby shows neither the primary's slots nor its prepared transactions.
-REPLICATED = ("table", "view", "database", "tablespace")
+REPLICATED = ("table", "view", "database", "tablespace", "origin")
 EVERYTHING = (*REPLICATED, "slot", "prepared")
 
 Reading = dict[str, str]
+
+_OPTIONS = "-c lock_timeout=1 -c jit=off"
+_SLOT_POSITIONS = r"""
+    SELECT 'the position of ' || slot_name, (restart_lsn, confirmed_flush_lsn, catalog_xmin)::text
+    FROM pg_replication_slots WHERE slot_name LIKE 'random\_%'
+"""
+# An old snapshot is promised nothing of a table that is rewritten, or of an index that is newer.
+SCHEMA = """
+    SELECT oid, relname, relfilenode, indisvalid,
+           (SELECT count(*) FROM pg_attribute WHERE attrelid = oid AND NOT attisdropped)
+    FROM pg_class LEFT JOIN pg_index ON indexrelid = oid WHERE oid >= 16384
+"""
+# A standby must hold the primary's, or it shows what is undone.
+EXCLUSIVE_LOCKS = """
+    SELECT relation, database FROM pg_locks
+    WHERE locktype = 'relation' AND mode = 'AccessExclusiveLock' AND granted
+"""
 
 
 class Readers(contextlib.ExitStack):
@@ -24,38 +42,84 @@ class Readers(contextlib.ExitStack):
         super().__init__()
         self._sessions: dict[tuple[Server, int], Connection] = {}
 
-    def read(self, server: Server, kinds: Collection[str], unlogged: bool = False) -> Reading:
-        """A standby reads through the indexes. What a lock or a conflict hides is left out."""
+    def read(self, server: Server, kinds: Collection[str], unsynced: bool = False) -> Reading:
+        """With `unsynced`, also what only a clean shutdown keeps."""
+        reading = Reading()
+        with _until_a_conflict(session := self._session(server)):
+            reading.update(_read(session, server, kinds, unsynced))
+            reading.update(session.execute(_SLOT_POSITIONS) if unsynced else ())
+        return reading
+
+    def ask(self, server: Server, query: str) -> set[tuple[Any, ...]] | None:
+        """None if a lock or a conflict is in the way."""
+        with _until_a_conflict(session := self._session(server)):
+            return set(session.execute(query))
+        return None
+
+    def _session(self, server: Server) -> Connection:
         life = server, server.node.starts
-        if life not in self._sessions:
-            self._sessions[life] = server.node.connect(options="-c lock_timeout=1 -c jit=off")
+        if life not in self._sessions or self._sessions[life].closed:
+            self._sessions[life] = server.node.connect(options=_OPTIONS)
             self.callback(self._sessions[life].close)
-        session, reading = self._sessions[life], Reading()
-        try:
-            session.execute(f"SET enable_seqscan = {not server.upstream}")
-            for name in (name for kind in kinds for name in random_sql.names(kind)):
-                if (state := witness.state_of(session, name, unlogged)) != witness.UNKNOWN:
-                    reading[name] = state
-                for probe in PROBES if " rows " in state else ():
-                    asked = f"SELECT count(*) FROM {name} WHERE {probe}"
-                    [(count,)] = session.execute(asked, prepare=False)
-                    reading[f"{name} WHERE {probe}"] = f"{count} rows"
-        except psycopg.OperationalError as error:
-            if not session.closed and (error.sqlstate or "")[:2] not in ("40", "55"):
-                raise
-            self._sessions.pop(life).close()
+        return self._sessions[life]
+
+
+class OldSnapshot(contextlib.AbstractContextManager["OldSnapshot"]):
+    """A standby's transaction must go on seeing the same rows, unless recovery cancels it."""
+
+    def __init__(self, standby: Server) -> None:
+        self._standby, self._first = standby, Reading()
+        self._session: Connection | None = None
+        self._schema: object = None
+
+    def __exit__(self, *_: object) -> None:
+        if self._session:
+            self._session.close()
+
+    def check(self, schema: object) -> None:
+        """The standby must have caught up. One that is cancelled is followed by another."""
+        if self._session and (schema is None or schema != self._schema):
+            self._session.close()
+        if self._session and not self._session.closed:
+            cause = "rows have changed under a standby's snapshot, which no conflict cancelled"
+            cause += f"\non {self._standby.name}"
+            compare(self._first, self._reading(self._session), cause, "RecoveredIsPrefix")
+        if not self._session or self._session.closed:
+            self._session, self._schema = self._standby.node.connect(options=_OPTIONS), schema
+            self._session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+            self._first = self._reading(self._session)
+
+    def _reading(self, session: Connection) -> Reading:
+        reading = Reading()
+        with _until_a_conflict(session):
+            reading.update(_read(session, self._standby, ["table"], unlogged=False))
         return reading
 
 
-def exclusive_locks(server: Server) -> set[tuple[int, int]]:
-    """By database and relation. A standby must hold the primary's, or it shows what is undone."""
-    with server.node.connect() as connection:
-        return set(
-            connection.execute(
-                "SELECT database, relation FROM pg_locks "
-                "WHERE locktype = 'relation' AND mode = 'AccessExclusiveLock' AND granted"
-            )
-        )
+@contextlib.contextmanager
+def _until_a_conflict(session: Connection) -> Iterator[None]:
+    """A lock or a conflict with recovery ends the block, and closes the session."""
+    try:
+        yield
+    except psycopg.OperationalError as error:
+        if not session.closed and (error.sqlstate or "")[:2] not in ("40", "55"):
+            raise
+        session.close()
+
+
+def _read(
+    session: Connection, server: Server, kinds: Collection[str], unlogged: bool
+) -> Iterator[tuple[str, str]]:
+    """A standby reads through the indexes. A table that is locked is left out."""
+    for name in (name for kind in kinds for name in random_sql.names(kind)):
+        if (state := witness.state_of(session, name, unlogged)) != witness.UNKNOWN:
+            yield name, state
+        if " rows " in state:
+            session.execute(f"SET enable_seqscan = {not server.upstream}")
+            counts = ", ".join(f"(SELECT count(*) FROM {name} WHERE {each})" for each in PROBES)
+            [row] = session.execute(f"SELECT {counts}", prepare=False)
+            for probe, count in zip(PROBES, row, strict=True):
+                yield f"{name} WHERE {probe}", f"{count} rows"
 
 
 def compare(wanted: Reading, got: Reading, cause: str, property: str) -> None:

@@ -31,6 +31,8 @@ _takes_over = any_of("promotion", "recovery", "early recovery", "backup")
 _setting = any_of("track_commit_timestamp", "wal_log_hints", "wal_recycle", "wal_init_zero")
 # To drop either would wait for the stalled backup.
 _beside_a_backup = any_of(*(each for each in TOPICS if each not in ("databases", "tablespaces")))
+_target = any_of("name", "xid", "lsn", "time")
+_watch = call("watch", _standby, any_of(*TOPICS), seed=st.integers(0, 9999))
 _upheaval = _restart | call("fail_over", _standby, _stop)
 _split = call("fail_over", _standby, _stop, split=any_of("switch", "vacuum", "long record"))
 
@@ -52,6 +54,7 @@ _EPISODES: list[list[st.SearchStrategy[object]]] = [
     [_work, call("checkpoint", _server), call("catch_up")],
     [_work, _restart, call("read", _standby)],
     [call("checkpoint", _standby), _work, _restart],
+    [_watch, st.none() | call("restart", _standby, _stop), _watch],
     [call("stop", _server, _stop, crash_at=_maybe), _work],
     [call("lag", _standby, any_of("disconnect", "pause")), _work, _upheaval],
     [call("stall_archivers"), call("run", any_of("switch", "long record")), _upheaval],
@@ -69,7 +72,7 @@ _EPISODES: list[list[st.SearchStrategy[object]]] = [
     ],
     [_work, call("clone", _server)],
     [_work, call("clone", _server, meanwhile=_beside_a_backup)],
-    [_work, call("mark", any_of("name", "xid", "lsn")), _work, call("go_back", _standby, _stop)],
+    [_work, call("mark", _target), _work, call("go_back", _standby, _stop)],
     [call("configure", _setting, any_of("on", "off")), _upheaval, _work, _restart],
     [_work, call("run", any_of("vacuum")), call("back_up"), _work, _transact, _increment],
     [call("back_up"), _work, _upheaval, _increment, _work, _increment],

@@ -12,7 +12,17 @@ from walproof.cluster.settings import Settings
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
 from walproof.pg.case import Case, key
-from walproof.pg.checkers import catalog, checksums, commits, indexes, rows, slots, verify, writes
+from walproof.pg.checkers import (
+    catalog,
+    checksums,
+    commits,
+    indexes,
+    rows,
+    slots,
+    verify,
+    writes,
+    xids,
+)
 from walproof.pg.checkers.catalog import Database, Databases, Relation
 from walproof.pg.checkers.replay import Replay
 from walproof.pg.finding import AFTER_A_RESTART, INVALID_PAGE, Crash, Finding, Probe, is_no_evidence
@@ -152,6 +162,10 @@ class Trial:
         names = self._databases(connection, replay)
         for name in names.values():
             self._read(databases[name], replay)
+        if case.origin != "live" and not self._found:
+            connection.execute(xids.COMMIT_SOME)
+            for name, before in self._rows.items():
+                self._add(xids.check(databases[name], before))
         if case.origin == "crash":
             self._add(slots.check(databases, node.data))
         # They hold locks that a script or a write would wait for.

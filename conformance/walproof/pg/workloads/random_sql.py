@@ -43,6 +43,7 @@ _OBJECTS = r"""
 _NEEDS_A_TRANSACTION = re.compile(r"(COMMIT|ROLLBACK)$|PREPARE|SAVEPOINT|RELEASE|ROLLBACK TO|LOCK")
 _NEEDS_NONE = re.compile(
     r"BEGIN|VACUUM|\\|\w+ (PREPARED|DATABASE|TABLESPACE)|.*CONCURRENTLY|.*create_logical"
+    r"|DO \$commits"
     # Its locks would keep everyone from connecting.
     r"|REINDEX TABLE pg_"
 )
@@ -137,12 +138,16 @@ class RandomSql:
         session = self._sessions.get(self._turn)
         return bool(session and session.info.transaction_status in _OPEN)
 
-    def run(self, node: Node, topic: str, seed: int, turns: int) -> None:
+    def run(
+        self, node: Node, topic: str, seed: int, turns: int, then: Callable[[], None] = lambda: None
+    ) -> None:
+        """`then` follows each statement."""
         random = Random(seed)
         self.transcript.append(f"-- {topic}, on {node.name}\n")
         for statement in self._statements(node, topic, random, turns):
             with self._around(self._turn, statement, self._is_in_a_transaction):
                 self._execute(node, statement)
+            then()
 
     def _statements(self, node: Node, topic: str, random: Random, turns: int) -> Iterator[str]:
         # A topic begins with a table and its own first statement, or goes on where it was.

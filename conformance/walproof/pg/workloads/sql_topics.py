@@ -54,6 +54,14 @@ _SEARCH = "SET enable_seqscan = off; SELECT count(*) FROM {table} WHERE {probe};
 _SUBTRANSACTIONS = """DO $$ BEGIN FOR g IN 1..least({count}, 150) LOOP BEGIN
     INSERT INTO {table} (id) VALUES ({low} + g); PERFORM 1 / (g % 10);
     EXCEPTION WHEN division_by_zero OR unique_violation THEN END; END LOOP; END $$"""
+# As an apply worker of logical replication does.
+_COMMIT_OF_AN_ORIGIN = """DO $commits$ BEGIN
+    PERFORM pg_replication_origin_create('random_origin_0')
+    WHERE pg_replication_origin_oid('random_origin_0') IS NULL; COMMIT;
+    PERFORM pg_replication_origin_session_setup('random_origin_0');
+    PERFORM pg_replication_origin_xact_setup('0/{high}', now());
+    PERFORM pg_logical_emit_message(true, '', ''); COMMIT;
+    PERFORM pg_replication_origin_session_reset(); END $commits$"""
 
 # Any topic's statements are mixed with these.
 BASICS = (
@@ -238,6 +246,8 @@ TOPICS = {
         "SELECT pg_drop_replication_slot('{slot}')",
         "VACUUM FULL {catalog}",
         "SELECT pg_switch_wal()",
+        "SELECT pg_replication_origin_advance('random_origin_0', '0/{low}')",
+        _COMMIT_OF_AN_ORIGIN,
     ),
     "databases": (
         # As the manual warns, redo of file_copy takes in any later change to the template.

@@ -40,7 +40,7 @@ Sightings = Mapping[str, Sequence[Sighting]]
 
 def state_of(connection: Connection, name: str, unlogged: bool = False) -> str:
     """The rows of an unlogged table count only on request."""
-    if name.split("_")[1] in _OTHERS:
+    if name.split("_")[1] in (*_OTHERS, "origin"):
         [(state,)] = connection.execute(query(name))
         return str(state)
     match connection.execute(_RELATION, [name]).fetchone():
@@ -59,6 +59,9 @@ def state_of(connection: Connection, name: str, unlogged: bool = False) -> str:
 
 def query(name: str) -> str:
     """For the state of anything but a relation that is absent."""
+    if "origin" in name:
+        progress = "SELECT max(remote_lsn) FROM pg_replication_origin_status WHERE external_id"
+        return f"SELECT 'at ' || coalesce(({progress} = '{name}'), '0/0')"
     if exists := _OTHERS.get(name.split("_")[1]):
         exists %= f"'{name}'"
         return f"SELECT CASE WHEN EXISTS ({exists}) THEN 'there' ELSE '{NOTHING}' END"
