@@ -26,7 +26,7 @@ SAFETY = {
     "SpecsAgree",
 }
 
-PAGE = (paths.MODELS.parent / "docs" / "standby-protection.md").read_text()
+PAGE = (paths.MODELS.parent / "docs" / "storage.md").read_text()
 MODELS = manifest.load(paths.MODELS / "pairs")
 
 

@@ -244,6 +244,6 @@ def test_the_narrator_tells_every_action():
 
 
 def test_the_page_lists_every_fault():
-    page = (paths.MODELS.parent / "docs" / "preflush-patch.md").read_text()
+    page = (paths.MODELS.parent / "docs" / "reviews" / "preflush.md").read_text()
 
     assert [name for name in FAULTS if f"| `{name}` |" not in page] == []

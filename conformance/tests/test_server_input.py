@@ -64,7 +64,7 @@ def test_bad_usage(program, tmp_path, arguments, cause):
 def test_the_help_and_the_manual_name_the_same_options(program, tmp_path):
     done = run(program, "--help", cwd=tmp_path)
     flags = set(re.findall(r"^  (--[a-z-]+)", done.stdout, re.M)) - {"--help"}
-    manual = (paths.ROOT / "docs" / "server.md").read_text()
+    manual = (paths.ROOT / "docs" / "engine.md").read_text()
     assert done.returncode == 0
     assert flags and flags == set(re.findall(r"^\| `(--[a-z-]+)", manual, re.M))
 
