@@ -3,9 +3,9 @@
 PYTHON ?= python3
 BIN = .venv/bin
 CORES = $(shell nproc)
-ENGINE_C = $(wildcard impl/src/*.c impl/server/*.c impl/tests/*.c impl/fuzz/*.c conformance/probe/*.c conformance/bench/*.c)
+ENGINE_C = $(wildcard impl/src/*/*.c impl/sim/*.c impl/server/*.c impl/tests/*.c impl/fuzz/*.c conformance/probe/*.c conformance/bench/*.c)
 PRELOAD_C = $(wildcard conformance/recorder/*.c conformance/agent/*.c conformance/limiter/*.c conformance/tracer/*.c conformance/tests/*/*.c)
-HEADERS = $(wildcard impl/*/*.h conformance/*/*.h)
+HEADERS = $(wildcard impl/*/*.h impl/src/*/*.h conformance/*/*.h)
 TIDY = xargs -P $(CORES) -I{} $(BIN)/clang-tidy --quiet --extra-arg=-fno-caret-diagnostics {}
 
 .PHONY: check test test-engine lint deep generate system-packages clean
@@ -32,7 +32,7 @@ lint: .venv/installed-dev
 	@echo clang-format
 	@$(BIN)/clang-format --dry-run --Werror $(ENGINE_C) $(PRELOAD_C) $(HEADERS)
 	@echo clang-tidy
-	@printf '%s\n' $(ENGINE_C) | $(TIDY) -- -std=c11 -Iimpl/include -Iimpl/src
+	@printf '%s\n' $(ENGINE_C) | $(TIDY) -- -std=c11 -Iimpl/include -Iimpl/src -Iimpl/sim
 	@printf '%s\n' $(PRELOAD_C) | $(TIDY)
 
 deep: .venv/installed-dev

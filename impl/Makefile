@@ -7,10 +7,12 @@ FUZZ_CC ?= clang
 FUZZ_OPTIONS ?= -seed=1 -runs=3000
 CFLAGS ?= -O2 -g
 REQUIRED = -std=c11 -pthread -Wall -Wextra -Wshadow -Wno-unused-parameter -Iinclude -Isrc -MMD
-SANITIZE = -O1 -g -Werror -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZE = -Isim -O1 -g -Werror -fsanitize=address,undefined -fno-sanitize-recover=all
 LIBS = -llz4 -lzstd
 
-SOURCES = $(wildcard src/*.c)
+SOURCES = $(wildcard src/*/*.c)
+# Only the tests and fuzzers link the simulated disk and link.
+SIMULATED = $(SOURCES) $(wildcard sim/*.c)
 SERVER = $(wildcard server/*.c)
 TESTS = $(patsubst tests/%.c,$(BUILD)/sanitized/tests/%,$(wildcard tests/test_*.c))
 FUZZERS = $(patsubst fuzz/%.c,$(BUILD)/fuzzed/fuzz/%,$(wildcard fuzz/fuzz_*.c))
@@ -42,7 +44,7 @@ $(BUILD)/sanitized/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(REQUIRED) $(SANITIZE) -c $< -o $@
 
-$(TESTS): %: %.o $(BUILD)/sanitized/tests/support.o $(SOURCES:%.c=$(BUILD)/sanitized/%.o)
+$(TESTS): %: %.o $(BUILD)/sanitized/tests/support.o $(SIMULATED:%.c=$(BUILD)/sanitized/%.o)
 	$(CC) -pthread $(SANITIZE) $^ $(LIBS) -o $@
 
 test: $(TESTS)
@@ -52,7 +54,7 @@ $(BUILD)/fuzzed/%.o: %.c
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(REQUIRED) $(SANITIZE) -fsanitize=fuzzer-no-link -c $< -o $@
 
-$(FUZZERS): %: %.o $(patsubst %.c,$(BUILD)/fuzzed/%.o,fuzz/wreck.c tests/support.c $(SOURCES))
+$(FUZZERS): %: %.o $(patsubst %.c,$(BUILD)/fuzzed/%.o,fuzz/wreck.c tests/support.c $(SIMULATED))
 	$(FUZZ_CC) -pthread $(SANITIZE) -fsanitize=fuzzer $^ $(LIBS) -o $@
 
 fuzz: $(FUZZERS:%=%.run)
@@ -65,4 +67,4 @@ fuzz: $(FUZZERS:%=%.run)
 clean:
 	$(RM) -r $(BUILD)
 
--include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+-include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d $(BUILD)/*/*/*/*.d)

@@ -5,7 +5,7 @@
 #ifndef BENCH_DRIVER_H
 #define BENCH_DRIVER_H
 
-#include "streaming.h"
+#include "streaming/streaming.h"
 
 #define ACCOUNTS 1 /* the relation */
 

@@ -1,7 +1,7 @@
 #include "log_decoder.h"
 
 #include "command.h"
-#include "crc32c.h"
+#include "common/crc32c.h"
 
 typedef enum {
     CACHED = WP_SIM_CACHED,

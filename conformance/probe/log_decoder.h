@@ -8,7 +8,7 @@
 #define PROBE_LOG_DECODER_H
 
 #include "sim_disk.h"
-#include "wal.h"
+#include "wal/wal.h"
 
 #define MAX_RECORDS 4096
 

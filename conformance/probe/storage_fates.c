@@ -42,7 +42,7 @@ bool fate_survives(void *context, const char *name, const wp_sim_change *piece)
             return next_bit(indexed_argument("page", page), &asked.pages[page]);
     }
     uint64_t slot = piece->offset / WP_SLOT_SIZE + 1;
-    if (piece->kind == WP_SIM_WRITE && strcmp(name, WP_COPIES_NAME) == 0 && slot <= MAX_SLOTS)
+    if (piece->kind == WP_SIM_WRITE && strcmp(name, WP_DOUBLEWRITE_NAME) == 0 && slot <= MAX_SLOTS)
         return next_bit(indexed_argument("slot", slot), &asked.slots[slot]);
     return next_bit(number_argument("rest"), &asked.rest);
 }

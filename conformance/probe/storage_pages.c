@@ -1,5 +1,5 @@
 /* Decodes pages and doublewrite slots from their bytes, trusting none of the engine's checks. */
-#include "crc32c.h"
+#include "common/crc32c.h"
 #include "storage_rig.h"
 
 void make_row(uint8_t *row, uint32_t lsn)
@@ -134,5 +134,5 @@ static void print_copy(const char *key, const uint8_t *bytes, uint32_t unused)
 
 void print_slot_block(uint64_t slot)
 {
-    print_block(WP_COPIES_NAME, WP_SLOT_SIZE, slot * WP_SLOT_SIZE, print_copy, 0);
+    print_block(WP_DOUBLEWRITE_NAME, WP_SLOT_SIZE, slot * WP_SLOT_SIZE, print_copy, 0);
 }

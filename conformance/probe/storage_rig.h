@@ -4,7 +4,7 @@
 
 #include "command.h"
 #include "log_decoder.h"
-#include "store.h"
+#include "store/store.h"
 
 #define MAX_PAGES 16
 #define MAX_SLOTS 16

@@ -86,7 +86,8 @@ static void print_files(void)
         print_data_block(page);
     json_close(']');
     json_open("copies", '[');
-    for (uint64_t slot = 0; slot < wp_sim_size(rig.disk, WP_COPIES_NAME) / WP_SLOT_SIZE; slot++)
+    for (uint64_t slot = 0; slot < wp_sim_size(rig.disk, WP_DOUBLEWRITE_NAME) / WP_SLOT_SIZE;
+         slot++)
         print_slot_block(slot);
     json_close(']');
     uint8_t bytes[WP_CONTROL_SIZE];
@@ -172,8 +173,8 @@ static void print_writers(const wp_store *store)
         print_batch(writer_name(i).text, &rig.writers[i]);
     json_close('}');
     json_open("slotState", '[');
-    for (uint32_t slot = 0; slot < store->copies.count; slot++)
-        json_text(NULL, states[store->copies.slots[slot]]);
+    for (uint32_t slot = 0; slot < store->doublewrite.count; slot++)
+        json_text(NULL, states[store->doublewrite.slots[slot]]);
     json_close(']');
 }
 

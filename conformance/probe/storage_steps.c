@@ -1,7 +1,7 @@
 /* Takes the actions of specs/Storage.tla and StorageFaults.tla on the engine. */
 #include <stdlib.h>
 
-#include "crc32c.h"
+#include "common/crc32c.h"
 #include "storage_rig.h"
 
 storage_rig rig;
@@ -214,7 +214,7 @@ static wp_status decay(void)
     wp_vfs *vfs = wp_sim_vfs(rig.disk);
     int file;
     uint64_t offset = (number_argument("slot") - 1) * WP_SLOT_SIZE;
-    if (vfs->open(vfs, WP_COPIES_NAME, false, &file) ||
+    if (vfs->open(vfs, WP_DOUBLEWRITE_NAME, false, &file) ||
         wp_vfs_write(vfs, file, garbage, sizeof garbage, offset) || vfs->sync(vfs, file))
         probe_die("Decay", "cannot damage the slot");
     wp_vfs_close(vfs, &file);
@@ -301,7 +301,7 @@ static const struct {
     {"RestoreBackup", .by_store = restore_backup},
     {"ProcessCrash", .by_store = process_crash},
     {"DataSyncFails", .failing_sync = WP_RELATION_PREFIX},
-    {"CopySyncFails", .failing_sync = WP_COPIES_NAME},
+    {"CopySyncFails", .failing_sync = WP_DOUBLEWRITE_NAME},
     {"WalSyncFails", .failing_sync = WP_WAL_PREFIX},
 };
 

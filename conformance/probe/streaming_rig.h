@@ -10,7 +10,7 @@
 #include "command.h"
 #include "log_decoder.h"
 #include "sim_link.h"
-#include "streaming.h"
+#include "streaming/streaming.h"
 
 #define PAGE_COUNT 3
 /* A row holds the u32 position and the u32 content of the record that adds it. */

@@ -1,7 +1,7 @@
 /* Decodes the spec's variables from buffers, sockets and disks, without the engine's decoders. */
 #include <stdlib.h>
 
-#include "crc32c.h"
+#include "common/crc32c.h"
 #include "streaming_rig.h"
 
 static int64_t position_of(wp_lsn lsn)

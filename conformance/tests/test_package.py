@@ -100,6 +100,8 @@ def test_the_version_names_the_specs():
 def test_the_engine_installs_for_pkg_config(tmp_path):
     places = [f"BUILD={tmp_path}/build", f"PREFIX={tmp_path}", "CFLAGS=-O0"]
     run("make", "-C", paths.IMPL, "install", *places)
+    symbols = run("nm", tmp_path / "lib" / "libwalproof.a")
+    assert "wp_open" in symbols and "wp_sim" not in symbols
     found = os.environ | {"PKG_CONFIG_PATH": str(tmp_path / "lib" / "pkgconfig")}
     flags = run("pkg-config", "--cflags", "--libs", "walproof", env=found).split()
     example = (paths.DOCS / "engine.md").read_text().split("```c\n")[1].partition("```")[0]

@@ -70,7 +70,11 @@ def compressed_images(stream, relation):
 
 def test_images_from_a_real_wal_decompress_to_the_real_pages():
     library = cc.build(
-        "pglz.so", [paths.IMPL / "src" / "pglz.c"], flags=["-fPIC"], link=["-shared"]
+        "pglz.so",
+        [paths.IMPL / "src/common/pglz.c"],
+        flags=["-fPIC"],
+        includes=[paths.IMPL / "src"],
+        link=["-shared"],
     )
     decompress = ctypes.CDLL(library).wp_pglz_decompress
     decompress.argtypes = [ctypes.c_char_p, ctypes.c_size_t] * 2

@@ -150,7 +150,7 @@ def test_a_change_to_walproof_makes_stale_the_jobs_that_rest_on_it(tmp_path):
     for job in ("check", "conform", "pg"):
         keep(tmp_path / "walproof-out", HELD, job=job)
     for changed, jobs in [
-        ("impl/src/*.c", ["conform"]),
+        ("impl/src/*/*.c", ["conform"]),
         ("conformance/recorder/*.c", ["pg"]),
         ("conformance/agent/*.c", ["pg"]),
         ("conformance/walproof/pg/__init__.py", ["pg"]),

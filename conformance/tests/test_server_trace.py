@@ -131,7 +131,7 @@ def test_an_engine_that_acknowledges_before_its_flush_is_rejected(tmp_path, walp
     engine = tmp_path / "engine"
     for part in ("include", "src"):
         shutil.copytree(paths.IMPL / part, engine / part)
-    file = engine / "src" / "primary.c"
+    file = engine / "src/streaming/primary.c"
     text, old = file.read_text(), "case WP_COMMIT_LOCAL:"
     assert text.count(old) == 1
     file.write_text(text.replace(old, f"{old} return primary->store->wal.inserted;"))

@@ -67,7 +67,7 @@ def test_each_storage_action_is_traced_and_has_its_engine_function():
     labels = set(re.findall(r"^  (\w+):", algorithm, re.M))
     faults = (paths.SPECS / "StorageFaults.tla").read_text()
     assert labels | set(re.findall(r'Strikes\("(\w+)"\)', faults)) == STORAGE.actions.keys()
-    steps = re.findall(r"wp_step_(\w+)\(", (paths.IMPL / "src" / "store.h").read_text())
+    steps = re.findall(r"wp_step_(\w+)\(", (paths.IMPL / "src/store/store.h").read_text())
     assert labels <= {step.title().replace("_", "") for step in steps}
 
 

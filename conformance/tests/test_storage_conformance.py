@@ -121,7 +121,9 @@ def test_replay_finds_a_transition_that_the_engine_lacks(tmp_path):
 def test_only_the_engines_own_death_counts_against_it(tmp_path, ending, error):
     text = "wp_status wp_store_format(wp_store *store)\n{"
     dying = f"#include <signal.h>\n{text} raise({ending});"
-    mutants.plant(mutants.Mutant("", "", "", "src/store.c", text, dying), paths.IMPL, tmp_path)
+    mutants.plant(
+        mutants.Mutant("", "", "", "src/store/store.c", text, dying), paths.IMPL, tmp_path
+    )
     init = storage_setup.init_command(
         storage_setup.PROTECTED, mode="off", slots=1, segment=64, sector=512
     )

@@ -126,7 +126,7 @@ def test_the_default_run_rejects_the_tempting_fixes(name, checkers, tmp_path):
 
 
 def test_each_step_of_the_engine_is_named_for_a_traced_action():
-    header = (paths.IMPL / "src" / "streaming.h").read_text()
+    header = (paths.IMPL / "src/streaming/streaming.h").read_text()
     steps = {step.title().replace("_", "") for step in re.findall(r"wp_step_(\w+)\(", header)}
     handshake = {"ConnectRequest", "ConnectAdmit", "ConnectAccept", "ConnectFinish"}
     assert steps - STREAMING.actions.keys() == handshake

@@ -17,6 +17,7 @@ from walproof.tools import tla_modules
 _ON_A_BUILD = ("pg", "replay", "bench")
 _ABOUT_MODELS = ("choices.toml", "bounds.toml")
 _IN_THE_SERVER = ("recorder", "agent", "tracer")
+_OF_THE_ENGINE = ("include", "src", "sim", "server")
 # The folders of the package that only some jobs run. Every job rests on all the others.
 _RUN_ONLY_BY = {
     "bench": ("bench",),
@@ -128,7 +129,7 @@ def _our_sources(run: Run) -> dict[str, list[Source]]:
     if job == "bench":
         harness += [Source.of(paths.CONFORMANCE / name, *c) for name in ("bench", "limiter")]
     if job in ("conform", "bench") and "impl" not in run.options:
-        ours["the engine"] = [Source.of(paths.IMPL / d, *c) for d in ("include", "src", "server")]
+        ours["the engine"] = [Source.of(paths.IMPL / part, *c) for part in _OF_THE_ENGINE]
     if job in ("check", "own-models"):
         ours["a manifest"] = [Source.of(paths.MODELS, "manifest.toml", *_ABOUT_MODELS)]
     if job == "own-proofs":

@@ -2,7 +2,7 @@
  */
 #include "wreck.h"
 
-#include "crc32c.h"
+#include "common/crc32c.h"
 
 #define SEGMENT_SIZE_AT 16
 #define LARGEST_SEGMENT (1u << 16)

@@ -3,7 +3,7 @@
 
 #include "wreck.h"
 
-#include "pglz.h"
+#include "common/pglz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {

@@ -1,7 +1,7 @@
 /* The input is records, each after a byte with its size.  They get frames with the right CRC. */
 #include "wreck.h"
 
-#include "crc32c.h"
+#include "common/crc32c.h"
 
 #define UNSEALED 255
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "../tests/test_streaming_pair.h"
-#include "crc32c.h"
+#include "common/crc32c.h"
 #include "wreck.h"
 
 static void mend_frames(uint8_t *frame, size_t left, wp_lsn position)

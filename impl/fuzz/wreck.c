@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "crc32c.h"
+#include "common/crc32c.h"
 
 #define PAGES 4
 

@@ -7,7 +7,7 @@
 
 #include "../tests/support.h"
 #include "sim_disk.h"
-#include "store.h"
+#include "store/store.h"
 
 typedef struct {
     wp_sim *disk;

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "control.h"
+#include "store/control.h"
 
 static int sync_parent(const char *folder)
 {

@@ -2,7 +2,7 @@
 #ifndef SERVER_FOLDER_H
 #define SERVER_FOLDER_H
 
-#include "vfs.h"
+#include "io/vfs.h"
 
 /* Creates it, durably, if it is missing. */
 wp_status make_folder(const char *folder, bool *is_new);

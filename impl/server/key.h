@@ -2,7 +2,7 @@
 #ifndef SERVER_KEY_H
 #define SERVER_KEY_H
 
-#include "vfs.h"
+#include "io/vfs.h"
 
 #define MAX_KEY_SIZE 256
 

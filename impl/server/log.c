@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "status.h"
+#include "common/status.h"
 
 void say(const char *format, ...)
 {

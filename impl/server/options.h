@@ -2,7 +2,7 @@
 #ifndef SERVER_OPTIONS_H
 #define SERVER_OPTIONS_H
 
-#include "streaming.h"
+#include "streaming/streaming.h"
 #include "tcp.h"
 
 /* The level of a change that is not a commit. */

@@ -4,7 +4,7 @@
 
 #include <sys/socket.h>
 
-#include "status.h"
+#include "common/status.h"
 
 #define NO_DESCRIPTOR (-1)
 #define FOR_EVER (-1)

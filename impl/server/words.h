@@ -2,7 +2,7 @@
 #ifndef SERVER_WORDS_H
 #define SERVER_WORDS_H
 
-#include "status.h"
+#include "common/status.h"
 
 wp_status parse_number(const char *what, const char *word, uint32_t least, uint32_t most,
                        uint32_t *number);

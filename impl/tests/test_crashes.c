@@ -2,7 +2,7 @@
  * Faults inside steps.  A workload runs through the public functions on the simulated disk, and
  * each of its I/O operations in turn fails, once or from then on until the power goes.
  */
-#include "store.h"
+#include "store/store.h"
 
 #include "sim_disk.h"
 #include "support.h"
@@ -172,7 +172,7 @@ static bool never(void *context, const char *name, const wp_sim_change *piece)
 
 static void a_failed_sync_stops_the_store_and_its_writes_are_not_trusted(void)
 {
-    static const char *const files[] = {WP_RELATION_PREFIX, WP_WAL_PREFIX, WP_COPIES_NAME};
+    static const char *const files[] = {WP_RELATION_PREFIX, WP_WAL_PREFIX, WP_DOUBLEWRITE_NAME};
     wp_options options = small_options(WP_DOUBLE_WRITES);
     options.segment_size = 1 << 20;
     for (size_t i = 0; i < sizeof files / sizeof *files; i++) {

@@ -1,10 +1,10 @@
 /* The byte formats: CRC, pages, images, pglz, and the control file. */
-#include "control.h"
-#include "crc32c.h"
-#include "pglz.h"
-#include "record.h"
+#include "common/crc32c.h"
+#include "common/pglz.h"
 #include "sim_disk.h"
+#include "store/control.h"
 #include "support.h"
+#include "wal/record.h"
 
 static const wp_page_id here = {7, 3};
 

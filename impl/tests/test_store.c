@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "sim_disk.h"
-#include "store.h"
+#include "store/store.h"
 #include "support.h"
 
 #define THREADS 4

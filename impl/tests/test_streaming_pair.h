@@ -4,7 +4,7 @@
 
 #include "sim_disk.h"
 #include "sim_link.h"
-#include "streaming.h"
+#include "streaming/streaming.h"
 #include "support.h"
 
 #define ROW_SIZE 200

@@ -1,6 +1,6 @@
 /* Syncing ahead of a step, and writing in rounds: they save fsyncs, and lose nothing for it. */
 #define _DEFAULT_SOURCE
-#include "turns.h"
+#include "threads/turns.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -43,8 +43,8 @@ static void a_sync_is_skipped_only_if_nothing_changed_since_the_one_ahead(void)
     const wp_io_counts *counts = &tracker.counts[WP_COPY_FILES];
     int file, same_file;
     uint8_t durable;
-    CHECK(vfs->open(vfs, WP_COPIES_NAME, true, &file) == 0);
-    CHECK(vfs->open(vfs, WP_COPIES_NAME, false, &same_file) == 0);
+    CHECK(vfs->open(vfs, WP_DOUBLEWRITE_NAME, true, &file) == 0);
+    CHECK(vfs->open(vfs, WP_DOUBLEWRITE_NAME, false, &same_file) == 0);
     write_byte(vfs, file, 1);
     sync_ahead(&tracker, WP_OK);
     CHECK(vfs->sync(vfs, file) == 0 && counts->fsyncs == 1);
@@ -53,12 +53,12 @@ static void a_sync_is_skipped_only_if_nothing_changed_since_the_one_ahead(void)
     sync_ahead(&tracker, WP_OK);
     write_byte(vfs, same_file, 3);
     CHECK(vfs->sync(vfs, file) == 0 && counts->fsyncs == 3);
-    wp_sim_peek(disk, WP_SIM_DURABLE, WP_COPIES_NAME, &durable, 1, 0);
+    wp_sim_peek(disk, WP_SIM_DURABLE, WP_DOUBLEWRITE_NAME, &durable, 1, 0);
     CHECK(durable == 3 && counts->writes == 3 && counts->write_bytes == 3);
 
     /* The kernel would tell the second syncer that all is well. */
     write_byte(vfs, file, 4);
-    wp_sim_fail_sync(disk, WP_COPIES_NAME, never, NULL);
+    wp_sim_fail_sync(disk, WP_DOUBLEWRITE_NAME, never, NULL);
     sync_ahead(&tracker, WP_IO);
     CHECK(vfs->sync(vfs, file) == EIO && vfs->sync(vfs, same_file) == EIO);
     wp_tracker_free(&tracker);

@@ -10,8 +10,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "io/vfs.h"
 #include "support.h"
-#include "vfs.h"
 
 static struct {
     int synced_file, synced_folder, uncached_file;

@@ -1,5 +1,5 @@
 /* The wire format, and what either side does with a bad message. */
-#include "crc32c.h"
+#include "common/crc32c.h"
 #include "test_streaming_pair.h"
 
 #define BUFFER_SIZE 1000

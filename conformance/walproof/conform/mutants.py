@@ -49,7 +49,7 @@ def load() -> list[Mutant]:
 
 def plant(mutant: Mutant, impl: Path, target: Path) -> None:
     """Copies the engine to `target`, with the bug in it."""
-    for part in ("include", "src"):
+    for part in ("include", "src", "sim"):
         shutil.copytree(impl / part, target / part)
     file = target / mutant.file
     text = file.read_text() if file.is_file() else ""

@@ -33,13 +33,15 @@ class _Reply(msgspec.Struct, Generic[State]):
 
 
 def build(kind: Kind, impl: Path) -> Path:
-    if not any((impl / "src").glob("*.c")):
-        raise BadInput(f"{impl}: not an engine: it has no src/*.c")
+    for sources in ("src/*/*.c", "sim/*.c"):
+        if not any(impl.glob(sources)):
+            raise BadInput(f"{impl}: not an engine: it has no {sources}")
     folder = paths.CONFORMANCE / "probe"
     probe = [
         folder / "command.c",
         folder / "log_decoder.c",
         *sorted(folder.glob(f"{kind.name}_*.c")),
+        *sorted(impl.glob("sim/*.c")),
     ]
     return cc.engine_program(f"{kind.name}-probe", impl, probe)
 

@@ -48,9 +48,9 @@ def engine_program(
     try:
         return build(
             name,
-            [*sorted((impl / "src").glob("*.c")), *sources],
+            [*sorted((impl / "src").glob("*/*.c")), *sources],
             flags=["-std=c11", *flags, "-pthread"],
-            includes=[impl / "include", impl / "src"],
+            includes=[impl / "include", impl / "src", impl / "sim"],
             link=["-llz4", "-lzstd"],
         )
     except CompileError as error:
