@@ -26,6 +26,8 @@ STILL_PREPARED = "the recovered server differs: it has the prepared transaction 
 LACKS_PREPARED = "the recovered server differs: it lacks the prepared transaction a"
 LACKS_ENTRIES = "the recovered server differs: pg_commit_ts/0000 lacks entries"
 LACKS_MEMBERS = "the recovered server differs: pg_multixact/members/0000 lacks entries"
+LACKS_LOCK = "a standby lacks an exclusive lock that"
+AT_A_SHUTDOWN = "\nIts redo began at a shutdown checkpoint."
 STALE_BIT = "in the table t, the visibility map has a bit for block 3 that should be clear"
 CRASHED = "LOG:  startup process (PID 7) was terminated by signal 11: Segmentation fault, in "
 NO_STATUS = (
@@ -120,7 +122,13 @@ CASES = {
     "multixact-lost": (
         Seen("18.6", LACKS_MEMBERS, ("held after XLogInsert of MultiXact/CREATE_ID",)),
         {"facts": ("held before XLogInsert of MultiXact/CREATE_ID",)},
+        {"cause": "the table t differs from what clients saw before\nabsent, not 3 rows"},
         {"cause": LACKS_ENTRIES},
+    ),
+    "prepared-lock-lost": (
+        Seen("18.6", f"{LACKS_LOCK} a prepared transaction holds\non b{AT_A_SHUTDOWN}"),
+        {"cause": f"{LACKS_LOCK} a prepared transaction holds\non b"},
+        {"cause": f"{LACKS_LOCK} the primary holds\non b{AT_A_SHUTDOWN}"},
     ),
     "visibility-map-stale": (
         Seen("18.4", STALE_BIT, ("incremental backup",)),

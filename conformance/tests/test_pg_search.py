@@ -2,12 +2,16 @@
 
 import json
 import shutil
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from walproof.pg.outcome import known
+from walproof.pg.search.budget import Budget
+from walproof.runs import Run
 
 # As .ci/debian-releases unpacks them.
 RELEASES = sorted(Path(sys.prefix).glob("releases/*"))
@@ -19,6 +23,20 @@ SWEEP = True
 def drive(work):
     work.run("BEGIN; SELECT txid_current(); PREPARE TRANSACTION 'a'")
     work.run("ROLLBACK PREPARED 'a'")
+"""
+# The second seed loses rows, in a program that depends on what the first has tried.
+SECOND_SEED = """
+from pathlib import Path
+from hypothesis import strategies as st
+from walproof.pg.lifecycle.work import STATEMENTS
+from walproof.pg.workloads.programs import Program, verb
+
+STATEMENTS["lose"] = ["DELETE FROM items WHERE (pg_stat_file('FLAG', true)).size IS NOT NULL"]
+LIFE_CYCLES, IMAGES = True, 1
+BEGIN, LOSE = verb("begin", "wal_keep_size", "young"), verb("run", "lose")
+PROGRAMS = st.lists(st.integers(1, 40), max_size=6).map(
+    lambda counts: Program("16MB", (BEGIN, *(verb("transact", n) for n in counts), LOSE))
+)
 """
 
 
@@ -89,3 +107,37 @@ def test_life_cycles_raise_no_alarm(walproof):
 def test_life_cycles_show_lost_commits(walproof):
     done = walproof("pg", "--scenario", "life-cycles", "-c", "fsync=off", results=True)
     assert outcomes(done) == {"life-cycles": "violated"}
+
+
+@pytest.mark.deep
+@pytest.mark.parametrize("jobs", ["1", "2"])
+def test_ctrl_c_keeps_a_finding_that_is_being_shrunk(walproof, public, tmp_path, jobs):
+    flag = public() / "flag"
+    (tmp_path / "late.py").write_text(SECOND_SEED.replace("FLAG", str(flag)))
+    search = ["pg", "--scenario", "late.py", "--budget", "9m", "--jobs", jobs, "--format", "json"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    command = [Path(sys.executable).with_name("walproof"), *search]
+    with subprocess.Popen(command, cwd=tmp_path, **pipes) as child:
+        for line in child.stderr:
+            if ": holds" in line:
+                flag.touch()
+            if "shrinking" in line:
+                break
+        child.send_signal(signal.SIGINT)
+        printed, _ = child.communicate()
+    [result] = json.loads(printed)["results"]
+    assert (child.returncode, result["outcome"]) == (1, "violated")
+    [again] = walproof(*result["repeat"].split()[1:], results=True).results
+    assert again["outcome"] == "violated"
+
+
+def test_a_seed_without_a_verdict_is_tried_again(tmp_path):
+    def search():
+        return Budget(tmp_path, Run(job="pg"), 1)
+
+    first = search()
+    assert [first.next_seed("a") for _ in range(3)] == [0, 1, 2]
+    first.settle("a", 1)
+    first.note("a", (), 1, None)
+    second = search()
+    assert [second.next_seed("a") for _ in range(3)] == [0, 2, 3]

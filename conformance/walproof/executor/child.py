@@ -50,16 +50,19 @@ class Process:
                 line.send(task)
                 while not line.poll(0.05):
                     if cancelled.is_set():
-                        raise NoVerdict("interrupted")
+                        # It then clears up, and may still answer with what it has found.
+                        ours.shutdown(socket.SHUT_WR)
                 answer, error = line.recv()
             except (EOFError, ConnectionError) as broken:
+                if cancelled.is_set():
+                    raise NoVerdict("interrupted") from broken
                 raise Died(f"a worker's process ended with status {process.wait()}") from broken
             if error:
                 raise error
             return answer
 
         try:
-            with Connection(ours.detach()) as line:
+            with ours, Connection(os.dup(ours.fileno())) as line:
                 line.send((self.session, cores))
                 yield ask
         finally:
@@ -89,9 +92,8 @@ def _serve(line: Connection, cancelled: threading.Event) -> None:
         with session.open(cancelled, cores) as do:
             while (task := next_task()) is not None:
                 answer = do(task)
-                if not cancelled.is_set():
-                    busy.clear()
-                    line.send((answer, None))
+                busy.clear()
+                line.send((answer, None))
     except (BadInput, NoVerdict, OSError) as error:
         if not cancelled.is_set():
             line.send((None, error))

@@ -72,7 +72,8 @@ class Harness:
         return base_cluster.create(self.box, self.installed)
 
     def is_out_of_time(self) -> bool:
-        return self.deadline is not None and time.time() > self.deadline
+        is_late = self.deadline is not None and time.time() > self.deadline
+        return is_late or self.box.cancelled.is_set()
 
     def try_settings(self) -> None:
         """Raises BadInput unless a server starts with them."""

@@ -27,7 +27,7 @@ def run(out: Path, request: Request, where: Where | None = None) -> Output:
     progress.say(f"pg: PostgreSQL{version} in {request.bin_dir}")
     assert where.run or not seconds, "a search keeps its corpus under the name of its run"
     time_left = Budget(out, where.run, seconds) if seconds and where.run else None
-    search = _Search(out, scenarios, own, request.seed, time_left)
+    search = _Search(out, scenarios, own, request, time_left)
     # One more than there are cores, as a scenario often waits for its servers.
     jobs = where.jobs or parallel.cores() + (parallel.cores() > 1)
     jobs = jobs if time_left else min(jobs, len(own)) or 1
@@ -60,11 +60,11 @@ class _Search:
         out: Path,
         scenarios: Sequence[Scenario],
         own: Sequence[int],
-        seed: int,
+        request: Request,
         time_left: Budget | None,
     ) -> None:
         self.answers = Answers(out, [each.name for each in scenarios])
-        self._scenarios, self._seed, self._budget = scenarios, seed, time_left
+        self._scenarios, self._request, self._budget = scenarios, request, time_left
         self._own = sorted(own, key=lambda number: -_cost(scenarios[number]))
         for number in own:
             if time_left and (earlier := time_left.violation(scenarios[number].name)):
@@ -88,7 +88,7 @@ class _Search:
     def _task(self, number: int, prefix: str, deadline: float | None) -> Task:
         name = self._scenarios[number].name
         if not self._budget:
-            return Task(number, self._seed, f"{prefix} {name}")
+            return Task(number, self._request.seed, f"{prefix} {name}", self._request.tried)
         seed, found = self._budget.next_seed(name), self.answers.found(number)
         is_guided = self._scenarios[number].sweeps or self._scenarios[number].programs is not None
         tried = frozenset(self._budget.reached if is_guided else ())
@@ -101,10 +101,12 @@ class _Search:
 
     def finished(self, task: Task, answer: Answer) -> None:
         result, news = answer.verdict.result, ""
-        self.answers.add(task.scenario, answer)
+        self.answers.add(task.scenario, answer, was_guided=bool(task.tried))
         if self._budget:
             # What was reached without a verdict is still to be tried.
             reached = answer.reached if results.has_verdict(result) else ()
+            if results.has_verdict(result):
+                self._budget.settle(result.name, task.seed)
             violation = self.answers.violation(task.scenario)
             new = self._budget.note(result.name, reached, result.seconds, violation)
             found = len(self._new_findings())

@@ -91,5 +91,5 @@ def _request(folder: Path, bin_dir: Path | None) -> Request:
     scenarios = options.pop("scenario") or ([] if own else [record.scenario])
     # Only the sweep of the user's own workload has that option.
     sweep = bool(options.pop("budget"))
-    given: dict[str, Any] = options | {"only_sweeps": sweep}
+    given: dict[str, Any] = options | {"only_sweeps": sweep, "tried": record.tried}
     return Request(bin_dir or Path(record.bin), both, standby, scenarios, record.seed, **given)

@@ -28,6 +28,8 @@ class Request:
     budget: str | None = None
     # For `replay`: the sweeps of the user's workloads, in the place of those.
     only_sweeps: bool = False
+    # For `replay`: what the search had tried, which decided the programs that it drew.
+    tried: frozenset[str] = frozenset()
 
     def located(self) -> "Request":
         """So that it means the same in any folder, and on a machine with other servers."""

@@ -151,9 +151,12 @@ class _Tester:
                 result = Result(name=scenario.name, outcome=outcome, seconds=0, cause=str(error))
                 findings = []
             failures = {each.saved: saved.files_of(Path(each.saved)) for each in findings}
+        is_cut_short = harness.box.cancelled.is_set()
+        if is_cut_short and (result.outcome != "violated" or result.known):
+            raise NoVerdict("interrupted")
         seconds = round(time.monotonic() - started, 2)
         result = msgspec.structs.replace(result, seconds=seconds, repeat=harness.repeat(scenario))
-        of_wal = coverage.of_wal(harness, found.replayed)
+        of_wal = None if is_cut_short else coverage.of_wal(harness, found.replayed)
         of_patch = self._tracer.coverage() if self._tracer else None
         reached = *found.reached, *(of_wal.replayed if of_wal else ())
         reached += (*of_patch.ran, *of_patch.lines_run) if of_patch else ()

@@ -14,6 +14,7 @@ import psycopg
 
 from walproof.cluster import processes
 from walproof.cluster.node import Node
+from walproof.pg.finding import Finding
 from walproof.pg.holds import places
 from walproof.pg.holds.gate import Gate, Point
 from walproof.pg.holds.hold import Hold
@@ -27,6 +28,8 @@ _COMMITS_MEANWHILE = range(2, 7)
 _HOLDS_IN_A_CHECKPOINT = 2
 # What the checkpointer meets depends on what the workload happens to do next.
 _HOLDS_AT_A_PLACE_OF_CHECKPOINTS = 2
+# SQLSTATEs: corrupted data or index, and files that cannot be read.
+_DAMAGE = ("XX001", "XX002", "58")
 
 
 Racer = Literal["a checkpoint", "a restartpoint", "an eviction", "another session", "the workload"]
@@ -81,6 +84,7 @@ class Sweep:
         random: Random,
     ) -> None:
         self.was_reached = False
+        self.findings: list[Finding] = []
         self._node, self._plan, self._kinds, self._random = node, plan, kinds, random
         self._tried = places.but_a_few(tried, random)
         self._most, self._now = most, node.lives[-1].now
@@ -192,9 +196,8 @@ class Sweep:
         return True
 
     def _race(self, racer: Racer) -> int:
-        # The workload may hold a lock on a catalog.
-        with contextlib.suppress(psycopg.Error):
-            # It may also have ended our session, or restarted the server.
+        try:
+            # The workload may have ended our session, or restarted the server.
             with contextlib.suppress(psycopg.OperationalError):
                 self._session.execute("")
             if self._session.closed:
@@ -207,6 +210,10 @@ class Sweep:
                 self._session.execute(f"VACUUM (SKIP_LOCKED) {tables}")
             else:
                 self._session.execute("CHECKPOINT")
+        except psycopg.Error as error:
+            # Others come of the workload's locks, or of its changes to the catalogs.
+            if (error.sqlstate or "").startswith(_DAMAGE) or "checkpoint request" in str(error):
+                self.findings.append(Finding.of_error(f"{racer} fails in a race: {error}"))
         return self._now()
 
     def _wait(self, done: Callable[[], bool], rest: int = _RESTING_SAMPLES) -> bool:

@@ -303,27 +303,29 @@ class Administrator:
         history = max((new.node.data / "pg_wal").glob("*.history"))
         entries = [line.split() for line in history.read_text("utf-8").splitlines() if line.strip()]
         ends = {int(timeline): layout.parse_lsn(lsn) for timeline, lsn, *_ in entries}
-        fork = ends.get(self.timeline, ends[max(ends)])
+        fork, follows_on = ends.get(self.timeline, ends[max(ends)]), self.timeline in ends
         self._complete_archive(history, fork)
         self.timeline = int(history.stem, 16)
         self.backups.after_failover()
         world.note_consistent(new)
         world.disconnect(new)
         old.upstream, new.upstream, new.fork = new, None, "none"
+        control = (old.node.data / layout.CONTROL_FILE).read_bytes()
+        is_clean = layout.state(control) == layout.SHUT_DOWN
+        # Then no server can have WAL beyond the fork, whatever it says.
+        took_all = old is not new and is_clean and layout.checkpoint_and_redo(control)[0] < fork
         for server in world.standbys:
-            server.fork = "possible" if server.fork == "none" else server.fork
+            if server.fork == "none" and not (took_all and follows_on):
+                server.fork = "possible"
             server.caught_up_to = 0
             if server.upstream is old or server is old:
                 server.upstream, server.is_provided_for = new, False
                 world.disconnect(server)
             server.is_provided_for &= server.upstream is not new
-        if old is not new:
-            control = (old.node.data / layout.CONTROL_FILE).read_bytes()
-            is_clean = layout.state(control) == layout.SHUT_DOWN
-            if is_clean and layout.checkpoint_and_redo(control)[0] < fork:
-                world.reinstall(old, changes=STANDBY)
-            else:
-                old.fork = "certain"
+        if took_all:
+            world.reinstall(old, changes=STANDBY)
+        elif old is not new:
+            old.fork = "certain"
         return fork
 
     def _complete_archive(self, history: Path, fork: int) -> None:

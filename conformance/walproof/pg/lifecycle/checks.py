@@ -52,6 +52,8 @@ def examine(
         options["summarize_wal"] = "on"
     options["wal_keep_size"] = "1GB" if keeping == "wal_keep_size" else "0"
     settings = _SETTINGS | options | node_settings.chosen(harness, scenario, "primary")
+    if harness.standby_settings:
+        found.notes.append("--standby-c is not used in a life cycle, whose servers change roles")
     random, timeline = Random(f"{program} {harness.seed}"), list[Event]()
     with World(harness, harness.base(scenario, age == "aged"), settings, kept, random) as world:
         try:
@@ -76,7 +78,8 @@ def examine(
             world.facts |= story.of_settings(settings) | _facts_of_last_lives(world)
         for finding in findings:
             told = replace(finding, timeline=tuple(timeline), facts=frozenset(world.facts))
-            found.add(told)
+            if not found.add(told).known:
+                break
         if not findings:
             _crash(harness, list(_lives(world, life, scenario)), random, found, label)
 
@@ -89,6 +92,8 @@ def _crash(
     points = Counter(random.choices(range(len(lives)), weights, k=lives[0].scenario.images // 2))
     for number, recording in enumerate(lives):
         sampled = images.untorn(recording, points[number], random)
+        if recording.settings.get("full_page_writes", "on") == "on":
+            sampled = images.with_tears(recording, points[number], random)
         crashed = itertools.chain(images.after_recycling(recording), sampled)
         if workers.search(harness, recording, crashed, found, label):
             return
@@ -145,12 +150,12 @@ def _at_the_end(world: World, life: Life, found: Examination) -> Iterator[Findin
         standby = image.read(server.node.data).with_files(PROMOTING)
         judge = functools.partial(trial.judge, world.harness, case, final, standby)
         how = f"{primary.name} was compared with {server.name}, which had caught up.".capitalize()
-        for finding in workers.twice(judge(), judge, found).findings[:1]:
+        for finding in workers.twice(judge(), judge, found).findings:
             yield replace(finding, how=how)
     if world.archive:
         judge = functools.partial(trial.judge, world.harness, case, final, _archived(world, life))
         how = "The first base backup was restored with the archive, and compared with the primary."
-        for finding in workers.twice(judge(), judge, found).findings[:1]:
+        for finding in workers.twice(judge(), judge, found).findings:
             yield replace(finding, how=how)
 
 

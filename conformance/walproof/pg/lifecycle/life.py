@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from walproof.cluster.node import Connection
+from walproof.pg.finding import RENAMING
 from walproof.pg.io.layout import lsn_text
 from walproof.pg.lifecycle import readers
 from walproof.pg.lifecycle.administrator import Administrator, ask
@@ -90,12 +91,20 @@ class Life:
         """After each statement, that standby is read with an old snapshot and with a new one."""
         world, standby = self._world, self._server(number or 1)
         self._admin.bring_up(standby)
+        # Those of transactions that a crash has ended may stay for a while.
+        stale = self._readers.ask(standby, readers.EXCLUSIVE_LOCKS)
         with readers.OldSnapshot(standby) as old:
 
             def check() -> None:
+                is_idle = self._readers.ask(world.primary, readers.RUNNING) == set()
                 self._await_replay(standby)
                 old.check(self._readers.ask(world.primary, readers.SCHEMA))
                 self._compare_standbys([standby])
+                held = self._readers.ask(standby, readers.EXCLUSIVE_LOCKS)
+                if is_idle and held and stale is not None and held - stale:
+                    cause = "a standby keeps an exclusive lock after its transaction has ended"
+                    where = f"on {standby.name}: relation {min(held - stale)[0]}"
+                    raise Broken(f"{cause}\n{where}", "RecoveredIsPrefix")
 
             world.sql.run(world.primary.node, topic, seed, 2 * _TURNS, check)
 
@@ -198,6 +207,8 @@ class Life:
                 raise Broken(f"on {server.name}: {damage}", "RecoveredIsPrefix") from damage
             if wrong:
                 raise Broken(f"on {server.name}: {wrong.cause}", wrong.property)
+        # WAL that this had cost would have been missed by now.
+        self._world.facts.discard(RENAMING)
 
     def _compare_standbys(self, standbys: list[Server]) -> None:
         wanted = self._readers.read(self._world.primary, readers.REPLICATED)
@@ -208,9 +219,12 @@ class Life:
             readers.compare(wanted, got, f"{cause}\non {server.name}", "RecoveredIsPrefix")
             held = self._readers.ask(server, readers.EXCLUSIVE_LOCKS)
             if held is not None and (lacking := locks - held):
-                cause = "a standby lacks an exclusive lock that the primary holds"
+                prepared = self._readers.ask(self._world.primary, readers.PREPARED_LOCKS) or set()
+                holder = "a prepared transaction" if lacking <= prepared else "the primary"
+                cause = f"a standby lacks an exclusive lock that {holder} holds"
                 where = f"on {server.name}: relation {min(lacking)[0]}"
-                raise Broken(f"{cause}\n{where}", "RecoveredIsPrefix")
+                since = "\nIts redo began at a shutdown checkpoint." * server.began_at_a_shutdown
+                raise Broken(f"{cause}\n{where}{since}", "RecoveredIsPrefix")
 
     def has_replayed(self, server: Server, lsn: int) -> bool:
         """The record that starts there."""

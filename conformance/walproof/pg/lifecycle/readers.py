@@ -33,6 +33,8 @@ EXCLUSIVE_LOCKS = """
     SELECT relation, database FROM pg_locks
     WHERE locktype = 'relation' AND mode = 'AccessExclusiveLock' AND granted
 """
+PREPARED_LOCKS = f"{EXCLUSIVE_LOCKS} AND pid IS NULL"
+RUNNING = "SELECT FROM pg_locks WHERE locktype = 'transactionid'"
 
 
 class Readers(contextlib.ExitStack):

@@ -62,6 +62,8 @@ class Server:
     # Whether its upstream has had a reason to keep WAL for it.
     is_provided_for: bool = False
     fork: Literal["none", "possible", "certain"] = "none"
+    # Whether its redo began at a shutdown checkpoint, other than the base cluster's.
+    began_at_a_shutdown: bool = False
     # Facts that would hold if its recovery ended at the first consistent point.
     ahead: set[str] = field(default_factory=set)
     # By life: from where in its journal, and until where, a power loss must do it no harm.
@@ -139,7 +141,10 @@ class World(contextlib.ExitStack):
                 f"test -f {final} || (cat %p > {draft} && mv {draft} {final})"
             )
         environment = joined(self.harness.environment, server.gate.environment)
-        server.is_up = True
+        control = (node.data / layout.CONTROL_FILE).read_bytes()
+        first = layout.checkpoint_and_redo(bytes(self.base.image.files[layout.CONTROL_FILE]))[0]
+        checkpoint, redo = layout.checkpoint_and_redo(control)
+        server.is_up, server.began_at_a_shutdown = True, checkpoint == redo != first
         node.start(
             {**own, **self.changed, **(settings or {})}, environment, _MOST_SECONDS, waits=False
         )

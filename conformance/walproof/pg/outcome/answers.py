@@ -1,5 +1,6 @@
 """Gathers what the workers answer into one output, however many seeds a scenario has had."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -41,7 +42,7 @@ class Answers:
         self._findings[scenario] = list(violation.findings)
         self._merge(scenario, _amend(violation.result, seconds=0, **dict.fromkeys(_COUNTS)))
 
-    def add(self, scenario: int, answer: Answer) -> None:
+    def add(self, scenario: int, answer: Answer, was_guided: bool = False) -> None:
         """A failure is saved only if its cause is new to the scenario, so that the disk lasts."""
         result, findings = answer.verdict
         own = self._findings.setdefault(scenario, [])
@@ -51,7 +52,11 @@ class Answers:
                 saved.receive(self._out, result.name, answer.failures[each.saved])
             )
         own += [_amend(each, saved=here[each.saved]) for each in findings]
-        self._merge(scenario, _amend(result, saved=here.get(result.saved or "")))
+        result = _amend(result, saved=here.get(result.saved or ""))
+        if was_guided and result.saved:
+            # Its seed alone would choose other programs and holds.
+            result = _amend(result, repeat=shlex.join(["walproof", "replay", result.saved]))
+        self._merge(scenario, result)
         self._coverage = results.joined(filter(None, [self._coverage, answer.coverage]))
         if answer.of_patch:
             self._of_patch = patch.joined([*filter(None, [self._of_patch]), answer.of_patch])

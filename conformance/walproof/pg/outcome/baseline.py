@@ -50,6 +50,7 @@ class Baseline:
         """Every finding of the base's counts as known, so its search goes on past each."""
         version = self._harness.installed.version
         self._harness.seed, self._harness.deadline = patched.seed, patched.deadline
+        self._harness.tried = patched.tried
 
         def as_the_bases(finding: Finding) -> Known:
             return known.match(finding, version) or Known(finding.id(), "the base has it too")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from walproof.cluster.node import STUCK
 from walproof.cluster.settings import Settings, as_arguments
+from walproof.errors import NoVerdict
 from walproof.pg.finding import AFTER_A_RESTART, Crash, Finding, Probe
 from walproof.pg.harness import Harness
 
@@ -82,5 +83,9 @@ def _write_script(folder: Path, variables: _Variables) -> None:
 
 def _shows_damage(folder: Path, harness: Harness) -> bool:
     command: list[str | Path] = ["bash", folder / SCRIPT, harness.installed.bin]
-    status, _ = harness.box.run(command, harness.installed.environment, None, as_caller=True)
+    try:
+        status, _ = harness.box.run(command, harness.installed.environment, None, as_caller=True)
+    except NoVerdict:
+        # The finding is saved after Ctrl-C too.
+        return False
     return status == _DAMAGE

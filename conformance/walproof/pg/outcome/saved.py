@@ -53,6 +53,8 @@ class SavedRun(_Versioned):
     seed: Annotated[int, msgspec.Meta(ge=0)]
     # Further options, for a scenario that needs files of the user's.
     options: Sequence[str] = ()
+    # What a search had tried of this scenario. With the seed, it decides which programs are run.
+    tried: frozenset[str] = frozenset()
 
 
 _Saved = TypeVar("_Saved", bound=_Versioned)
@@ -96,7 +98,8 @@ def save(
             file.write(folder / name, trace)
         if first.crash:
             _save_crash(folder, first.crash, first.facts, scenario.name, build)
-        run = SavedRun(VERSION, scenario.name, build, *given, options)
+        tried = frozenset(each for each in harness.tried if each.startswith(f"{scenario.name}: "))
+        run = SavedRun(VERSION, scenario.name, build, *given, options, tried)
         (folder / RUN_FILE).write_bytes(msgspec.json.encode(run))
         commands = _commands(first, reproducer.write(folder, harness, first), traces)
         commands["This searches again:"] = harness.repeat(scenario)

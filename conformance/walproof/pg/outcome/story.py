@@ -123,13 +123,18 @@ def facts(history: History, image: Image) -> Iterator[str]:
 def stopped_early(history: History, image: Image) -> set[str]:
     """Facts of a recovery that ends at the image's first consistent point."""
     lost, control = {loss.step for loss in image.losses}, bytes(history.start.file(_CONTROL_FILE))
-    ahead = set[str]()
+    ahead, maps = set[str](), set(history.start.paths)
     for number, step in enumerate(history.steps[: image.point]):
         if isinstance(step, Write) and step.path == _CONTROL_FILE:
             before, control = control, bytes(step.head)
             # With the same state and checkpoint, it is minRecoveryPoint that has moved.
             if number not in lost and _stage(before) == _stage(control):
                 ahead.clear()
+        elif (
+            isinstance(step, Write | Move) and step.path.endswith(".map") and step.path not in maps
+        ):
+            # A new database's first map replaces nothing.
+            maps.add(step.path)
         elif isinstance(step, Write | Move) and number not in lost and _NO_LSN.search(step.path):
             ahead.add(
                 f"stopped before {'write' if isinstance(step, Write) else 'move'} {step.path}"

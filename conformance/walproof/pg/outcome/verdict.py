@@ -76,7 +76,7 @@ def _is_what_it_tries(scenario: Scenario, refusal: Refused) -> bool:
 
 def merged(harness: Harness, scenario: Scenario, found: Examination, out: Path) -> Verdict:
     """Saves each finding. A new one outranks a doubt, which outranks a known one."""
-    new = [each.explain(each) if each.explain else each for each in found.new()]
+    new = [_explained(harness, each) for each in found.new()]
     known = [finding for finding in found.findings if finding.known]
     result = Result(
         name=scenario.name,
@@ -106,6 +106,16 @@ def merged(harness: Harness, scenario: Scenario, found: Examination, out: Path) 
         summary = "; ".join(dict.fromkeys(each.known or "" for each in listed))
         return Verdict(_amend(of_known[0].result, expected="violated", known=summary), listed)
     return Verdict(_amend(result, cause=_lines(*found.notes) or None), [])
+
+
+def _explained(harness: Harness, finding: Finding) -> Finding:
+    """After Ctrl-C it is kept as it is."""
+    try:
+        return finding.explain(finding) if finding.explain else finding
+    except NoVerdict:
+        if harness.box.cancelled.is_set():
+            return finding
+        raise
 
 
 def _saved(

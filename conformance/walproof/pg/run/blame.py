@@ -14,6 +14,9 @@ from walproof.pg.finding import INVALID_PAGE, Finding, is_no_evidence, shows_dam
 from walproof.pg.run import node_settings
 from walproof.pg.run.topology import Topology
 
+# As against a signal that the workload has sent.
+_OWN_CRASH = re.compile(r"PANIC: |TRAP: |terminated by signal (6|11)\b")
+
 
 class Refused(Exception):
     """A server will not run with its settings. The message is its own."""
@@ -52,7 +55,7 @@ def blaming(nodes: Topology, findings: list[Finding], doubts: list[str]) -> Iter
 
 
 def _as_finding(nodes: Topology, dead: Node | None, said: str, error: Exception) -> Finding | None:
-    """Only a server that has replayed WAL can be damaged. Raises if its settings are the cause."""
+    """Damage takes a replay of WAL or a race. Raises if the server's settings are the cause."""
     if dead and dead.starts == 1 and dead.refused() and not INVALID_PAGE.search(said):
         harness, scenario = nodes.harness, nodes.scenario
         own, primarys = (node_settings.chosen(harness, scenario, n) for n in (dead.name, "primary"))
@@ -61,6 +64,8 @@ def _as_finding(nodes: Topology, dead: Node | None, said: str, error: Exception)
         named = differing & set(re.findall(r"[\w.]*\w", said.lower()))
         if named or (not dead.was_ready and "WAL redo" not in said):
             raise Refused(dead.name, said, named) from error
+    if dead and nodes.scenario.sweeps and _OWN_CRASH.search(said):
+        return Finding.of_error(f"the {dead.name} fails while its processes race: {said}")
     replayed = [
         node for node in nodes.servers.values() if node.starts > 1 or node.name != "primary"
     ]

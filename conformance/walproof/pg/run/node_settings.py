@@ -53,7 +53,8 @@ def chosen(harness: Harness, scenario: Scenario, node: str) -> dict[str, str]:
 
 def overridden(harness: Harness, scenario: Scenario) -> list[str]:
     """The user's settings that the scenario would have to replace with its own."""
-    nodes = ("primary", "standby") if scenario.streaming or scenario.standby else ("primary",)
+    is_followed = scenario.streaming or scenario.standby or scenario.life_cycles
+    nodes = ("primary", "standby") if is_followed else ("primary",)
     return sorted(
         {
             f"{name}={value}"

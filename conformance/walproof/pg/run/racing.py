@@ -7,6 +7,7 @@ from random import Random
 import psycopg
 
 from walproof.cluster.node import Node
+from walproof.pg.finding import Finding
 from walproof.pg.holds.gate import Gate
 from walproof.pg.holds.hold import Hold
 from walproof.pg.holds.places import Kinds
@@ -41,6 +42,7 @@ class Racing:
         self.node = "standby" if of_redo else "primary"
         self.sabotage: Sabotage | None = None
         self.holds: list[Hold] = []
+        self.findings: list[Finding] = []
         self.doubts: list[str] = []
         if scenario.sweeps or scenario.sabotage:
             self._gate = nodes.enter_context(Gate(nodes.harness.box))
@@ -78,7 +80,7 @@ class Racing:
                 yield
             if held is not primary:
                 standby.catch_up(primary, held)
-        self.holds = sweep.holds()
+        self.holds, self.findings = sweep.holds(), sweep.findings
         # A search may have tried every place already.
         lacks_holds = nodes.scenario.holds_checkpoints and not (self.holds or harness.tried)
         if not sweep.was_reached or lacks_holds:

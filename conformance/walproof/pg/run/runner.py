@@ -157,6 +157,7 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
     )
     run.recordings.append(recorded)
     run.final["primary"] = disk.as_read(history)
+    run.findings += racing.findings
     run.doubts += racing.doubts + work.doubts + work.witnessed.doubts()
     run.doubts += targets.missed(recorded, {*scenario.expects, *work.expects})
     # A shrunk program may do its harm without a commit.

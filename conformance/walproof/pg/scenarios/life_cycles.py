@@ -10,8 +10,8 @@ from walproof.pg.workloads.sql_topics import TOPICS
 
 LIFE_CYCLES = True
 SETTINGS = {"autovacuum": "off", "max_standby_streaming_delay": "0"}
-EXAMPLES = 2
-IMAGES = 16
+EXAMPLES = 6
+IMAGES = 36
 
 _server, _standby, _primary = any_of(0, 1, 2), any_of(1, 2), any_of(0)
 _stop = any_of("immediate", "fast", "power", "power, by file", "fast, then power")
@@ -28,7 +28,13 @@ _transact = call("transact", any_of(1, 8))
 _increment = call("clone", _primary, incremental=any_of(True))
 _restart = call("restart", _server, _stop, crash_at=_maybe)
 _takes_over = any_of("promotion", "recovery", "early recovery", "backup")
-_setting = any_of("track_commit_timestamp", "wal_log_hints", "wal_recycle", "wal_init_zero")
+_setting = any_of(
+    "track_commit_timestamp",
+    "wal_log_hints",
+    "wal_recycle",
+    "wal_init_zero",
+    "hot_standby_feedback",
+)
 # To drop either would wait for the stalled backup.
 _beside_a_backup = any_of(*(each for each in TOPICS if each not in ("databases", "tablespaces")))
 _target = any_of("name", "xid", "lsn", "time")

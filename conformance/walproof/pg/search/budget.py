@@ -36,6 +36,8 @@ class _Record(msgspec.Struct):
     seconds: float = 10.0
     # The next search leaves out the holds that showed it, and must not forget it for that.
     violation: Verdict | None = None
+    # The seeds that were interrupted or gave no verdict. The next search tries them first.
+    unsettled: list[int] = []
 
 
 class Corpus(msgspec.Struct):
@@ -60,6 +62,7 @@ class Budget:
         self._has_run: set[str] = set()
         # By scenario, in this search. Its first run does not count.
         self._seconds, self._running = defaultdict[str, float](float), Counter[str]()
+        self._owed = {name: each.unsettled[:] for name, each in self._corpus.scenarios.items()}
         self.deadline = time.time() + seconds
 
     @property
@@ -71,9 +74,15 @@ class Budget:
 
     def next_seed(self, scenario: str) -> int:
         record = self._corpus.scenarios.setdefault(scenario, _Record(self._first_seed - 1))
-        record.seed += 1
         self._running[scenario] += 1
+        if owed := self._owed.get(scenario):
+            return owed.pop(0)
+        record.seed += 1
+        record.unsettled.append(record.seed)
         return record.seed
+
+    def settle(self, scenario: str, seed: int) -> None:
+        self._corpus.scenarios[scenario].unsettled.remove(seed)
 
     def choose(self, scenarios: Sequence[Scenario]) -> Scenario:
         """Of the family that is furthest behind its share, each gets time by its yield."""

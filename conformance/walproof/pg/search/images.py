@@ -207,6 +207,13 @@ def untorn(recording: Recording, count: int, random: Random) -> Iterator[Group]:
         yield list({each.fingerprint(layout.is_dispensable): each for each in crashed}.values())
 
 
+def with_tears(recording: Recording, count: int, random: Random) -> Iterator[Group]:
+    """Two images at each of `count` points."""
+    points = sampling.crash_points(recording.history, recording.span, count + 1, random)
+    for group in at_points(recording, points[1:], random):
+        yield random.sample(group, min(2, len(group)))
+
+
 def at_points(recorded: Recording, points: Sequence[int], random: Random) -> Iterator[Group]:
     if _is_long(recorded):
         yield from alone(sampling.images(recorded.history, points, random))

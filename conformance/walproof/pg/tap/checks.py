@@ -25,6 +25,7 @@ from walproof.pg.tap.lives import Life, Lives
 from walproof.pg.workloads import commit_watch
 
 _FEWEST_IMAGES = 3
+_COMMENT = re.compile(r"(^|\s)#.*")
 _SIGNALS = {"standby.signal", "recovery.signal"}
 _SETTINGS = {"archive_mode": "off", "log_statement": "none", "logging_collector": "off"}
 # These would stop an image's recovery early, or run the test's commands once more.
@@ -59,7 +60,8 @@ def _tamed(image: Image) -> Image:
 def examine(harness: Harness, scenario: Scenario, found: Examination, label: str) -> None:
     assert scenario.tap
     text, random = user_files.text(scenario.tap, "--tap"), Random(f"{scenario.name} {harness.seed}")
-    # A test that names one of these gives up a safeguard on purpose.
+    # A test whose code names one of these gives up a safeguard on purpose.
+    text = _COMMENT.sub("", text)
     minimal, tears = "minimal" in text, "full_page_writes" not in text
     with harness.box.folder() as folder, Lives(harness, folder, minimal) as lives:
         failure = running.run(harness, scenario.tap, folder, lives.environment)
@@ -71,7 +73,7 @@ def examine(harness: Harness, scenario: Scenario, found: Examination, label: str
         if minimal:
             found.notes.append("the test may set wal_level = minimal, so no replay is compared")
         if not tears:
-            found.notes.append("the test sets full_page_writes, so no page tears")
+            found.notes.append("the test sets full_page_writes, so no page tears, and no I/O rules")
         for life, history in lives.ended:
             count = max(_FEWEST_IMAGES, scenario.images * len(history.steps) // steps)
             share = replace(scenario, images=count)
