@@ -30,6 +30,7 @@ _FORKED = re.compile(
 )
 _REMOVED = re.compile("has already been removed")
 _LACKS_WAL = re.compile(r'could not (open file "[^"]*pg_wal/|find previous WAL record)')
+_LACKS_HISTORY = re.compile(r'could not open file "pg_wal/(\w{8})\.history"')
 _REFUSED = re.compile("could not (receive data from WAL stream|start WAL streaming): ERROR")
 _MOST_REFUSALS = 150
 _NUDGE_SECONDS = 0.3
@@ -112,6 +113,10 @@ class Administrator:
             said = "\n".join(node.since_start()[heard:])
             if server.fork == "possible" and _FORKED.search(said):
                 return "forked"
+            # pg_basebackup brings the history file of its own timeline alone.
+            lacks = _LACKS_HISTORY.search(said)
+            if lacks and server.upstream and int(lacks[1], 16) < server.upstream.rebuilt_on:
+                return "lacks WAL"
             excused = not world.archive and not server.is_provided_for
             return "lacks WAL" if excused and _REMOVED.search(said) else None
 
@@ -184,6 +189,7 @@ class Administrator:
     def _rebuilt(self, server: Server) -> None:
         self._world.reinstall(server, nothing_survives, STANDBY)
         server.is_consistent, server.caught_up_to, server.fork = False, 0, "none"
+        server.rebuilt_on = self.timeline
         for each in self._world.standbys:
             each.is_provided_for &= server not in (each, each.upstream)
 
@@ -254,7 +260,7 @@ class Administrator:
         world.stop(server, "immediate")
         if backup:
             world.replace(server, image.read(backup).with_files(PROMOTING))
-            server.is_consistent = False
+            server.is_consistent, server.rebuilt_on = False, self.timeline
         else:
             world.reinstall(server, changes=PROMOTING)
         world.facts |= server.ahead if stops_early and not backup else set()
@@ -279,7 +285,7 @@ class Administrator:
         wal = {f"pg_wal/{file.name}": file.read_bytes() for file in files if file.name >= first}
         world.stop(server, "immediate")
         world.replace(server, image.read(backup).with_files(wal | PROMOTING))
-        server.is_consistent = False
+        server.is_consistent, server.rebuilt_on = False, self.timeline
         settings = {"recovery_target_action": "promote", "recovery_target_timeline": "current"}
         settings |= {} if world.archive else {"restore_command": "false"}
         world.start(server, {**settings, **target})
