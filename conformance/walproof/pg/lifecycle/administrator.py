@@ -211,6 +211,10 @@ class Administrator:
             single = "--single", "-F", "-D", node.data, "--wal_keep_size=1GB", "postgres"
             world.run_tool("postgres", node, *single)
         world.end_span(server)
+        if node.installation.major < 16:
+            # It goes by the timeline of the source's last checkpoint.
+            with primary.node.connect() as connection:
+                connection.execute("CHECKPOINT")
         options = [f"--target-pgdata={node.data}", *["--restore-target-wal"] * bool(world.archive)]
         source = f"--source-server={conninfo(primary.node.folder)} dbname=postgres"
         try:

@@ -6,6 +6,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from random import Random
 
 import psycopg
@@ -13,6 +14,7 @@ import psycopg
 from walproof.cluster import space
 from walproof.cluster.node import StartFailed
 from walproof.crash import image
+from walproof.crash.history import Move
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
 from walproof.pg.case import ANY_COMMIT, Case, Told
@@ -173,9 +175,21 @@ class _Life(Recording):
     """With several timelines there is no replay from the start, so the clients' books decide."""
 
     template: Case
+    archive: Path | None
 
     def as_recovered(self, image: Image) -> Image:
-        return image.with_files(PROMOTING) if "standby.signal" in image.files else image
+        if "standby.signal" not in image.files:
+            return image
+        return image.with_files(PROMOTING | dict(self._restored(image)))
+
+    def _restored(self, image: Image) -> Iterator[tuple[str, bytes]]:
+        """It could restore these again. A segment is unlinked before its copy takes its name."""
+        moves = [(n, step) for n, step in enumerate(self.history.steps) if isinstance(step, Move)]
+        begun = {step.path for number, step in moves if number < image.point}
+        restored = {step.path for _, step in moves if step.old and step.old[1] == "RECOVERYXLOG"}
+        for path in (begun & restored) - image.files.keys():
+            if self.archive and (copy := self.archive / Path(path).name).exists():
+                yield path, copy.read_bytes()
 
     def case(self, image: Image) -> Case:
         early = (self.stops_early or image.point % 2) and "standby.signal" in image.files
@@ -202,4 +216,6 @@ def _lives(world: World, life: Life, scenario: Scenario) -> Iterator[Recording]:
                     Told(history.steps_before(place), lsn - 1, ANY_COMMIT)
                     for place, lsn in server.told.get(folder, ())
                 ]
-                yield _Life(*given, told=told, replayable=False, template=template)
+                yield _Life(
+                    *given, told=told, replayable=False, template=template, archive=world.archive
+                )
