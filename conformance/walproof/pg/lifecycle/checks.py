@@ -178,9 +178,8 @@ class _Life(Recording):
     archive: Path | None
 
     def as_recovered(self, image: Image) -> Image:
-        if "standby.signal" not in image.files:
-            return image
-        return image.with_files(PROMOTING | dict(self._restored(image)))
+        image = image.with_files(dict(self._restored(image)))
+        return image.with_files(PROMOTING) if "standby.signal" in image.files else image
 
     def _restored(self, image: Image) -> Iterator[tuple[str, bytes]]:
         """It could restore these again. A segment is unlinked before its copy takes its name."""
