@@ -28,6 +28,7 @@ LACKS_ENTRIES = "the recovered server differs: pg_commit_ts/0000 lacks entries"
 LACKS_MEMBERS = "the recovered server differs: pg_multixact/members/0000 lacks entries"
 LACKS_LOCK = "a standby lacks an exclusive lock that"
 AT_A_SHUTDOWN = "\nIts redo began at a shutdown checkpoint."
+NO_DIRECTORY = 'could not create directory "pg_tblspc/16419/PG_15_2/5": No such file or directory'
 STALE_BIT = "in the table t, the visibility map has a bit for block 3 that should be clear"
 CRASHED = "LOG:  startup process (PID 7) was terminated by signal 11: Segmentation fault, in "
 NO_STATUS = (
@@ -129,6 +130,11 @@ CASES = {
         Seen("18.6", f"{LACKS_LOCK} a prepared transaction holds\non b{AT_A_SHUTDOWN}"),
         {"cause": f"{LACKS_LOCK} a prepared transaction holds\non b"},
         {"cause": f"{LACKS_LOCK} the primary holds\non b{AT_A_SHUTDOWN}"},
+    ),
+    "tablespace-not-synced": (
+        Seen("15.20", NO_DIRECTORY, ("old lost name pg_tblspc/16419",)),
+        {"facts": ("old lost name pg_tblspc/16419/PG_15_2/5",)},
+        {"cause": 'could not open file "pg_tblspc/16419/PG_15_2/5/16420": No such file'},
     ),
     "visibility-map-stale": (
         Seen("18.4", STALE_BIT, ("incremental backup",)),
