@@ -1,5 +1,6 @@
 """A known fault excuses what it causes, and nothing that only looks like it."""
 
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from walproof.crash.history import History, Move, Sync, Write
 from walproof.pg.finding import Finding
 from walproof.pg.io import renaming
+from walproof.pg.lifecycle import timelines
 from walproof.pg.outcome import known
 
 
@@ -29,6 +31,7 @@ LACKS_MEMBERS = "the recovered server differs: pg_multixact/members/0000 lacks e
 LACKS_LOCK = "a standby lacks an exclusive lock that"
 AT_A_SHUTDOWN = "\nIts redo began at a shutdown checkpoint."
 NO_DIRECTORY = 'could not create directory "pg_tblspc/16419/PG_15_2/5": No such file or directory'
+STRAYED = "a server has replayed WAL of a timeline that its target had left"
 STALE_BIT = "in the table t, the visibility map has a bit for block 3 that should be clear"
 CRASHED = "LOG:  startup process (PID 7) was terminated by signal 11: Segmentation fault, in "
 NO_STATUS = (
@@ -136,6 +139,10 @@ CASES = {
         {"facts": ("old lost name pg_tblspc/16419/PG_15_2/5",)},
         {"cause": 'could not open file "pg_tblspc/16419/PG_15_2/5/16420": No such file'},
     ),
+    "old-timeline-restored": (
+        Seen("15.20", f"{STRAYED}\nb restored 0211, and lacked 0311"),
+        {"cause": f"{STRAYED}\nb restored 0211, and had 0311"},
+    ),
     "visibility-map-stale": (
         Seen("18.4", STALE_BIT, ("incremental backup",)),
         {"version": "18.6"},
@@ -225,3 +232,29 @@ def test_only_a_race_with_durable_rename_is_taken_for_one(steps, races):
     }
     history = History(None, [kinds[each] for each in steps.split()], [])
     assert list(renaming.races(history)) == races
+
+
+@pytest.mark.parametrize(
+    ("log", "right"),
+    [
+        ("3.history 2:0x11", "3:0x11"),
+        ("3.history 1:0x10", "2:0x10"),
+        ("3.history 1:0x0F 2:0x10 3:0x11", None),
+        # It had not heard of the new timeline, or had refused it.
+        ("2:0x11 3.history", None),
+        ("3.history forked 2:0x12", None),
+    ],
+)
+def test_a_segment_strays_only_from_a_target_that_the_server_has(tmp_path, log, right):
+    def name(short):
+        number, _, segment = short.replace(".", ":").partition(":")
+        return f"{int(number):08X}" + (".history" if "." in short else f"{int(segment, 0):016X}")
+
+    (tmp_path / "00000003.history").write_text("1\t0/10000A0\tx\n\n2\t0/1144460\tx\n")
+    sizes = SimpleNamespace(segment_size=1 << 20, segment_start=lambda p: int(p[-8:], 16) << 20)
+    lines = (
+        "forked off current" if each == "forked" else f'restored log file "{name(each)}"'
+        for each in log.split()
+    )
+    found = timelines.stray_segment("\n".join(lines), tmp_path, sizes)
+    assert (found and found[1]) == (right and name(right))

@@ -18,6 +18,7 @@ from walproof.crash import image
 from walproof.crash.disk import nothing_survives
 from walproof.crash.image import Image
 from walproof.pg.io import layout
+from walproof.pg.lifecycle import timelines
 from walproof.pg.lifecycle.backups import Backups
 from walproof.pg.lifecycle.world import STANDBY, Broken, Server, World
 from walproof.pg.run.recording import PROMOTING
@@ -188,10 +189,14 @@ class Administrator:
 
     def _rebuilt(self, server: Server) -> None:
         self._world.reinstall(server, nothing_survives, STANDBY)
-        server.is_consistent, server.caught_up_to, server.fork = False, 0, "none"
-        server.rebuilt_on = self.timeline
+        self._note_rebuilt(server)
+        server.caught_up_to, server.fork = 0, "none"
         for each in self._world.standbys:
             each.is_provided_for &= server not in (each, each.upstream)
+
+    def _note_rebuilt(self, server: Server) -> None:
+        server.is_consistent, server.rebuilt_on = False, self.timeline
+        server.earlier_log = len(server.node.log())
 
     def _rewind(self, server: Server) -> None:
         world, node, primary = self._world, server.node, self._world.primary
@@ -264,7 +269,7 @@ class Administrator:
         world.stop(server, "immediate")
         if backup:
             world.replace(server, image.read(backup).with_files(PROMOTING))
-            server.is_consistent, server.rebuilt_on = False, self.timeline
+            self._note_rebuilt(server)
         else:
             world.reinstall(server, changes=PROMOTING)
         world.facts |= server.ahead if stops_early and not backup else set()
@@ -289,7 +294,7 @@ class Administrator:
         wal = {f"pg_wal/{file.name}": file.read_bytes() for file in files if file.name >= first}
         world.stop(server, "immediate")
         world.replace(server, image.read(backup).with_files(wal | PROMOTING))
-        server.is_consistent, server.rebuilt_on = False, self.timeline
+        self._note_rebuilt(server)
         settings = {"recovery_target_action": "promote", "recovery_target_timeline": "current"}
         settings |= {} if world.archive else {"restore_command": "false"}
         world.start(server, {**settings, **target})
@@ -311,8 +316,7 @@ class Administrator:
         world, old = self._world, self._world.primary
         world.facts.add("promotion")
         history = max((new.node.data / "pg_wal").glob("*.history"))
-        entries = [line.split() for line in history.read_text("utf-8").splitlines() if line.strip()]
-        ends = {int(timeline): layout.parse_lsn(lsn) for timeline, lsn, *_ in entries}
+        ends = timelines.ends(history)
         fork, follows_on = ends.get(self.timeline, ends[max(ends)]), self.timeline in ends
         self._complete_archive(history, fork)
         self.timeline = int(history.stem, 16)

@@ -22,6 +22,7 @@ from walproof.pg.finding import Examination, Finding, shows_damage
 from walproof.pg.harness import Harness
 from walproof.pg.io import layout
 from walproof.pg.io.log import Log
+from walproof.pg.lifecycle import timelines
 from walproof.pg.lifecycle.life import Life
 from walproof.pg.lifecycle.world import Broken, Keeping, World
 from walproof.pg.outcome import story
@@ -120,6 +121,8 @@ def _blamed(world: World, error: Exception) -> Finding:
     space.blame_if_short(world.harness.box.fast_root, str(error))
     if any(server.node.lacked_resources() for server in world.servers):
         raise NoVerdict(f"the machine ran short:\n{error}") from error
+    if stray := next(_strays(world), None):
+        return stray
     if isinstance(error, Broken):
         return error.finding
     if dead := next((server for server in world.servers if server.node.crashed()), None):
@@ -127,6 +130,20 @@ def _blamed(world: World, error: Exception) -> Finding:
     if isinstance(error, psycopg.Error) and not (error.sqlstate and shows_damage(error)):
         raise NoVerdict(f"a query failed: {error}") from error
     return Finding.of_error(f"a server fails: {error}")
+
+
+def _strays(world: World) -> Iterator[Finding]:
+    """Such a server can go wrong in any way afterwards."""
+    for server in world.servers if world.archive else ():
+        assert world.archive
+        log = server.node.log()[server.earlier_log :]
+        if names := timelines.stray_segment(log, world.archive, world.base.layout):
+            had = "had" if (server.node.data / "pg_wal" / names[1]).exists() else "lacked"
+            cause = (
+                "a server has replayed WAL of a timeline that its target had left\n"
+                f"{server.name} restored {names[0]}, and {had} {names[1]}"
+            )
+            yield Finding("RecoveredIsPrefix", cause)
 
 
 def _case(world: World, life: Life, promising: bool) -> Case:

@@ -57,8 +57,9 @@ class Server:
     is_up: bool = False
     # Whether it has been consistent since a tool last wrote its data directory.
     is_consistent: bool = False
-    # The timeline on which a tool last wrote its data directory.
+    # The timeline on which a tool last wrote its data directory, and its log's length then.
     rebuilt_on: int = 1
+    earlier_log: int = 0
     # It has been seen to replay this far on the primary's present timeline.
     caught_up_to: int = 0
     # Whether its upstream has had a reason to keep WAL for it.

@@ -1,0 +1,34 @@
+"""Timeline history files, and whether a server has kept to its target's."""
+
+import re
+from pathlib import Path
+
+from walproof.pg.io import layout
+from walproof.pg.io.layout import Layout
+
+_STEP = re.compile(
+    r'restored log file "(?P<history>\w{8})\.history"|new target timeline is (?P<target>\d+)'
+    r'|restored log file "(?P<segment>\w{24})"|starting PostgreSQL|forked off current'
+)
+
+
+def ends(history: Path) -> dict[int, int]:
+    """By earlier timeline, the LSN at which it was left."""
+    entries = [line.split() for line in history.read_text("utf-8").splitlines() if line.strip()]
+    return {int(timeline): layout.parse_lsn(lsn) for timeline, lsn, *_ in entries}
+
+
+def stray_segment(log: str, archive: Path, sizes: Layout) -> tuple[str, str] | None:
+    """The first that it restored from a timeline which its target had left, and the right one."""
+    target = 0
+    for step in _STEP.finditer(log):
+        if step["history"] or step["target"]:
+            target = max(target, int(step["history"] or "0", 16), int(step["target"] or 0))
+        elif not (name := step["segment"]):
+            target = 0
+        elif (history := archive / f"{target:08X}.history").exists():
+            start, left = sizes.segment_start(f"pg_wal/{name}") or 0, ends(history)
+            if left.get(int(name[:8], 16), 1 << 64) < (end := start + sizes.segment_size):
+                right = min([target, *(each for each, lsn in left.items() if lsn >= end)])
+                return name, f"{right:08X}{name[8:]}"
+    return None
