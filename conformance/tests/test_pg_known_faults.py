@@ -32,6 +32,7 @@ LACKS_LOCK = "a standby lacks an exclusive lock that"
 AT_A_SHUTDOWN = "\nIts redo began at a shutdown checkpoint."
 NO_DIRECTORY = 'could not create directory "pg_tblspc/16419/PG_15_2/5": No such file or directory'
 STRAYED = "a server has replayed WAL of a timeline that its target had left"
+NO_PROGRESS = "pg_basebackup fails:\nERROR:  WAL summarization is not progressing"
 STALE_BIT = "in the table t, the visibility map has a bit for block 3 that should be clear"
 CRASHED = "LOG:  startup process (PID 7) was terminated by signal 11: Segmentation fault, in "
 NO_STATUS = (
@@ -142,6 +143,11 @@ CASES = {
     "old-timeline-restored": (
         Seen("15.20", f"{STRAYED}\nb restored 0211, and lacked 0311"),
         {"cause": f"{STRAYED}\nb restored 0211, and had 0311"},
+    ),
+    "summarizer-goes-back": (
+        Seen("18.6", NO_PROGRESS, ("promotion", "the summarizer lacks WAL")),
+        {"facts": ("promotion",)},
+        {"facts": ("the summarizer lacks WAL",)},
     ),
     "visibility-map-stale": (
         Seen("18.4", STALE_BIT, ("incremental backup",)),

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -34,6 +35,7 @@ from walproof.pg.workloads.programs import Program
 from walproof.pg.workloads.random_sql import TRANSCRIPT
 from walproof.results import Event
 
+_SUMMARIZER_LACKS_WAL = re.compile(r"walsummarizer\S* ERROR: .* has already been removed")
 _SETTINGS = {
     "max_prepared_transactions": "8",
     "min_wal_size": "2MB",
@@ -108,6 +110,8 @@ def _crash(
 
 def _facts_of_last_lives(world: World) -> set[str]:
     facts = set[str]()
+    if any(_SUMMARIZER_LACKS_WAL.search(server.node.log()) for server in world.servers):
+        facts.add("the summarizer lacks WAL")
     for life in (server.node.lives[-1] for server in world.servers):
         with contextlib.suppress(NoVerdict):
             history = life.history()
