@@ -149,6 +149,10 @@ CASES = {
         {"facts": ("promotion",)},
         {"facts": ("the summarizer lacks WAL",)},
     ),
+    "stale-minimum-recovery-point": (
+        Seen("15.20", "an index has a zero page", ("promotion", "stale minimum recovery point")),
+        {"facts": ("promotion",)},
+    ),
     "visibility-map-stale": (
         Seen("18.4", STALE_BIT, ("incremental backup",)),
         {"version": "18.6"},

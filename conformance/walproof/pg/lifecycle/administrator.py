@@ -196,7 +196,7 @@ class Administrator:
 
     def _note_rebuilt(self, server: Server) -> None:
         server.is_consistent, server.rebuilt_on = False, self.timeline
-        server.earlier_log = len(server.node.log())
+        server.earlier_log, server.promoted_at = len(server.node.log()), 0
 
     def _rewind(self, server: Server) -> None:
         world, node, primary = self._world, server.node, self._world.primary
@@ -324,6 +324,7 @@ class Administrator:
         world.note_consistent(new)
         world.disconnect(new)
         old.upstream, new.upstream, new.fork = new, None, "none"
+        new.promoted_at = ends[max(ends)]
         control = (old.node.data / layout.CONTROL_FILE).read_bytes()
         is_clean = layout.state(control) == layout.SHUT_DOWN
         # Then no server can have WAL beyond the fork, whatever it says.

@@ -65,6 +65,8 @@ class Server:
     # Whether its upstream has had a reason to keep WAL for it.
     is_provided_for: bool = False
     fork: Literal["none", "possible", "certain"] = "none"
+    # Where its own timeline began, if it has been promoted.
+    promoted_at: int = 0
     # Whether its redo began at a shutdown checkpoint, other than the base cluster's.
     began_at_a_shutdown: bool = False
     # Facts that would hold if its recovery ended at the first consistent point.
@@ -148,6 +150,11 @@ class World(contextlib.ExitStack):
         first = layout.checkpoint_and_redo(bytes(self.base.image.files[layout.CONTROL_FILE]))[0]
         checkpoint, redo = layout.checkpoint_and_redo(control)
         server.is_up, server.began_at_a_shutdown = True, checkpoint == redo != first
+        is_new_primary = (
+            layout.state(control) == layout.IN_PRODUCTION and checkpoint < server.promoted_at
+        )
+        if is_new_primary and any(node.data.glob("*.signal")):
+            self.facts.add("stale minimum recovery point")
         node.start(
             {**own, **self.changed, **(settings or {})}, environment, _MOST_SECONDS, waits=False
         )
