@@ -8,11 +8,11 @@ import signal
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import psycopg
 
-from walproof.cluster.node import Node, conninfo
+from walproof.cluster.node import Connection, Node, conninfo
 from walproof.cluster.settings import Settings
 from walproof.crash import image
 from walproof.crash.disk import nothing_survives
@@ -33,19 +33,32 @@ _REMOVED = re.compile("has already been removed")
 _LACKS_WAL = re.compile(r'could not (open file "[^"]*pg_wal/|find previous WAL record)')
 _LACKS_HISTORY = re.compile(r'could not open file "pg_wal/(\w{8})\.history"')
 _REFUSED = re.compile("could not (receive data from WAL stream|start WAL streaming): ERROR")
-_MOST_REFUSALS = 150
+_MOST_REFUSALS, _MOST_CONFLICTS = 150, 20
 _NUDGE_SECONDS = 0.3
 _STREAMS = """
     SELECT coalesce(pg_last_wal_replay_lsn() - '0/0', 0),
            (SELECT received_tli FROM pg_stat_wal_receiver WHERE status = 'streaming')
 """
 
+_Answer = TypeVar("_Answer")
+
 
 def ask(node: Node, query: str, *values: object) -> tuple[int, ...]:
     """One row of numbers, on a connection of its own."""
-    with node.connect() as connection:
-        [row] = connection.execute(query, values or None)
+    [row] = despite_conflicts(node, lambda session: [*session.execute(query, values or None)])
     return tuple(int(value or 0) for value in row)
+
+
+def despite_conflicts(node: Node, read: Callable[[Connection], _Answer]) -> _Answer:
+    """A standby's recovery may cancel any query, so it is asked again."""
+    attempts = itertools.count(1)
+    while True:
+        try:
+            with node.connect() as connection:
+                return read(connection)
+        except psycopg.OperationalError as error:
+            if "conflict with recovery" not in str(error) or next(attempts) == _MOST_CONFLICTS:
+                raise
 
 
 def _once(condition: Callable[[], bool]) -> Callable[[], bool]:

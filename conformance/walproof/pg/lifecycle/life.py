@@ -14,7 +14,7 @@ from walproof.cluster.node import Connection
 from walproof.pg.finding import RENAMING
 from walproof.pg.io.layout import lsn_text
 from walproof.pg.lifecycle import readers
-from walproof.pg.lifecycle.administrator import Administrator, ask
+from walproof.pg.lifecycle.administrator import Administrator, ask, despite_conflicts
 from walproof.pg.lifecycle.work import STATEMENTS, Work
 from walproof.pg.lifecycle.world import STANDBY, Broken, Server, Stop, World
 from walproof.pg.workloads import edges, tables
@@ -181,8 +181,7 @@ class Life:
         if how == "disconnect":
             self._world.disconnect(server)
         elif server.node.is_ready():
-            with server.node.connect() as connection:
-                connection.execute("SELECT pg_wal_replay_pause()")
+            ask(server.node, "SELECT count(pg_wal_replay_pause())")
 
     def stall_archivers(self) -> None:
         self._world.stall_archivers(True)
@@ -201,8 +200,8 @@ class Life:
         for server in [primary, *self._world.standbys]:
             ledger = self.work.ledger(promising=True)
             try:
-                with server.node.connect() as connection:
-                    wrong = ledger.judge(0, tables.read(connection, ledger.side_tables()))
+                read = functools.partial(tables.read, side_tables=ledger.side_tables())
+                wrong = ledger.judge(0, despite_conflicts(server.node, read))
             except tables.Damaged as damage:
                 raise Broken(f"on {server.name}: {damage}", "RecoveredIsPrefix") from damage
             if wrong:
