@@ -33,6 +33,7 @@ AT_A_SHUTDOWN = "\nIts redo began at a shutdown checkpoint."
 NO_DIRECTORY = 'could not create directory "pg_tblspc/16419/PG_15_2/5": No such file or directory'
 STRAYED = "a server has replayed WAL of a timeline that its target had left"
 NO_PROGRESS = "pg_basebackup fails:\nERROR:  WAL summarization is not progressing"
+NO_CHECKPOINT = "PANIC:  could not locate a valid checkpoint record"
 STALE_BIT = "in the table t, the visibility map has a bit for block 3 that should be clear"
 CRASHED = "LOG:  startup process (PID 7) was terminated by signal 11: Segmentation fault, in "
 NO_STATUS = (
@@ -152,6 +153,11 @@ CASES = {
     "stale-minimum-recovery-point": (
         Seen("15.20", "an index has a zero page", ("promotion", "stale minimum recovery point")),
         {"facts": ("promotion",)},
+    ),
+    "history-file-unlinked": (
+        Seen("15.20", NO_CHECKPOINT, ("replacing a history file",)),
+        {"version": "18.6"},
+        {"facts": ()},
     ),
     "visibility-map-stale": (
         Seen("18.4", STALE_BIT, ("incremental backup",)),

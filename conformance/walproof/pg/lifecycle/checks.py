@@ -70,9 +70,9 @@ def examine(
                 timeline.append(Event(step, "walproof", str(each)))
                 getattr(life, each.name)(*each.arguments, **dict(each.options))
             timeline.append(Event(len(verbs) + 1, "walproof", "has every server catch up"))
-            findings = list(_at_the_end(world, life, found))
+            findings, is_whole = list(_at_the_end(world, life, found)), True
         except (Broken, StartFailed, psycopg.Error) as error:
-            findings = [_blamed(world, error)]
+            findings, is_whole = [_blamed(world, error)], False
         finally:
             for server in world.servers:
                 server.node.halt()
@@ -85,7 +85,7 @@ def examine(
             told = replace(finding, timeline=tuple(timeline), facts=frozenset(world.facts))
             if not found.add(told).known:
                 break
-        if not findings:
+        if is_whole and not found.new():
             _crash(harness, list(_lives(world, life, scenario)), random, found, label)
 
 
@@ -199,14 +199,15 @@ class _Life(Recording):
     archive: Path | None
 
     def as_recovered(self, image: Image) -> Image:
-        image = image.with_files(dict(self._restored(image)))
-        return image.with_files(PROMOTING) if "standby.signal" in image.files else image
+        if image.files.keys().isdisjoint(PROMOTING):
+            return image
+        return image.with_files(PROMOTING | dict(self._restored(image)))
 
     def _restored(self, image: Image) -> Iterator[tuple[str, bytes]]:
-        """It could restore these again. A segment is unlinked before its copy takes its name."""
+        """It could restore these again. A file is unlinked before its copy takes its name."""
         moves = [(n, step) for n, step in enumerate(self.history.steps) if isinstance(step, Move)]
         begun = {step.path for number, step in moves if number < image.point}
-        restored = {step.path for _, step in moves if step.old and step.old[1] == "RECOVERYXLOG"}
+        restored = {step.path for _, step in moves if step.old and "RECOVERY" in step.old[1]}
         for path in (begun & restored) - image.files.keys():
             if self.archive and (copy := self.archive / Path(path).name).exists():
                 yield path, copy.read_bytes()

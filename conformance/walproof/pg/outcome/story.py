@@ -113,6 +113,10 @@ def facts(history: History, image: Image) -> Iterator[str]:
     for step in steps[:point]:
         if isinstance(step, Move) and not step.new and step.path.endswith("_init"):
             yield f"removed {step.path}"
+    unlinked = {step.path for step in steps[:point] if isinstance(step, Move) and not step.new}
+    gone = any(path.endswith(".history") for path in unlinked - image.files.keys())
+    if gone and "pg_wal/RECOVERYHISTORY" in image.files:
+        yield "replacing a history file"
     if not logs_images(bytes(image.files.get(_CONTROL_FILE, b""))):
         yield "no page images"
     # The image may have a file that its control file's checkpoint had not made yet.

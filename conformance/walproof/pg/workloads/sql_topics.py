@@ -203,7 +203,9 @@ TOPICS = {
         "NOTIFY random",
     ),
     "sequences": (
-        "CREATE {persistence} SEQUENCE {new_sequence} CACHE {keys}",
+        "CREATE SEQUENCE {new_sequence} CACHE {keys}",
+        # An error then tells by its name that it is unlogged.
+        "CREATE UNLOGGED SEQUENCE random_unlogged_0 CACHE {keys}",
         *["SELECT max(nextval('{sequence}')) FROM generate_series(1, {count})"] * 3,
         "INSERT INTO {table} (id) VALUES (nextval('{sequence}'))",
         "SELECT setval('{sequence}', {high}, '{on}')",
