@@ -25,7 +25,8 @@ def drive(work: Workload) -> None:
         _INSERT.format(1, _ROWS_IN_THE_FIRST_FILE),
         _INSERT.format(_ROWS_IN_THE_FIRST_FILE + 1, _ROWS),
         f"DELETE FROM segments WHERE key > {kept}",
-        "VACUUM segments",
+        # So few dead rows would else stay in the index, and so in their pages.
+        "VACUUM (INDEX_CLEANUP on) segments",
         _IS_CUT,
         work.random.choice(("TRUNCATE segments", "DROP TABLE segments", "VACUUM FULL segments")),
     ):
