@@ -36,6 +36,8 @@ from walproof.pg.workloads.random_sql import TRANSCRIPT
 from walproof.results import Event
 
 _SUMMARIZER_LACKS_WAL = re.compile(r"walsummarizer\S* ERROR: .* has already been removed")
+# Facts of harm that a server may carry into its later lives.
+_LASTING = ("incremental backup", "stale minimum recovery point", "stopped before")
 _SETTINGS = {
     "max_prepared_transactions": "8",
     "min_wal_size": "2MB",
@@ -225,6 +227,7 @@ class _Life(Recording):
 def _lives(world: World, life: Life, scenario: Scenario) -> Iterator[Recording]:
     log = Log(world.servers[0].node.lives[0].history().until(0), world.base.layout)
     template = _case(world, life, promising=False)
+    lasting = frozenset(each for each in world.facts if each.startswith(_LASTING))
     for server in world.servers:
         world.end_span(server)
         name, glossary = f"server {server.node.name}", Glossary(server.node.roles)
@@ -238,5 +241,10 @@ def _lives(world: World, life: Life, scenario: Scenario) -> Iterator[Recording]:
                     for place, lsn in server.told.get(folder, ())
                 ]
                 yield _Life(
-                    *given, told=told, replayable=False, template=template, archive=world.archive
+                    *given,
+                    told=told,
+                    replayable=False,
+                    facts=lasting,
+                    template=template,
+                    archive=world.archive,
                 )

@@ -56,7 +56,7 @@ def told(recording: Recording, finding: Finding, are_needed: bool = False) -> Fi
         finding = replace(finding, frames=states)
     raced = (f"held {h.where}" for h in last_holds(recording, image.point))
     known = frozenset({recording.node, *facts(recording.history, image), *raced})
-    known |= of_settings(recording.settings)
+    known |= of_settings(recording.settings) | recording.facts
     if stops_early:
         known |= stopped_early(recording.history, image)
     harmed = (recording.history.steps[loss.step].path for loss in image.losses)
