@@ -4,6 +4,7 @@ import re
 import sys
 
 import preloaded
+import psycopg
 import pytest
 
 from walproof.cluster.node import Node
@@ -119,6 +120,20 @@ def test_an_old_snapshot_must_keep_its_rows_until_the_schema_changes(node):
         connection.execute("DELETE FROM random_table_0")
         with pytest.raises(Broken, match="changed under a standby's snapshot"):
             old.check("another")
+
+
+def test_an_error_that_shows_damage_names_its_index(node):
+    with node.connect() as connection:
+        connection.execute("CREATE TABLE t (p point); CREATE INDEX i ON t USING spgist (p)")
+        [(path,)] = connection.execute("SELECT pg_relation_filepath('i')")
+    node.shut_down()
+    (node.data / path).write_bytes(b"")
+    node.start({})
+    sql = RandomSql()
+    sql._session(node)
+    with pytest.raises(psycopg.Error, match=f"{path} is the spgist index i"):
+        sql._execute(node, "INSERT INTO t VALUES ('1,1')")
+    sql.close()
 
 
 def test_an_xid_that_is_given_out_again_is_found(node):

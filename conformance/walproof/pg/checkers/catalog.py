@@ -151,4 +151,7 @@ class Database:
             if self.connection.broken or is_no_evidence(error):
                 raise
             if shows_damage(error):
-                found.append(Finding.of_error(f"{doing} fails: {error}", self.probe(before)))
+                probe, said = self.probe(before), str(error)
+                files = (each for each in self.relations.values() if f'"{each.path}"' in said)
+                names = "".join(f"\n{each.path} is {self.named(each)}" for each in files)
+                found.append(Finding.of_error(f"{doing} fails: {said}{names}", probe))

@@ -40,6 +40,11 @@ _OBJECTS = r"""
     WHERE slot_name LIKE 'random\_%'
     ORDER BY 1, 2
 """
+_INDEX_OF_A_FILE = """
+    SELECT concat(path, ' is the ', amname, ' index ', relname)
+    FROM pg_class c JOIN pg_am a ON a.oid = relam, pg_relation_filepath(c.oid) path
+    WHERE relkind = 'i' AND strpos(%s, '"' || path || '"') > 0
+"""
 _NEEDS_A_TRANSACTION = re.compile(r"(COMMIT|ROLLBACK)$|PREPARE|SAVEPOINT|RELEASE|ROLLBACK TO|LOCK")
 _NEEDS_NONE = re.compile(
     r"BEGIN|VACUUM|\\|\w+ (PREPARED|DATABASE|TABLESPACE)|.*CONCURRENTLY|.*create_logical"
@@ -60,6 +65,13 @@ Around = Callable[[int, str, Callable[[], bool]], _Block]
 
 def names(kind: str) -> list[str]:
     return [f"random_{kind}_{n}" for n in range(_MOST_OF_A_KIND.get(kind, 1))]
+
+
+def _name_the_index(node: Node, database: str, error: psycopg.Error) -> None:
+    """Adds to the error's text which index a file in it belongs to."""
+    with contextlib.suppress(psycopg.Error), node.connect(database, _OPTIONS) as connection:
+        for (named,) in connection.execute(_INDEX_OF_A_FILE, [str(error)]):
+            error.args = (f"{error}\n{named}",)
 
 
 class _Holes(dict[str, object]):
@@ -210,6 +222,8 @@ class RandomSql:
             self.transcript.append(f"-- ERROR: {str(error).splitlines()[0]}\n")
             grave = shows_damage(error) or (error.sqlstate or "").startswith(_SHORTAGES)
             if (session.closed or grave) and (not faults or node.failed()):
+                if not session.closed:
+                    _name_the_index(node, session.info.dbname, error)
                 raise
             if session.info.transaction_status == TransactionStatus.INERROR:
                 self._recover(session)
