@@ -50,8 +50,10 @@ wp_options store_options(void)
 wp_store *open_store(const char *folder)
 {
     wp_options options = store_options();
+    wp_vfs *vfs;
     wp_store *store;
-    must(wp_open(folder, &options, &store));
+    must(wp_vfs_posix(folder, &vfs));
+    must(wp_open_unrehearsed(vfs, &options, &store));
     return store;
 }
 

@@ -25,6 +25,8 @@ void report(const char *name, double value);
 
 /* From the settings mode, compression, pool, slots, combine and in_place. */
 wp_options store_options(void);
+
+/* Without the rehearsal, which is this engine's safeguard and no part of any design. */
 wp_store *open_store(const char *folder);
 
 /* ---- tables.c: pgbench's.  `noise` of a row's 128 bytes are random, and its filler is blank. */

@@ -10,16 +10,12 @@
 
 #include "driver.h"
 
-/* Without the rehearsal, which is this engine's safeguard and no part of any design. */
 void time_recovery(const char *folder)
 {
-    wp_options options = store_options();
-    wp_vfs *vfs;
-    wp_store *store;
-    must(wp_vfs_posix(folder, &vfs));
     double began = now();
-    must(wp_open_unrehearsed(vfs, &options, &store));
+    wp_store *store = open_store(folder);
     report("recovery_seconds", now() - began);
+    wp_vfs *vfs = store->tracker.inner;
     wp_store_free(store);
     vfs->destroy(vfs);
 }

@@ -3,8 +3,13 @@
  *
  * A write goes to the OS cache, and is free.  A sync does the real sync, and then waits as if the
  * device had written each 4 KiB block of that file that is dirty, plus one latency.  Syncs that run
- * side by side share the bandwidth, a request at a time.  Reads, metadata and the number of
- * requests are not limited.
+ * side by side share the bandwidth, a request at a time.
+ *
+ * A request is a run of adjacent blocks, up to 128 KiB, and takes a fixed time besides its bytes.
+ *
+ * The cache holds every block until its whole file is dropped with posix_fadvise.  The first pread
+ * of a block after that goes to the device.  A reader may be one latency ahead of the device, as if
+ * it prefetched.  Metadata is free.
  *
  * WALPROOF_DEVICE names a file that the processes map.  walproof/device.py writes its header.
  */
@@ -12,6 +17,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,18 +38,21 @@
 typedef _Atomic uint64_t counter;
 
 typedef struct {
-    counter inode;            /* 0 if the place is free */
-    counter bytes, fsyncs;    /* as the program asked */
-    counter dirtied, claimed; /* bytes of blocks: in all, and those that a sync has sent off */
-    counter written_at;       /* when the device has the last of those */
+    counter inode;             /* 0 if the place is free */
+    counter bytes, fsyncs;     /* as the program asked */
+    counter dirtied, claimed;  /* bytes of blocks: in all, and those that a sync has sent off */
+    counter written_at;        /* when the device has the last of those */
+    counter runs;              /* of adjacent blocks, dirtied since the last sync began */
+    counter drops, read_end;   /* of its cache; and the block after the last that was fetched */
+    counter fetched, requests; /* bytes read from the device, and requests to read or write */
 } file_state;
 
 typedef struct {
     counter bytes_per_second; /* 0 for no limit */
-    counter latency, busy_until;
+    counter latency, request_time, busy_until;
     file_state files[FILES];
-    /* Which blocks are dirty.  A collision can only charge a block twice. */
-    counter stamps[STAMPS];
+    /* Which blocks are dirty, and which cached.  A collision can only charge a block twice. */
+    counter dirty[STAMPS], cached[STAMPS];
 } device_state;
 
 static device_state *device;
@@ -89,6 +98,28 @@ static file_state *state_of(int file)
     give_up("too many files");
 }
 
+static counter *place_of(counter *stamps, const file_state *state, uint64_t block)
+{
+    return &stamps[(mix(state->inode, 0) + block) % STAMPS];
+}
+
+static uint64_t stamp_of(const file_state *state, uint64_t block, uint64_t epoch)
+{
+    return mix(mix(state->inode, block), epoch);
+}
+
+/* Whether the block is new to the set, which a new epoch empties. */
+static bool add_block(counter *stamps, const file_state *state, uint64_t block, uint64_t epoch)
+{
+    uint64_t stamp = stamp_of(state, block, epoch);
+    return atomic_exchange(place_of(stamps, state, block), stamp) != stamp;
+}
+
+static bool is_dirty(const file_state *state, uint64_t block)
+{
+    return *place_of(device->dirty, state, block) == stamp_of(state, block, state->fsyncs);
+}
+
 /* An offset below 0 stands for the file's own, which the write has just moved. */
 static ssize_t note_write(int file, off_t offset, ssize_t size)
 {
@@ -99,9 +130,12 @@ static ssize_t note_write(int file, off_t offset, ssize_t size)
         offset = lseek(file, 0, SEEK_CUR) - size;
     state->bytes += size;
     for (off_t block = offset / BLOCK_SIZE; block <= (offset + size - 1) / BLOCK_SIZE; block++) {
-        uint64_t name = mix(state->inode, block), stamp = mix(name, state->fsyncs);
-        if (atomic_exchange(&device->stamps[name % STAMPS], stamp) != stamp)
-            state->dirtied += BLOCK_SIZE;
+        if (state->drops)
+            add_block(device->cached, state, block, state->drops);
+        if (!add_block(device->dirty, state, block, state->fsyncs))
+            continue;
+        state->dirtied += BLOCK_SIZE;
+        state->runs += 1 - is_dirty(state, block - 1) - is_dirty(state, block + 1);
     }
     return size;
 }
@@ -134,17 +168,35 @@ static uint64_t advance(counter *value, uint64_t least, uint64_t more)
  * Returns when the device has all that was dirty.  It counts from `moment` and not from the clock,
  * so that neither the real sync nor a late wake-up costs bandwidth.
  */
-static uint64_t write_back(file_state *state, uint64_t dirtied, uint64_t rate, uint64_t moment)
+static uint64_t write_back(file_state *state, uint64_t dirtied, double time_per_byte,
+                           uint64_t moment)
 {
     for (uint64_t claimed; (claimed = state->claimed) < dirtied;) {
         uint64_t size = dirtied - claimed < REQUEST_SIZE ? dirtied - claimed : REQUEST_SIZE;
         if (!atomic_compare_exchange_weak(&state->claimed, &claimed, claimed + size))
             continue;
-        moment = advance(&device->busy_until, moment, size * SECOND / rate);
+        moment = advance(&device->busy_until, moment, (uint64_t)((double)size * time_per_byte));
         advance(&state->written_at, moment, 0);
         sleep_until(moment);
     }
     return advance(&state->written_at, moment, 0);
+}
+
+/* Begins a sync: counts its requests, and spreads their time over its bytes. */
+static double plan_sync(file_state *state, uint64_t rate, uint64_t *dirtied)
+{
+    uint64_t claimed = state->claimed;
+    state->fsyncs++;
+    *dirtied = state->dirtied;
+    uint64_t size = *dirtied - claimed, requests = (size + REQUEST_SIZE - 1) / REQUEST_SIZE;
+    /* A write that races with this may leave the count below 0. */
+    int64_t runs = (int64_t)atomic_exchange(&state->runs, 0);
+    if (runs > (int64_t)requests)
+        requests = runs;
+    state->requests += requests;
+    if (!rate || !size)
+        return 0;
+    return SECOND / (double)rate + (double)(requests * device->request_time) / (double)size;
 }
 
 static int limited_sync(int (*real)(int), int file)
@@ -153,19 +205,46 @@ static int limited_sync(int (*real)(int), int file)
         return real(file);
     uint64_t moment = now(), rate = device->bytes_per_second, dirtied = 0;
     file_state *state = state_of(file);
-    if (state) {
-        state->fsyncs++;
-        dirtied = state->dirtied;
-    }
+    double time_per_byte = state ? plan_sync(state, rate, &dirtied) : 0;
     int result = real(file), error = errno;
     if (state && rate)
-        moment = write_back(state, dirtied, rate, moment);
+        moment = write_back(state, dirtied, time_per_byte, moment);
     else if (state)
         advance(&state->claimed, dirtied, 0);
     if (rate)
         sleep_until(moment + device->latency);
     errno = error;
     return result;
+}
+
+static ssize_t note_read(int file, off_t offset, ssize_t size)
+{
+    file_state *state = size > 0 ? state_of(file) : NULL;
+    if (!state || !state->drops)
+        return size;
+    uint64_t fetched = 0, requests = 0, rate = device->bytes_per_second;
+    for (off_t block = offset / BLOCK_SIZE; block <= (offset + size - 1) / BLOCK_SIZE; block++) {
+        if (!add_block(device->cached, state, block, state->drops))
+            continue;
+        fetched += BLOCK_SIZE;
+        bool goes_on = atomic_exchange(&state->read_end, block + 1) == (uint64_t)block;
+        requests += !goes_on || block % (REQUEST_SIZE / BLOCK_SIZE) == 0;
+    }
+    state->fetched += fetched;
+    state->requests += requests;
+    if (fetched && rate) {
+        uint64_t time = fetched * SECOND / rate + requests * device->request_time;
+        sleep_until(advance(&device->busy_until, now(), time) - device->latency);
+    }
+    return size;
+}
+
+static int note_advice(int file, int advice, int error)
+{
+    file_state *state = advice == POSIX_FADV_DONTNEED && !error ? state_of(file) : NULL;
+    if (state)
+        state->drops++;
+    return error;
 }
 
 #define NEXT(name)                                                                                 \
@@ -184,6 +263,26 @@ EXPORTED int fsync(int file)
 EXPORTED int fdatasync(int file)
 {
     return limited_sync(NEXT(fdatasync), file);
+}
+
+EXPORTED int posix_fadvise(int file, off_t offset, off_t size, int advice)
+{
+    return note_advice(file, size ? 0 : advice, NEXT(posix_fadvise)(file, offset, size, advice));
+}
+
+EXPORTED int posix_fadvise64(int file, off64_t offset, off64_t size, int advice)
+{
+    return note_advice(file, size ? 0 : advice, NEXT(posix_fadvise64)(file, offset, size, advice));
+}
+
+EXPORTED ssize_t pread(int file, void *bytes, size_t size, off_t offset)
+{
+    return note_read(file, offset, NEXT(pread)(file, bytes, size, offset));
+}
+
+EXPORTED ssize_t pread64(int file, void *bytes, size_t size, off64_t offset)
+{
+    return note_read(file, offset, NEXT(pread64)(file, bytes, size, offset));
 }
 
 EXPORTED ssize_t write(int file, const void *bytes, size_t size)

@@ -248,7 +248,7 @@ static wp_status evict_page(wp_store *store)
 }
 static wp_status set_hint(wp_store *store)
 {
-    return wp_step_set_hint(store, chosen_page());
+    return wp_step_set_hint(store, chosen_page(), NULL);
 }
 static wp_status truncate_from(wp_store *store)
 {

@@ -81,6 +81,30 @@ def test_the_limiter_charges_each_dirty_block_once_and_each_sync_its_latency(tmp
     assert (counts.written_bytes, counts.fsyncs) == (100_200_000, 2)
 
 
+READER = """
+import os, sys
+file = os.open(sys.argv[1], os.O_RDWR | os.O_CREAT)
+for block in (0, 2, 1, 10, 20):
+    os.pwrite(file, bytes(4096), block * 4096)
+os.fsync(file)
+os.pread(file, 4096, 10 * 4096)
+os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)
+for block in (1, 2, 20, 1, 2):
+    os.pread(file, 100, block * 4096)
+"""
+
+
+def test_the_limiter_charges_each_run_of_blocks_and_each_read_that_the_cache_lacks(tmp_path):
+    limiter = Limiter(tmp_path, Device(1000, 0, request_us=50_000))
+    began = time.monotonic()
+    command = [sys.executable, "-c", READER, tmp_path / "file"]
+    subprocess.run(command, env=limiter.environment, check=True, timeout=60)
+    assert time.monotonic() - began > 5 * 0.05
+    counts = limiter.counts()[(tmp_path / "file").stat().st_ino]
+    assert (counts.flushed_bytes, counts.fetched_bytes) == (5 * 4096, 3 * 4096)
+    assert counts.requests == 3 + 2
+
+
 def test_the_link_delays_and_limits_both_ways():
     sent = bytes(range(256)) * 400
     with (

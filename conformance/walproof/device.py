@@ -10,9 +10,9 @@ from walproof import paths
 from walproof.tools import cc
 
 _SOURCES = paths.CONFORMANCE / "limiter"
-_LIMITS = struct.Struct("=2Q")
-_FILES_AT, _FILES = 24, 1 << 14
-_FILE = struct.Struct("=6Q")
+_LIMITS = struct.Struct("=3Q")
+_FILES_AT, _FILES = 32, 1 << 14
+_FILE = struct.Struct("=11Q")
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class Device:
     # 0 stands for the machine's own device, with no limit.
     megabytes_per_second: int = 0
     latency_ms: float = 0
+    # Besides its bytes. 25 µs allow 40,000 requests a second.
+    request_us: float = 25
 
     def __str__(self) -> str:
         if not self.megabytes_per_second:
@@ -34,8 +36,12 @@ LIMITED = Device(125, 1.0)
 
 @dataclass(frozen=True)
 class FileCounts:
-    written_bytes: int
-    fsyncs: int
+    written_bytes: int = 0
+    fsyncs: int = 0
+    # What reached the device.
+    flushed_bytes: int = 0
+    fetched_bytes: int = 0
+    requests: int = 0
 
 
 class Limiter:
@@ -50,7 +56,8 @@ class Limiter:
         self.environment = {"LD_PRELOAD": str(self.library), "WALPROOF_DEVICE": str(self.state)}
 
     def change_to(self, device: Device) -> None:
-        limits = device.megabytes_per_second * 10**6, round(device.latency_ms * 10**6)
+        times = round(device.latency_ms * 10**6), round(device.request_us * 10**3)
+        limits = device.megabytes_per_second * 10**6, *times
         with self.state.open("r+b") as file, mmap.mmap(file.fileno(), _LIMITS.size) as mapped:
             _LIMITS.pack_into(mapped, 0, *limits)
 
@@ -58,5 +65,10 @@ class Limiter:
         """So far, by inode."""
         with self.state.open("rb") as file:
             table = file.read(_FILES_AT + _FILES * _FILE.size)[_FILES_AT:]
-        rows = _FILE.iter_unpack(table)
-        return {inode: FileCounts(size, fsyncs) for inode, size, fsyncs, *_ in rows if inode}
+        return {
+            inode: FileCounts(written, fsyncs, flushed, fetched, requests)
+            for inode, written, fsyncs, _, flushed, *_, fetched, requests in _FILE.iter_unpack(
+                table
+            )
+            if inode
+        }

@@ -9,11 +9,28 @@ static bool needs_image(const wp_store *store, const uint8_t *page)
            wp_page_lsn(page) <= store->redo_point;
 }
 
-static wp_status log_image(wp_store *store, wp_record_kind kind, const wp_buffer *buffer)
+bool wp_change_needs_image(const wp_store *store, const wp_buffer *buffer)
+{
+    return !wp_page_is_blank(buffer->page) && needs_image(store, buffer->page);
+}
+
+bool wp_hint_needs_image(const wp_store *store, const wp_buffer *buffer)
+{
+    /* The hint changes the checksum too, so its write can tear. */
+    return !buffer->just_dirtied && store->control.checksums && needs_image(store, buffer->page);
+}
+
+static wp_status log_image(wp_store *store, wp_record_kind kind, const wp_buffer *buffer,
+                           const wp_early_image *early)
 {
     uint8_t image[WP_MAX_IMAGE_SIZE];
-    size_t size = wp_image_pack(buffer->page, store->options.compression, image);
-    wp_change change = {.page = buffer->id, .bytes = image, .size = size};
+    wp_change change = {.page = buffer->id, .bytes = image};
+    if (early && memcmp(early->page, buffer->page, WP_PAGE_SIZE) == 0) {
+        change.bytes = early->image;
+        change.size = early->size;
+    } else {
+        change.size = wp_image_pack(buffer->page, store->options.compression, image);
+    }
     return wp_insert_record(store, &(wp_record){.kind = kind, .change = change, .has_image = true});
 }
 
@@ -31,7 +48,7 @@ wp_status wp_step_lock_page(wp_store *store, wp_backend *backend, const wp_chang
     buffer->locked = true;
     /* Before it is logged, or a checkpoint could begin after the record and miss the page. */
     wp_mark_dirty(buffer);
-    *backend = (wp_backend){buffer, *change};
+    *backend = (wp_backend){.locked = buffer, .change = *change};
     return WP_OK;
 }
 
@@ -40,9 +57,10 @@ wp_status wp_step_log_change(wp_store *store, wp_backend *backend)
     wp_buffer *buffer = backend->locked;
     WP_TRY(wp_await(store, buffer != NULL));
     wp_record_kind kind = wp_page_is_blank(buffer->page) ? WP_RECORD_INIT : WP_RECORD_CHANGE;
+    bool has_image = wp_change_needs_image(store, buffer);
     wp_page_apply(buffer->page, &backend->change);
-    if (kind == WP_RECORD_CHANGE && needs_image(store, buffer->page))
-        WP_TRY(log_image(store, kind, buffer));
+    if (has_image)
+        WP_TRY(log_image(store, kind, buffer, backend->early));
     else
         WP_TRY(wp_insert_record(store, &(wp_record){.kind = kind, .change = backend->change}));
     /* Before the lock goes, as a writer flushes the WAL only as far as the page's LSN. */
@@ -52,7 +70,7 @@ wp_status wp_step_log_change(wp_store *store, wp_backend *backend)
     return WP_OK;
 }
 
-wp_status wp_step_set_hint(wp_store *store, wp_page_id id)
+wp_status wp_step_set_hint(wp_store *store, wp_page_id id, const wp_early_image *early)
 {
     const uint8_t *page;
     WP_TRY(wp_await(store, store->phase == WP_RUNNING && wp_may_lock(store, id)));
@@ -60,9 +78,8 @@ wp_status wp_step_set_hint(wp_store *store, wp_page_id id)
     WP_TRY(wp_await(store, !wp_page_is_blank(page) && !wp_page_hint(page)));
     wp_buffer *buffer = wp_keep_page(store, id);
     wp_page_set_hint(buffer->page);
-    /* The hint changes the checksum too, so its write can tear. */
-    if (!buffer->just_dirtied && store->control.checksums && needs_image(store, buffer->page)) {
-        WP_TRY(log_image(store, WP_RECORD_HINT, buffer));
+    if (wp_hint_needs_image(store, buffer)) {
+        WP_TRY(log_image(store, WP_RECORD_HINT, buffer, early));
         if (!buffer->dirty)
             wp_page_set_lsn(buffer->page, store->wal.inserted);
     }

@@ -42,9 +42,16 @@ typedef enum {
     WP_FAILED
 } wp_phase;
 
+/* An image that a thread packed without the mutex.  A step uses it only for this very page. */
+typedef struct {
+    uint8_t page[WP_PAGE_SIZE], image[WP_MAX_IMAGE_SIZE];
+    size_t size;
+} wp_early_image;
+
 typedef struct {
     wp_buffer *locked; /* or NULL */
     wp_change change;
+    const wp_early_image *early; /* or NULL */
 } wp_backend;
 
 typedef struct {
@@ -199,10 +206,14 @@ wp_status wp_step_evict_page(wp_store *store, wp_page_id id);
 
 /* ---- backend.c ---- */
 
+/* Whether a change to the page, or its hint, would now be logged with an image. */
+bool wp_change_needs_image(const wp_store *store, const wp_buffer *buffer);
+bool wp_hint_needs_image(const wp_store *store, const wp_buffer *buffer);
+
 /* The change's bytes must last until it is logged. */
 wp_status wp_step_lock_page(wp_store *store, wp_backend *backend, const wp_change *change);
 wp_status wp_step_log_change(wp_store *store, wp_backend *backend);
-wp_status wp_step_set_hint(wp_store *store, wp_page_id id);
+wp_status wp_step_set_hint(wp_store *store, wp_page_id id, const wp_early_image *early);
 wp_status wp_step_commit(wp_store *store, wp_lsn lsn);
 wp_status wp_step_truncate(wp_store *store, wp_page_id first);
 wp_status wp_step_drop(wp_store *store, uint32_t relation);

@@ -119,9 +119,27 @@ wp_status wp_close(wp_store *store)
 
 /* ---- Rows and relations ---- */
 
+/* Compresses the page as it will be after the change, or else after its hint is set. */
+static const wp_early_image *pack_early(wp_store *store, const wp_buffer *buffer,
+                                        const wp_change *change, wp_early_image *early)
+{
+    if (store->options.compression == WP_UNCOMPRESSED)
+        return NULL;
+    memcpy(early->page, buffer->page, WP_PAGE_SIZE);
+    bool is_out = wp_step_out(store);
+    if (change)
+        wp_page_apply(early->page, change);
+    else
+        wp_page_set_hint(early->page);
+    early->size = wp_image_pack(early->page, store->options.compression, early->image);
+    wp_step_in(store, is_out);
+    return early;
+}
+
 static wp_status put(wp_store *store, const wp_change *change, wp_lsn *lsn)
 {
     wp_backend backend = {0};
+    wp_early_image early;
     wp_page_id id = change->page;
     wp_await_wal_room(store, WAL_BUFFER_SIZE);
     if (store->wal.inserted - store->wal.written >= WAL_BUFFER_SIZE)
@@ -130,8 +148,11 @@ static wp_status put(wp_store *store, const wp_change *change, wp_lsn *lsn)
     if (change->bulk && id.block >= BULK_RING_PAGES)
         WP_TRY(wp_write_and_evict(store, (wp_page_id){id.relation, id.block - BULK_RING_PAGES},
                                   WP_BATCH_EAGER));
-    /* Letting others in between these two would only make them wait for a hot page. */
     WP_TAKE(wp_step_lock_page(store, &backend, change), free_up(store, id));
+    /* Otherwise, letting others in before the next step would only make them wait for a hot page.
+     */
+    if (wp_change_needs_image(store, backend.locked))
+        backend.early = pack_early(store, backend.locked, change, &early);
     WP_TRY(wp_step_log_change(store, &backend));
     *lsn = store->wal.inserted;
     return WP_OK;
@@ -162,7 +183,8 @@ static wp_status get(wp_store *store, wp_page_id id, uint16_t row, void *bytes, 
     WP_TRY(wp_await(store, true));
     WP_TAKE(wp_pool_find(&store->pool, id) ? WP_OK : wp_step_read_page(store, id),
             make_room(store));
-    const uint8_t *page = wp_keep_page(store, id)->page;
+    const wp_buffer *buffer = wp_keep_page(store, id);
+    const uint8_t *page = buffer->page;
     if (row >= wp_page_rows(page))
         return WP_FAIL(WP_NOT_FOUND, "block %u of relation %u has no row %u", id.block, id.relation,
                        row);
@@ -171,7 +193,10 @@ static wp_status get(wp_store *store, wp_page_id id, uint16_t row, void *bytes, 
     if (*size > room)
         return WP_FAIL(WP_INVALID, "the row has %zu bytes, and there is room for %zu", *size, room);
     memcpy(bytes, found, *size);
-    wp_status status = wp_step_set_hint(store, id);
+    wp_early_image early;
+    bool has_image = !wp_page_hint(page) && wp_hint_needs_image(store, buffer);
+    wp_status status =
+        wp_step_set_hint(store, id, has_image ? pack_early(store, buffer, NULL, &early) : NULL);
     return status == WP_WAIT ? WP_OK : status;
 }
 

@@ -5,13 +5,25 @@ static bool lets_others_in(const wp_store *store)
     return store->is_shared && store->phase == WP_RUNNING;
 }
 
+bool wp_step_out(wp_store *store)
+{
+    if (!lets_others_in(store))
+        return false;
+    pthread_cond_broadcast(&store->stepped);
+    pthread_mutex_unlock(&store->mutex);
+    return true;
+}
+
+void wp_step_in(wp_store *store, bool was_out)
+{
+    if (was_out)
+        pthread_mutex_lock(&store->mutex);
+}
+
 wp_status wp_pass(wp_store *store, wp_status status)
 {
-    if (status == WP_OK && lets_others_in(store)) {
-        pthread_cond_broadcast(&store->stepped);
-        pthread_mutex_unlock(&store->mutex);
-        pthread_mutex_lock(&store->mutex);
-    }
+    if (status == WP_OK)
+        wp_step_in(store, wp_step_out(store));
     return status;
 }
 
@@ -39,12 +51,9 @@ static wp_status sync_once(wp_store *store, wp_file_kind kind)
     WP_TRY(wp_await(store, true));
     if (!wp_tracker_plan_sync(&store->tracker, kind))
         return WP_OK;
-    if (!lets_others_in(store))
-        return wp_must(store, wp_tracker_sync_ahead(&store->tracker, kind));
-    pthread_cond_broadcast(&store->stepped);
-    pthread_mutex_unlock(&store->mutex);
+    bool is_out = wp_step_out(store);
     wp_status status = wp_tracker_sync_ahead(&store->tracker, kind);
-    pthread_mutex_lock(&store->mutex);
+    wp_step_in(store, is_out);
     return wp_must(store, status);
 }
 

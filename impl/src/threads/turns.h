@@ -1,6 +1,7 @@
 /*
  * How threads take turns at a store.  Nothing here is needed for safety, which rests on the steps.
- * It only decides when they are taken, so that no thread holds the mutex through an fsync.
+ * It only decides when they are taken, so that no thread holds the mutex through an fsync,
+ * or while it compresses a page.
  *
  * Each function is called with the mutex.  It lets other threads in only if the store is shared and
  * running: recovery and a standby keep the mutex, and a test that takes steps alone never has it.
@@ -24,6 +25,10 @@
 /* Lets other threads in after a step that was taken, and returns its status. */
 wp_status wp_pass(wp_store *store, wp_status status);
 wp_status wp_sleep_until_stepped(wp_store *store);
+
+/* Around work that needs no mutex.  Give the second what the first returned. */
+bool wp_step_out(wp_store *store);
+void wp_step_in(wp_store *store, bool was_out);
 
 /* Before a write to such files, which would leave the step after a sync ahead more to sync. */
 void wp_await_writable(wp_store *store, wp_file_kind kind);

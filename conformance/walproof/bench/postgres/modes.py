@@ -85,7 +85,7 @@ def _by_kind(
     written: Counter[str] = Counter()
     fsyncs: Counter[str] = Counter()
     for inode, counts in after.items():
-        earlier, kind = before.get(inode, FileCounts(0, 0)), kinds.get(inode, "WAL")
+        earlier, kind = before.get(inode, FileCounts()), kinds.get(inode, "WAL")
         written[kind] += counts.written_bytes - earlier.written_bytes
         fsyncs[kind] += counts.fsyncs - earlier.fsyncs
     return written, fsyncs
