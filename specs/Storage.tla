@@ -229,6 +229,16 @@ define {
     MayReplay(m, walMode) ==
         walMode \in {"double_writes", "atomic_writes"} => m \in {"double_writes", "atomic_writes"}
 
+    \* 11. A write to a slot takes with it the copies packed behind.  So an extent is filled in
+    \*     order, and begun again only once all its slots are reusable.
+    SlotIsOpen(s) == \/ SlotReusable(s) /\ copies[s].cached = NoCopy
+                     \/ \A t \in DOMAIN slotState : SameExtent(s, t) => SlotReusable(t)
+
+    \* 12. A copy begins a new block if the one before it is synced, so a write to these slots touches
+    \*     no synced copy before them.  A device may spoil all of a block that it is writing.
+    \* @type: Set(Int) => Set(Int);
+    SyncedCopiesTouchedBy(slots) == {}
+
     \* ---- Used by the steps below ----
 
     \* The places in the batch of the pages that get a copy.
@@ -237,7 +247,14 @@ define {
                            LAMBDA i : mode = "double_writes" /\ NeedsCopy(b.first + i - 1, b.images[i]))
 
     LowestSlots(n) ==
-        SubSeq(SelectSeq(AsSequence([s \in DOMAIN slotState |-> s]), SlotReusable), 1, n)
+        SubSeq(SelectSeq(AsSequence([s \in DOMAIN slotState |-> s]), SlotIsOpen), 1, n)
+
+    \* What a write to these slots does to another.
+    \* @type: (Int, Set(Int)) => { cached: $copy, durable: $copy, unsynced: Set($copy) };
+    Beside(s, slots) ==
+        IF copies[s].cached # NoCopy /\ \E t \in slots : t < s /\ SameExtent(s, t) THEN Write(copies[s], NoCopy)
+        ELSE IF s \in SyncedCopiesTouchedBy(slots) THEN [copies[s] EXCEPT !.unsynced = {NoCopy}]
+        ELSE copies[s]
 
     CurrentCopies(p) == {s \in CopiesOf(p) : CopyIsCurrent(copies[s].cached)}
     NewestCopy(p) ==
@@ -387,11 +404,11 @@ process (Writer \in Writers) {
         };
         NextWriteStep();
   CopyPages:                            \* all slots at once, so that writers cannot deadlock
-        await Cardinality({s \in DOMAIN slotState : SlotReusable(s)}) >= Len(ToCopy(batch[self]));
+        await Cardinality({s \in DOMAIN slotState : SlotIsOpen(s)}) >= Len(ToCopy(batch[self]));
         with (b = batch[self], places = ToCopy(b), slots = LowestSlots(Len(places)),
               nth = [s \in {slots[i] : i \in DOMAIN slots} |-> places[CHOOSE i \in DOMAIN slots : slots[i] = s]]) {
             copies := [s \in DOMAIN copies |->
-                          IF s \notin DOMAIN nth THEN copies[s]
+                          IF s \notin DOMAIN nth THEN Beside(s, DOMAIN nth)
                           ELSE Write(copies[s], Copy(b.first + nth[s] - 1, ImageForCopy(b, nth[s]), b.redo))];
             slotState := [s \in DOMAIN slotState |-> IF s \in DOMAIN nth THEN "claimed" ELSE slotState[s]];
             batch[self].slots := slots
@@ -714,6 +731,17 @@ MayReplay(m, walMode) ==
 
 
 
+SlotIsOpen(s) == \/ SlotReusable(s) /\ copies[s].cached = NoCopy
+                 \/ \A t \in DOMAIN slotState : SameExtent(s, t) => SlotReusable(t)
+
+
+
+
+\* @type: Set(Int) => Set(Int);
+SyncedCopiesTouchedBy(slots) == {}
+
+
+
 
 
 \* @type: $batch => Seq(Int);
@@ -721,7 +749,15 @@ ToCopy(b) == SelectSeq(AsSequence([i \in DOMAIN b.images |-> i]),
                        LAMBDA i : mode = "double_writes" /\ NeedsCopy(b.first + i - 1, b.images[i]))
 
 LowestSlots(n) ==
-    SubSeq(SelectSeq(AsSequence([s \in DOMAIN slotState |-> s]), SlotReusable), 1, n)
+    SubSeq(SelectSeq(AsSequence([s \in DOMAIN slotState |-> s]), SlotIsOpen), 1, n)
+
+
+
+\* @type: (Int, Set(Int)) => { cached: $copy, durable: $copy, unsynced: Set($copy) };
+Beside(s, slots) ==
+    IF copies[s].cached # NoCopy /\ \E t \in slots : t < s /\ SameExtent(s, t) THEN Write(copies[s], NoCopy)
+    ELSE IF s \in SyncedCopiesTouchedBy(slots) THEN [copies[s] EXCEPT !.unsynced = {NoCopy}]
+    ELSE copies[s]
 
 CurrentCopies(p) == {s \in CopiesOf(p) : CopyIsCurrent(copies[s].cached)}
 NewestCopy(p) ==
@@ -959,13 +995,13 @@ FlushWal(self) == /\ pc[self] = "FlushWal"
                                   replayed, invalid, backup, faults >>
 
 CopyPages(self) == /\ pc[self] = "CopyPages"
-                   /\ Cardinality({s \in DOMAIN slotState : SlotReusable(s)}) >= Len(ToCopy(batch[self]))
+                   /\ Cardinality({s \in DOMAIN slotState : SlotIsOpen(s)}) >= Len(ToCopy(batch[self]))
                    /\ LET b == batch[self] IN
                         LET places == ToCopy(b) IN
                           LET slots == LowestSlots(Len(places)) IN
                             LET nth == [s \in {slots[i] : i \in DOMAIN slots} |-> places[CHOOSE i \in DOMAIN slots : slots[i] = s]] IN
                               /\ copies' = [s \in DOMAIN copies |->
-                                               IF s \notin DOMAIN nth THEN copies[s]
+                                               IF s \notin DOMAIN nth THEN Beside(s, DOMAIN nth)
                                                ELSE Write(copies[s], Copy(b.first + nth[s] - 1, ImageForCopy(b, nth[s]), b.redo))]
                               /\ slotState' = [s \in DOMAIN slotState |-> IF s \in DOMAIN nth THEN "claimed" ELSE slotState[s]]
                               /\ batch' = [batch EXCEPT ![self].slots = slots]

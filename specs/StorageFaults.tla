@@ -39,6 +39,7 @@ DropUnsyncedData(pages, cacheUnaware) ==
                                  PageCount) :
             data' = AsFunction(kept)
 
+\* Wider than the engine, where a copy that is lost hides those packed behind it.
 DropUnsyncedCopies ==
     \E kept \in Combinations([s \in DOMAIN copies |-> Outcomes(copies[s], LAMBDA u, v : u # v, NoCopy)],
                              SizeOf(copies)) :
@@ -94,7 +95,9 @@ RestoreBackup ==
 Decay ==
     /\ Strikes("Decay") /\ phase = "down"
     /\ \/ \E p \in Pages : data' = [data EXCEPT ![p] = Block(Torn)] /\ UNCHANGED copies
-       \/ \E s \in DOMAIN copies : copies' = [copies EXCEPT ![s] = Block(NoCopy)] /\ UNCHANGED data
+       \/ \E s \in DOMAIN copies :     \* a scan finds no copy that is packed behind a damaged one
+              /\ copies' = [t \in DOMAIN copies |-> IF s <= t /\ SameExtent(s, t) THEN Block(NoCopy) ELSE copies[t]]
+              /\ UNCHANGED data
     /\ UNCHANGED <<memory, wal, written, durable, removed, control, acked>>
 
 Fault == \/ PowerLoss \/ ProcessCrash \/ DataSyncFails \/ CopySyncFails \/ WalSyncFails

@@ -120,6 +120,10 @@ Filled(value, n) == [i \in 1..n |-> value]
 
 \* The double-write buffer is a function on its slots, 1..n.
 NoSlots == AsFunction(<<>>)
+\* So many slots in a row make an extent, whose copies are compressed and packed from its start.
+\* The engine has 64.  A model may set it like a constant; at 1, each copy has a place of its own.
+SlotsPerExtent == 1
+SameExtent(s, t) == (s - 1) \div SlotsPerExtent = (t - 1) \div SlotsPerExtent
 \* @type: (Int -> a) => Int;
 SizeOf(slots) == Cardinality(DOMAIN slots)
 =============================================================================

@@ -1,4 +1,4 @@
-/* Decodes pages and doublewrite slots from their bytes, trusting none of the engine's checks. */
+/* Decodes pages from their bytes, trusting none of the engine's checks. */
 #include "common/crc32c.h"
 #include "storage_rig.h"
 
@@ -70,10 +70,7 @@ void print_page(const char *key, const uint8_t *bytes, uint32_t page, bool seale
         print_fields(key, "torn", NULL);
 }
 
-typedef void print_content(const char *key, const uint8_t *bytes, uint32_t number);
-
-/* Applies an unsynced change to a block, and says whether it made a new version of it. */
-static bool advance(uint8_t *bytes, size_t size, uint64_t offset, const wp_sim_change *change)
+bool apply_change(uint8_t *bytes, size_t size, uint64_t offset, const wp_sim_change *change)
 {
     if (change->kind == WP_SIM_TRUNCATE && change->offset <= offset && !wp_all_zero(bytes, size)) {
         memset(bytes, 0, size);
@@ -87,52 +84,23 @@ static bool advance(uint8_t *bytes, size_t size, uint64_t offset, const wp_sim_c
     return true;
 }
 
-static void print_block(const char *name, size_t size, uint64_t offset, print_content *print,
-                        uint32_t number)
-{
-    uint8_t bytes[WP_SLOT_SIZE];
-    json_open(NULL, '{');
-    wp_sim_peek(rig.disk, WP_SIM_CACHED, name, bytes, size, offset);
-    print("cached", bytes, number);
-    wp_sim_peek(rig.disk, WP_SIM_DURABLE, name, bytes, size, offset);
-    print("durable", bytes, number);
-    size_t count;
-    const wp_sim_change *changes = wp_sim_unsynced(rig.disk, name, &count);
-    json_open("unsynced", '[');
-    for (size_t i = 0; i < count; i++)
-        if (advance(bytes, size, offset, &changes[i]))
-            print(NULL, bytes, number);
-    json_close(']');
-    json_close('}');
-}
-
-static void print_stored_page(const char *key, const uint8_t *bytes, uint32_t page)
-{
-    print_page(key, bytes, page, true);
-}
-
 void print_data_block(uint32_t page)
 {
     wp_page_id id = page_id(page);
-    print_block(wp_numbered_name(WP_RELATION_PREFIX, id.relation).text, WP_PAGE_SIZE,
-                (uint64_t)id.block * WP_PAGE_SIZE, print_stored_page, page);
-}
-
-static void print_copy(const char *key, const uint8_t *bytes, uint32_t unused)
-{
-    bool whole = wp_sealed(bytes, WP_SLOT_SIZE);
-    uint32_t page = page_number((wp_page_id){wp_load32(bytes + 8), wp_load32(bytes + 12)});
-    json_open(key, '{');
-    json_number("page", whole ? page : 0);
-    if (whole)
-        print_page("image", bytes + WP_SLOT_HEADER_SIZE, page, true);
-    else
-        print_no_page("image");
-    json_number("redo", whole ? log_number(&rig.log, wp_load64(bytes + 16)) : 0);
+    wp_name name = wp_numbered_name(WP_RELATION_PREFIX, id.relation);
+    uint64_t offset = (uint64_t)id.block * WP_PAGE_SIZE;
+    uint8_t bytes[WP_PAGE_SIZE];
+    json_open(NULL, '{');
+    wp_sim_peek(rig.disk, WP_SIM_CACHED, name.text, bytes, sizeof bytes, offset);
+    print_page("cached", bytes, page, true);
+    wp_sim_peek(rig.disk, WP_SIM_DURABLE, name.text, bytes, sizeof bytes, offset);
+    print_page("durable", bytes, page, true);
+    size_t count;
+    const wp_sim_change *changes = wp_sim_unsynced(rig.disk, name.text, &count);
+    json_open("unsynced", '[');
+    for (size_t i = 0; i < count; i++)
+        if (apply_change(bytes, sizeof bytes, offset, &changes[i]))
+            print_page(NULL, bytes, page, true);
+    json_close(']');
     json_close('}');
-}
-
-void print_slot_block(uint64_t slot)
-{
-    print_block(WP_DOUBLEWRITE_NAME, WP_SLOT_SIZE, slot * WP_SLOT_SIZE, print_copy, 0);
 }

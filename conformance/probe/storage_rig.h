@@ -12,7 +12,7 @@
 #define ROW_SIZE 24
 
 typedef struct {
-    uint32_t page_count, blocks_per_relation, backend_count, evictor_count;
+    uint32_t page_count, blocks_per_relation, backend_count, evictor_count, slots_per_extent;
     size_t sector_size;
     wp_options options;
     wp_sim *disk, *backup_disk;
@@ -48,14 +48,24 @@ void make_row(uint8_t *row, uint32_t lsn);
 void print_page(const char *key, const uint8_t *bytes, uint32_t page, bool sealed);
 void print_no_page(const char *key);
 void print_data_block(uint32_t page);
-void print_slot_block(uint64_t slot);
+
+/* Applies an unsynced change to a part of its file, and says whether it made a new version of it.
+ */
+bool apply_change(uint8_t *bytes, size_t size, uint64_t offset, const wp_sim_change *change);
+
+/* ---- storage_copies.c ---- */
+
+void print_slot_block(uint32_t slot);
+
+/* Where the last byte of the slot's copy is in the file, or 0 if it has none. */
+uint64_t last_byte_of_copy(uint32_t slot);
 
 /* ---- storage_fates.c ---- */
 
 /*
  * What survives, from the command's arguments.  `pageN` and `slotN` are masks with a bit for each
- * unsynced sector of that block, in the order written.  The first `keep` unsynced WAL records
- * survive.  `rest` is the mask for all else.
+ * unsynced sector of that block or slot's space, in the order written.  The first `keep` unsynced
+ * WAL records survive.  `rest` is the mask for all else.
  */
 void fates_begin(void);
 wp_sim_survives fate_survives;

@@ -86,7 +86,7 @@ static void print_files(void)
         print_data_block(page);
     json_close(']');
     json_open("copies", '[');
-    for (uint64_t slot = 0; slot < wp_sim_size(rig.disk, WP_DOUBLEWRITE_NAME) / WP_SLOT_SIZE;
+    for (uint32_t slot = 0; slot < wp_sim_size(rig.disk, WP_DOUBLEWRITE_NAME) / WP_SLOT_SIZE;
          slot++)
         print_slot_block(slot);
     json_close(']');

@@ -59,6 +59,7 @@ static void new_store(void)
         rig.options.mode++;
     rig.options.copy_slots = bounded_argument("slots", 1, MAX_SLOTS);
     require(wp_store_new(wp_sim_vfs(rig.disk), &rig.options, &rig.store));
+    rig.store->doublewrite.per_extent = rig.slots_per_extent;
 }
 
 static void write_raw(uint32_t page, uint8_t *bytes)
@@ -77,6 +78,7 @@ static void init(void)
                         .blocks_per_relation = bounded_argument("blocks", 1, MAX_PAGES),
                         .backend_count = bounded_argument("backends", 1, MAX_ACTORS),
                         .evictor_count = bounded_argument("evictors", 1, MAX_ACTORS),
+                        .slots_per_extent = bounded_argument("extent", 1, WP_SLOTS_PER_EXTENT),
                         .sector_size = bounded_argument("sector", 512, WP_PAGE_SIZE),
                         .options = {.compression = bounded_argument("compression", 0, WP_ZSTD),
                                     .pool_pages = bounded_argument("pool", 1, MAX_PAGES),
@@ -213,9 +215,13 @@ static wp_status decay(void)
     }
     wp_vfs *vfs = wp_sim_vfs(rig.disk);
     int file;
-    uint64_t offset = (number_argument("slot") - 1) * WP_SLOT_SIZE;
+    uint64_t offset = last_byte_of_copy(bounded_argument("slot", 1, MAX_SLOTS) - 1);
+    if (offset == 0)
+        return WP_OK;
+    wp_sim_peek(rig.disk, WP_SIM_CACHED, WP_DOUBLEWRITE_NAME, garbage, 1, offset);
+    garbage[0]++;
     if (vfs->open(vfs, WP_DOUBLEWRITE_NAME, false, &file) ||
-        wp_vfs_write(vfs, file, garbage, sizeof garbage, offset) || vfs->sync(vfs, file))
+        wp_vfs_write(vfs, file, garbage, 1, offset) || vfs->sync(vfs, file))
         probe_die("Decay", "cannot damage the slot");
     wp_vfs_close(vfs, &file);
     return WP_OK;

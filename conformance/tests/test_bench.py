@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from walproof import measuring
-from walproof.bench import job, modes, postgres, sizing, transactions
-from walproof.bench.driver import INCOMPRESSIBLE, Setup
+from walproof.bench import job, modes, postgres, recovery, transactions
+from walproof.bench.driver import INCOMPRESSIBLE, Setup, slots_by_rule
 from walproof.bench.link import Link, Relay
 from walproof.bench.postgres.modes import modes_of
 from walproof.cluster import installation
@@ -43,19 +43,34 @@ def test_repeats_are_interleaved_and_ratios_are_taken_within_each(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("median", "options", "shortfall", "status"),
-    [(2, {}, None, 0), (1.9, {}, None, 1), (2, {"strictly": True}, None, 1), (3, {}, "leaks", 1)],
+    ("median", "shortfall", "status"), [(2, None, 0), (1.9, None, 1), (3, "leaks", 1)]
 )
-def test_a_missed_target_is_not_a_pass(median, options, shortfall, status):
+def test_a_missed_target_is_not_a_pass(median, shortfall, status):
     finding = Finding(Figure(median, 1, 5), [], shortfall=shortfall)
-    result = job.judge(Benchmark("b", "", 2, lambda _: finding, **options), finding)
+    result = job.judge(Benchmark("b", "", 2, lambda _: finding), finding)
     assert (result.ratio, result.target, exit_code([result])) == (median, 2, status)
 
 
 def test_a_crossing_is_found_between_its_points():
     assert modes.crossing({0: 0.5, 10: 0.8, 20: 1.3}, 1, "x") == "rises above 1 at 14 x"
     assert modes.crossing({0: 2, 10: 1.5}, 1, "x") == "stays above 1 from 0 to 10 x"
-    assert sizing.slots_by_rule(LIMITED) == 977
+
+
+def test_a_run_has_the_rules_number_of_slots_unless_it_names_one(tmp_path):
+    assert slots_by_rule(LIMITED) == 977
+    setups = [Setup(), Setup(device=Device(500, 2)), Setup(slots=5)]
+    assert [setup.scaled(Context(tmp_path)).slots for setup in setups] == [977, 7813, 5]
+
+
+def test_a_rival_may_take_as_long_to_recover_as_the_buffer():
+    def runs(*points):
+        return [{transactions.RECOVERY: ms, transactions.THROUGHPUT: speed} for ms, speed in points]
+
+    buffer = runs((300, 90), (600, 120))
+    assert (
+        recovery.at_equal_recovery(buffer, [runs((100, 80), (500, 120)), runs((400, 500))]) == 0.9
+    )
+    assert recovery.at_equal_recovery(buffer, [runs((400, 50))]) == 2
 
 
 WRITER = """
@@ -122,13 +137,15 @@ def test_the_link_delays_and_limits_both_ways():
 
 def test_each_mode_writes_what_it_should_and_the_buffers_bytes_count(context):
     def run(protection, **changes):
-        return transactions.run(context, replace(Setup(protection), **changes), with_recovery=True)
+        setup = replace(Setup(protection), **changes)
+        return transactions.run(context, setup, with_recovery=True, with_replay=True)
 
     off, full, lz4, buffer = map(run, ["off", "full_pages", "lz4", "double_writes"])
     wal = transactions.WAL_BYTES
     assert max(off[wal], buffer[wal]) < 450 < lz4[wal] < full[wal]
     assert run("lz4", noise=INCOMPRESSIBLE)[wal] > 2 * lz4[wal]
-    assert buffer["buffer: write_bytes"] > 0 == full["buffer: write_bytes"]
+    assert buffer["data: write_bytes"] / 4 > buffer["buffer: write_bytes"] > 0
+    assert full["buffer: write_bytes"] == 0
     parts = sum(value for name, value in buffer.items() if name.endswith(": write_bytes"))
     assert buffer[transactions.TOTAL_BYTES] == pytest.approx(parts / 1000)
     assert min(buffer["recovery ms"], buffer["replayed txn/s"], buffer["buffer: fsyncs"]) > 0
@@ -137,6 +154,7 @@ def test_each_mode_writes_what_it_should_and_the_buffers_bytes_count(context):
 @pytest.mark.deep
 def test_the_engines_benchmarks_give_a_ratio_a_table_and_a_plot(tmp_path):
     names = ["dwb-wal", "dwb-size", "write-combining", "checkpoint-vs-device", "preflush"]
+    names += ["dwb-random-rows", "dwb-latency", "dwb-same-recovery"]
     results = job.run(job.BENCHMARKS, names, repeats=1, scale=SMALL)
     assert {result.name for result in results if result.ratio and result.tables} == set(names)
     [combining] = [result for result in results if result.name == "write-combining"]

@@ -1,4 +1,4 @@
-"""Folders of format 1, as the server of commit beb7245 wrote them.  See format_1/record.py."""
+"""Folders of formats 1 and 2, as older servers wrote them.  See format_*/record.py."""
 
 import json
 import shutil
@@ -18,12 +18,12 @@ OPTIONS = {"killed": ["--mode=double_writes", "--protocol=overlapped"]}
 
 @pytest.fixture
 def unpack(new_server, tmp_path):
-    def unpacked(case):
-        archive = Path(__file__).with_name("format_1") / f"{case}.tar.xz"
+    def unpacked(case, old=1):
+        archive = Path(__file__).with_name(f"format_{old}") / f"{case}.tar.xz"
         subprocess.run(["tar", "-xf", archive, "--no-same-owner", "-C", tmp_path], check=True)
         primary = new_server("primary", *OPTIONS.get(case, []))
         standby = new_server("standby", *OPTIONS.get(case, []), of=primary)
-        assert version(primary) == version(standby) == 1
+        assert version(primary) == version(standby) == old
         return primary, standby, json.loads((tmp_path / "rows.json").read_text())
 
     return unpacked
@@ -54,7 +54,7 @@ def test_a_pair_goes_on_with_all_its_rows(unpack, case):
         standby.end(signal.SIGKILL)
     assert (primary.status()["removed"] > 0) == (case == "recycled")
     stop(primary)
-    assert version(primary) == version(standby) == 2
+    assert version(primary) == version(standby) == 3
 
     # Block 6 has not been written since the upgrade.
     overwrite(primary.folder / RELATION, 6 * PAGE, bytes(PAGE))
@@ -73,6 +73,20 @@ def test_a_torn_page_is_repaired_from_the_old_double_write_buffer(unpack):
     overwrite(primary.folder / RELATION, 2 * PAGE + PAGE // 2, bytes(PAGE // 2))
     primary.start()
     assert read(primary, rows) == rows
+
+
+def test_a_pair_that_crashed_under_format_2_is_repaired_and_goes_on(unpack):
+    primary, standby, rows = unpack("killed", old=2)
+    for server in (primary, standby):
+        # Redo changes the first of these, and never reads the second.
+        for block in (2, 5):
+            overwrite(server.folder / RELATION, block * PAGE + PAGE // 2, bytes(PAGE // 2))
+    upgrade_primary(primary, standby)
+    standby.start()
+    primary.run("put remote_apply 100 0 later")
+    assert read(primary, rows) == read(standby, rows) == rows
+    for server in (primary, standby):
+        assert version(server) == 3 and not (server.folder / "copies").exists()
 
 
 def test_a_damaged_folder_is_not_upgraded(unpack):

@@ -70,8 +70,6 @@ class Benchmark:
     purpose: str
     target: float
     run: Callable[[Context], Finding]
-    # Whether the ratio has to be above the target, and not only reach it.
-    strictly: bool = False
     needs_bin: bool = False
     needs_base: bool = False
 

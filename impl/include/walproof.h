@@ -45,9 +45,9 @@ typedef enum {
 typedef struct {
     bool create; /* make a store if the folder is empty */
     wp_mode mode;
-    wp_compression compression;
+    wp_compression compression; /* of page images, and of copies, which take lz4 in place of none */
     uint32_t pool_pages;
-    uint32_t copy_slots;    /* the size of the double-write buffer */
+    uint32_t copy_slots;    /* how many copies the double-write buffer holds */
     uint32_t combine_limit; /* pages in one write, at most 128 */
     /*
      * Write as the write combining patch does: from the buffers, which stay locked meanwhile, and

@@ -264,7 +264,7 @@ static void a_truncation_excuses_only_the_pages_that_it_removes(void)
     wp_sim_free(disk);
 }
 
-/* Format 1 is format 2 without its new files. */
+/* Format 1 lacks two files.  Its double-write buffer is in test_doublewrite.c. */
 static void an_upgrade_may_be_cut_short_anywhere(void)
 {
     wp_options options = small_options(WP_DOUBLE_WRITES);

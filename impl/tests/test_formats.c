@@ -153,7 +153,7 @@ static void a_damaged_or_newer_control_file_is_refused(void)
     bytes[32] ^= 1;
     CHECK(failed_with(wp_control_decode(bytes, &control), WP_CORRUPT, "damaged"));
     bytes[12] = WP_FORMAT_VERSION + 1;
-    CHECK(failed_with(wp_control_decode(bytes, &control), WP_REFUSED, "format version 3"));
+    CHECK(failed_with(wp_control_decode(bytes, &control), WP_REFUSED, "format version 4"));
     wp_sim_free(disk);
 }
 

@@ -171,6 +171,7 @@ static wp_options round_options(wp_mode mode)
     wp_options options = wp_default_options();
     options.create = true;
     options.mode = mode;
+    options.compression = WP_LZ4;
     options.pool_pages = 128;
     options.copy_slots = 20;
     options.segment_size = 1 << 22;

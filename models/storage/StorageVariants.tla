@@ -30,6 +30,8 @@ ImageWithoutChecksum(b, i) == Torn
 LiveBuffer(b, i) == buffer[b.first + i - 1]
 CopiesLeftUnsynced == copies
 ReusableOnceWritten(s) == slotState[s] # "claimed"
+CopyJustBefore(slots) ==
+    {s \in DOMAIN copies \ slots : s + 1 \in slots /\ SameExtent(s, s + 1) /\ copies[s].unsynced = {}}
 SlotsOfNewSize == DOMAIN copies \cap DOMAIN slotState
 AnyCopyWillDo(copy) == TRUE
 AnyModeIsUsable(m) == TRUE
@@ -98,6 +100,8 @@ NeverRepairs == pc["startup"] = "SyncRepairs" => \A p \in Pages : data[p].unsync
 
 NeverReusesSlot ==
     \A s \in DOMAIN copies : \A copy \in copies[s].unsynced : copies[s].durable.page \in {0, copy.page}
+
+NeverBeginsExtentAgain == \A s \in DOMAIN copies : NoCopy \notin copies[s].unsynced
 
 NeverWaitsForSlots ==
     \A w \in Writers : pc[w] = "CopyPages" => \E s \in DOMAIN slotState : SlotReusable(s)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 import os
 import shutil
 import tempfile
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from walproof import paths
-from walproof.device import BARE, Device, Limiter
+from walproof.device import BARE, LIMITED, Device, Limiter
 from walproof.errors import NoVerdict
 from walproof.measuring import Context
 from walproof.tools import cc, children
@@ -27,8 +28,19 @@ PROTECTIONS = {
     "zstd": (1, 3),
     "double_writes": (2, 0),
 }
+BUFFER = "double_writes"
+# The buffer's rivals. pglz is far slower than either.
+COMPRESSORS = ("lz4", "zstd")
 # Of a row's 128 bytes, this many are random. pgbench's accounts compress about as well.
 COMPRESSIBLE, INCOMPRESSIBLE = 8, 128
+LATENCIES_TO_FILL = 64
+_PAGE_BYTES = 8192
+
+
+def slots_by_rule(device: Device) -> int:
+    """A full buffer costs a sync of each data file, so it should take many latencies to fill."""
+    in_one_latency = device.megabytes_per_second * 1e3 * device.latency_ms
+    return math.ceil(LATENCIES_TO_FILL * in_one_latency / _PAGE_BYTES)
 
 
 @dataclass(frozen=True)
@@ -40,7 +52,8 @@ class Setup:
     pages: int = 12_288
     noise: int = COMPRESSIBLE
     pool: int = 8_192
-    slots: int = 512
+    # 0 stands for the rule's size: on the bare device, that for the limited one.
+    slots: int = 0
     combine: int = 16
     in_place: bool = False
     clients: int = 64
@@ -51,7 +64,10 @@ class Setup:
 
     def scaled(self, context: Context) -> "Setup":
         sizes = ("pages", "pool", "slots", "after_wal", "after_transactions", "milliseconds")
-        shrunk = {size: context.scaled(old) for size in sizes if (old := getattr(self, size))}
+        whole = vars(self) | {
+            "slots": self.slots or slots_by_rule(LIMITED if self.device == BARE else self.device)
+        }
+        shrunk = {size: context.scaled(whole[size]) for size in sizes if whole[size]}
         return dataclasses.replace(self, **shrunk)  # type: ignore[arg-type]
 
 
@@ -88,7 +104,7 @@ def stage(context: Context, setup: Setup) -> Iterator[Stage]:
     if not template.is_dir():
         template.mkdir()
         try:
-            _run("load", template, Setup(pages=setup.pages, noise=setup.noise), {})
+            _run("load", template, Setup(pages=setup.pages, noise=setup.noise, slots=1), {})
         except NoVerdict:
             shutil.rmtree(template)
             raise

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from walproof import progress
-from walproof.bench import checkpoints, modes, preflush, sizing, traces
+from walproof.bench import checkpoints, modes, preflush, recovery, sizing, traces
 from walproof.errors import BadInput, NoVerdict
 from walproof.measuring import Benchmark, Context, Finding
 from walproof.results import Result
@@ -21,6 +21,7 @@ from walproof.tools import parallel
 
 BENCHMARKS = (
     *modes.BENCHMARKS,
+    *recovery.BENCHMARKS,
     *sizing.BENCHMARKS,
     *checkpoints.BENCHMARKS,
     *preflush.BENCHMARKS,
@@ -92,8 +93,7 @@ def _measure(benchmark: Benchmark, context: Context) -> Result:
 
 def judge(benchmark: Benchmark, finding: Finding) -> Result:
     ratio, target = finding.ratio, finding.target or benchmark.target
-    reached = ratio.median > target if benchmark.strictly else ratio.median >= target
-    met = reached and not finding.shortfall
+    met = ratio.median >= target and not finding.shortfall
     return Result(
         name=benchmark.name,
         outcome="holds" if met else "violated",

@@ -7,13 +7,19 @@ from dataclasses import replace
 
 from walproof import measuring
 from walproof.bench import transactions
-from walproof.bench.driver import COMPRESSIBLE, INCOMPRESSIBLE, PROTECTIONS, Setup
-from walproof.bench.transactions import THROUGHPUT, TOTAL_BYTES, WAL_BYTES
+from walproof.bench.driver import (
+    BUFFER,
+    COMPRESSIBLE,
+    COMPRESSORS,
+    INCOMPRESSIBLE,
+    PROTECTIONS,
+    Setup,
+)
+from walproof.bench.transactions import P99, THROUGHPUT, TOTAL_BYTES, WAL_BYTES
 from walproof.device import BARE, LIMITED, Device
 from walproof.measuring import Benchmark, Context, Finding, Sample
 from walproof.results import Table
 
-_BUFFER = "double_writes"
 _MAIL = Setup(device=LIMITED)
 _MAIL_IS = f"frequent checkpoints, data larger than the pool, {LIMITED}"
 _COMPRESSED = ("pglz", "lz4", "zstd")
@@ -78,30 +84,44 @@ def _by_bandwidth(context: Context) -> Sweep:
     def setup_at(megabytes: float) -> Setup:
         return replace(_MAIL, device=Device(int(megabytes), LIMITED.latency_ms))
 
-    protections, speeds = ("off", "full_pages", "lz4", _BUFFER), (60, 125, 250, 500)
+    protections, speeds = ("off", "full_pages", *COMPRESSORS, BUFFER), (60, 125, 250, 500)
     return context.once(
         "bandwidth", lambda: _sweep(context, "bandwidth", protections, speeds, setup_at)
     )
 
 
 def _with_bandwidth(under: str, level: float, context: Context) -> Finding:
-    found, sweep = _compare(_BUFFER, under, THROUGHPUT, context), _by_bandwidth(context)
-    pair = {case: samples for case, samples in sweep.items() if case[0] in (_BUFFER, under)}
+    found, sweep = _compare(BUFFER, under, THROUGHPUT, context), _by_bandwidth(context)
+    pair = {case: samples for case, samples in sweep.items() if case[0] in (BUFFER, under)}
     table = _table(f"By bandwidth, at {LIMITED.latency_ms:g} ms", "MB/s", pair)
-    remark = f"The ratio {crossing(_ratios(pair, _BUFFER, under), level, 'MB/s')}."
+    remark = f"The ratio {crossing(_ratios(pair, BUFFER, under), level, 'MB/s')}."
     return replace(found, tables=[*found.tables, table], remark=remark)
 
 
-def _against_lz4(context: Context) -> Finding:
-    def setup_at(percent: float) -> Setup:
-        return replace(_MAIL, noise=round(INCOMPRESSIBLE * percent / 100))
+def _best_compressor(samples: Mapping[str, list[Sample]]) -> str:
+    def speed(name: str) -> float:
+        return measuring.figure([each[THROUGHPUT] for each in samples[name]]).median
 
-    found = _with_bandwidth("lz4", 1, context)
-    sweep = _sweep(context, "rows", ("lz4", _BUFFER), (6, 25, 50, 75, 100), setup_at)
-    unit = "% random bytes in a row"
-    remark = f"{found.remark} It {crossing(_ratios(sweep, _BUFFER, 'lz4'), 1, unit)}."
-    table = _table(f"By how well rows compress, {LIMITED}", unit, sweep)
-    return replace(found, tables=[*found.tables, table], remark=remark)
+    return max(COMPRESSORS, key=speed)
+
+
+def _against_compressors(context: Context) -> Finding:
+    best = _best_compressor(_as_in_the_mail(context))
+    found = _with_bandwidth(best, 1, context)
+    return replace(found, remark=f"The better compressor is {best}. {found.remark}")
+
+
+def _with_random_rows(context: Context) -> Finding:
+    def run(protection: str) -> Sample:
+        setup = replace(_MAIL, protection=protection, noise=INCOMPRESSIBLE, milliseconds=2000)
+        return transactions.run(context, setup)
+
+    samples = context.interleave("random rows", [*COMPRESSORS, BUFFER], run, 3)
+    best = _best_compressor(samples)
+    rows = tuple(measuring.row(name, "engine", each) for name, each in samples.items())
+    table = Table(f"With random rows, {_MAIL_IS}", "", rows, _PLOTTED)
+    ratio = measuring.ratio(samples[BUFFER], samples[best], THROUGHPUT)
+    return Finding(ratio, [table], remark=f"The better compressor is {best}.")
 
 
 def _workloads(device: Device) -> dict[str, Setup]:
@@ -126,13 +146,13 @@ def _everywhere(context: Context) -> Finding:
         def run(case: tuple[str, str], workloads: Mapping[str, Setup] = workloads) -> Sample:
             protection, noise = series[case[1]]
             setup = replace(workloads[case[0]], protection=protection, noise=noise)
-            return transactions.run(context, setup, with_recovery=True)
+            return transactions.run(context, setup, with_recovery=True, with_replay=True)
 
         samples = context.interleave(str(device), [*itertools.product(workloads, series)], run, 3)
         rows = tuple(measuring.row(name, at, each) for (at, name), each in samples.items())
         tables.append(Table(f"Every mode, {device}", "checkpoints, data", rows, _PLOTTED))
         for at in workloads:
-            pair = samples[at, _BUFFER], samples[at, "full_pages"]
+            pair = samples[at, BUFFER], samples[at, "full_pages"]
             ratios[f"{at}, {device}"] = measuring.ratio(*pair, THROUGHPUT)
     worst = min(ratios, key=lambda where: ratios[where].median)
     return Finding(ratios[worst], tables, remark=f"The worst case is: {worst}.")
@@ -143,7 +163,7 @@ BENCHMARKS = (
         "dwb-wal",
         f"WAL bytes for each transaction, full_pages ÷ double_writes: {_MAIL_IS}.",
         13,
-        functools.partial(_compare, "full_pages", _BUFFER, WAL_BYTES),
+        functools.partial(_compare, "full_pages", BUFFER, WAL_BYTES),
     ),
     Benchmark(
         "dwb-vs-fpw",
@@ -159,10 +179,21 @@ BENCHMARKS = (
     ),
     Benchmark(
         "dwb-vs-lz4",
-        f"Throughput, double_writes ÷ full_pages with lz4: {_MAIL_IS}.",
-        1,
-        _against_lz4,
-        strictly=True,
+        f"Throughput, double_writes ÷ full_pages with the better of lz4 and zstd: {_MAIL_IS}.",
+        1.05,
+        _against_compressors,
+    ),
+    Benchmark(
+        "dwb-random-rows",
+        f"As dwb-vs-lz4, with rows that do not compress: {_MAIL_IS}.",
+        1.3,
+        _with_random_rows,
+    ),
+    Benchmark(
+        "dwb-latency",
+        f"The 99th percentile of a transaction's time, full_pages ÷ double_writes: {_MAIL_IS}.",
+        0.5,
+        functools.partial(_compare, "full_pages", BUFFER, P99),
     ),
     Benchmark(
         "dwb-everywhere",

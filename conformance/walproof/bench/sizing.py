@@ -1,27 +1,18 @@
 """How large the double-write buffer has to be."""
 
 import itertools
-import math
 
 from walproof import measuring
 from walproof.bench import transactions
-from walproof.bench.driver import Setup
+from walproof.bench.driver import LATENCIES_TO_FILL, Setup, slots_by_rule
 from walproof.bench.transactions import FSYNCS, THROUGHPUT
 from walproof.device import LIMITED, Device
 from walproof.measuring import Benchmark, Context, Finding, Sample
 from walproof.results import Table
 
-_PAGE_BYTES = 8192
 _SLOTS = (32, 128, 512, 2048, 8192)
 # The rule was fitted to the first two, and the third tests it.
 _DEVICES = (LIMITED, Device(500, 2.0), Device(250, 0.25))
-_LATENCIES = 64
-
-
-def slots_by_rule(device: Device) -> int:
-    """A full buffer costs a sync of each data file, so it should take many latencies to fill."""
-    in_one_latency = device.megabytes_per_second * 1e3 * device.latency_ms
-    return math.ceil(_LATENCIES * in_one_latency / _PAGE_BYTES)
 
 
 def _measure(context: Context) -> Finding:
@@ -47,8 +38,8 @@ def _measure(context: Context) -> Finding:
 BENCHMARKS = (
     Benchmark(
         "dwb-size",
-        f"Throughput with a buffer of {_LATENCIES} times bandwidth times latency ÷ with the best "
-        "size, on the worst of three limited devices.",
+        f"Throughput with a buffer of {LATENCIES_TO_FILL} times bandwidth times latency ÷ with the "
+        "best size, on the worst of three limited devices.",
         0.9,
         _measure,
     ),

@@ -7,19 +7,24 @@ from walproof.measuring import Context, Sample
 THROUGHPUT = "transactions/s"
 WAL_BYTES = "WAL bytes/txn"
 TOTAL_BYTES = "total bytes/txn"
+P99 = "p99 ms"
+RECOVERY = "recovery ms"
 FSYNCS = "fsyncs/1000 txn"
 
 _KINDS = {"wal": "WAL", "data": "data", "copies": "buffer", "other": "other"}
 _COUNTERS = ("reads", "writes", "write_bytes", "extends", "fsyncs")
 
 
-def run(context: Context, setup: Setup, with_recovery: bool = False) -> Sample:
+def run(
+    context: Context, setup: Setup, with_recovery: bool = False, with_replay: bool = False
+) -> Sample:
     with driver.stage(context, setup) as stage:
         primary = stage.new_store("primary")
         ran = stage.run("run", primary)
         sample = _costs(ran)
         if with_recovery:
-            sample["recovery ms"] = 1e3 * stage.run("recover", primary)["recovery_seconds"]
+            sample[RECOVERY] = 1e3 * stage.run("recover", primary)["recovery_seconds"]
+        if with_replay:
             standby = stage.new_store("standby")
             for segment in primary.glob("wal.*"):
                 segment.replace(standby / segment.name)
@@ -32,7 +37,7 @@ def _costs(ran: Sample) -> dict[str, float]:
     count = ran["transactions"]
     return {
         THROUGHPUT: count / ran["seconds"],
-        "p99 ms": 1e3 * ran["p99_seconds"],
+        P99: 1e3 * ran["p99_seconds"],
         WAL_BYTES: ran["logged_bytes"] / count,
         TOTAL_BYTES: sum(ran[f"{kind}_write_bytes"] for kind in _KINDS) / count,
         FSYNCS: 1e3 * sum(ran[f"{kind}_fsyncs"] for kind in _KINDS) / count,

@@ -86,9 +86,12 @@ _ONE_PAGE = replace(
 _TWO_PAGES = replace(
     _ONE_PAGE, page_count=2, initial_pages=frozenset({1, 2}), modes=frozenset({"full_pages"})
 )
+_ONE_EXTENT = replace(_ONE_PAGE, slot_counts=frozenset({2}))
 
 GRAPHS = [
     _model("replay-storage-double-writes", _ONE_PAGE, 1, 1, "PowerLoss", "ProcessCrash"),
+    # No power loss, at which the spec lets a copy outlive one that is packed before it.
+    _model("replay-storage-packed-copies", _ONE_EXTENT, 1, 0, "SetHint"),
     _model("replay-storage-combined-writes", _TWO_PAGES, 2, 0, "PowerLoss"),
     _model("replay-storage-in-place", replace(_TWO_PAGES, combine_in_place=True), 2, 0),
 ]

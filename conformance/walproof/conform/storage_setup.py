@@ -19,13 +19,20 @@ PROTECTED = StorageConstants(
     slot_counts=frozenset({1, 3, 4}),
     checksums=True,
     atomic_pages=False,
+    slots_per_extent=2,
 )
 NO_CHECKSUMS = replace(PROTECTED, checksums=False, combine_limit=2)
 ATOMIC_DEVICE = replace(
-    PROTECTED, atomic_pages=True, pool_size=2, modes=PROTECTED.modes | {"off", "atomic_writes"}
+    PROTECTED,
+    atomic_pages=True,
+    slots_per_extent=64,
+    pool_size=2,
+    modes=PROTECTED.modes | {"off", "atomic_writes"},
 )
 # One relation, which is longer than a batch.
-IN_PLACE = replace(PROTECTED, combine_in_place=True, blocks_per_relation=4, pool_size=4)
+IN_PLACE = replace(
+    PROTECTED, combine_in_place=True, blocks_per_relation=4, pool_size=4, slots_per_extent=3
+)
 UNPROTECTED = replace(PROTECTED, modes=frozenset({"off", "atomic_writes"}))
 
 
@@ -44,6 +51,7 @@ def init_command(constants: StorageConstants, **options: Argument) -> dict[str, 
         "evictors": len(constants.evictors),
         "pool": constants.pool_size,
         "combine": constants.combine_limit,
+        "extent": constants.slots_per_extent,
         "in_place": constants.combine_in_place,
         "checksums": constants.checksums,
         **{f"exists{page}": 1 for page in constants.initial_pages},

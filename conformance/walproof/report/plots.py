@@ -19,6 +19,7 @@ from matplotlib.figure import Figure
 
 # Text stays text, a dollar sign is no formula, and the same table gives the same file.
 _STYLE: Any = {"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": "walproof"}
+_MOST_TICKS = 10
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 
@@ -68,6 +69,10 @@ def _lines(axes: Axes, series: dict[str, list[Row]], name: str) -> None:
         medians, spread = _heights(rows, name)
         places = [float(row.at) for row in rows]
         axes.errorbar(places, medians, spread, label=label, marker="o", capsize=3)
+    # The points are measured, not chosen, if the series do not share them.
+    if len(points) > _MOST_TICKS:
+        axes.set_xlim(0, None)
+        return
     if len(points) > 2 and points[0] > 0 and points[-1] > 3 * points[len(points) // 2]:
         axes.set_xscale("log")
         axes.minorticks_off()

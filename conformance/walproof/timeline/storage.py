@@ -156,6 +156,7 @@ def _writer(action: str, before: State, after: State) -> Line | None:
             busy = [s for s in batch["slots"] if before["slotState"][s - 1] != "free"]
             lost = _pages(before["copies"][s - 1]["cached"]["page"] for s in busy)
             note = f"overwrites the copy of {lost}, which is not yet durable" if busy else ""
+            note = note or _endangered(before, after, batch["slots"])
             copied = _pages(after["copies"][s - 1]["cached"]["page"] for s in batch["slots"])
             return Line(who, f"copies {copied} into slot {slots}", note)
         case "SyncCopies":
@@ -165,6 +166,15 @@ def _writer(action: str, before: State, after: State) -> Line | None:
             note = f"marks {changed} clean, though it has changed" if changed else "not yet synced"
             return Line(who, f"writes {pages} to the data file", note)
     return None
+
+
+def _endangered(before: State, after: State, written: Iterable[int]) -> str:
+    for slot in set(_changed(before["copies"], after["copies"])) - set(written):
+        old, new = before["copies"][slot - 1]["cached"], after["copies"][slot - 1]["cached"]
+        if before["slotState"][slot - 1] != "free":
+            harm = "rewrites the block of" if old == new else "destroys"
+            return f"{harm} the copy of {_pages([old['page']])} in slot {slot}, which is live"
+    return ""
 
 
 def _checkpointer(action: str, before: State, after: State) -> Line | None:

@@ -20,6 +20,7 @@ class StorageConstants(Constants, frozen=True, omit_defaults=True):
     slot_counts: frozenset[Size]
     checksums: bool
     atomic_pages: bool
+    slots_per_extent: Size = 1
     # No constant of the spec: it stands for the rules of specs/StorageCombining.tla.
     combine_in_place: bool = False
 

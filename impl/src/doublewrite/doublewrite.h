@@ -1,21 +1,27 @@
 /*
- * The double-write buffer: one file of slots.
+ * The double-write buffer: one file of extents, each a short log of compressed copies.
  *
- *    0  u32  CRC-32C of the rest, so that a torn slot reads as empty
- *    4  u32  layout version
- *    8  u32  relation
- *   12  u32  block
- *   16  u64  the redo point when the snapshot was taken
- *   32       the page, as it goes to the data file
+ * A slot is the right to one copy, and 64 slots in a row make an extent.  The file has three blocks
+ * for each slot, which is the most that a copy can need.  An extent's copies are packed from its
+ * start, in the order of their slots, so that only their compressed bytes are written.
+ *
+ *   1. An extent is filled from its first slot on, and begun again only when all its slots are
+ * free.
+ *   2. A copy begins where the one before it ends, or on the next block if that one is synced.  So
+ *      no write touches a block that holds a copy on which a data write relies.
+ *   3. A scan of an extent ends at the first copy that is not whole, or of another generation than
+ *      the first.  A sync covers the whole file, so no synced copy lies behind a torn one.
  */
 #ifndef WP_DOUBLEWRITE_H
 #define WP_DOUBLEWRITE_H
 
+#include "doublewrite/copy.h"
 #include "io/vfs.h"
 
-#define WP_DOUBLEWRITE_NAME "copies"
-#define WP_SLOT_HEADER_SIZE 32
-#define WP_SLOT_SIZE ((size_t)WP_SLOT_HEADER_SIZE + WP_PAGE_SIZE)
+#define WP_DOUBLEWRITE_NAME "doublewrite"
+#define WP_DEVICE_BLOCK_SIZE 4096
+#define WP_SLOT_SIZE ((size_t)3 * WP_DEVICE_BLOCK_SIZE)
+#define WP_SLOTS_PER_EXTENT 64
 
 typedef enum {
     WP_SLOT_FREE,
@@ -25,39 +31,45 @@ typedef enum {
 } wp_slot_state;
 
 typedef struct {
+    uint32_t filled, live; /* its slots that hold a copy, and those of them that are not free */
+    size_t end;            /* of its last copy */
+    uint64_t generation;
+    uint64_t syncs; /* of the file, when its last copy was written */
+} wp_extent;
+
+typedef struct {
     wp_vfs *vfs;
     int file;
     wp_slot_state *slots;
+    wp_extent *extents;
     uint32_t count;
+    uint32_t per_extent; /* a test may lower it before the file is used */
+    uint64_t generation, syncs;
 } wp_doublewrite;
 
-typedef struct {
-    wp_page_id id;
-    wp_lsn redo;
-    const uint8_t *page;
-} wp_copy;
+wp_status wp_doublewrite_init(wp_doublewrite *buffer, wp_vfs *vfs, uint32_t count);
+void wp_doublewrite_close(wp_doublewrite *buffer);
 
-/* Completes a slot's image around the page that is in it. */
-void wp_slot_seal(uint8_t *slot, wp_page_id id, wp_lsn redo);
-bool wp_slot_decode(const uint8_t *slot, wp_copy *copy);
+/* Visits each copy in the file, which after a restart may have more slots than `count`. */
+typedef wp_status wp_visit_copy(void *context, const wp_copy *copy);
+wp_status wp_doublewrite_scan(wp_doublewrite *buffer, wp_visit_copy *visit, void *context);
 
-wp_status wp_doublewrite_init(wp_doublewrite *copies, wp_vfs *vfs, uint32_t count);
-void wp_doublewrite_close(wp_doublewrite *copies);
+/*
+ * Durably empties the file, and gives it `count` slots.  Generations count from `secret`, so that a
+ * row in an old copy cannot pose as a new copy.
+ */
+wp_status wp_doublewrite_clear(wp_doublewrite *buffer, uint64_t secret);
 
-/* How many slots the file has.  After a restart this may differ from `count`. */
-wp_status wp_doublewrite_on_disk(wp_doublewrite *copies, uint64_t *count);
-wp_status wp_doublewrite_read(wp_doublewrite *copies, uint64_t number, uint8_t *slot);
+/* How many copies it could take now. */
+uint32_t wp_doublewrite_room(const wp_doublewrite *buffer);
 
-/* Durably empties the file, and gives it `count` slots. */
-wp_status wp_doublewrite_clear(wp_doublewrite *copies);
-
-/* Claims the lowest free slots, or none and returns WP_WAIT. */
-wp_status wp_doublewrite_claim(wp_doublewrite *copies, uint32_t count, uint32_t *numbers);
-wp_status wp_doublewrite_write(wp_doublewrite *copies, const uint8_t *slots,
-                               const uint32_t *numbers, uint32_t count);
-wp_status wp_doublewrite_sync(wp_doublewrite *copies);
+/* Claims the lowest slots that may be written, and writes packed copies to them.  Check for room.
+ */
+wp_status wp_doublewrite_append(wp_doublewrite *buffer, uint8_t *copies, uint32_t count,
+                                uint32_t *slots);
+wp_status wp_doublewrite_sync(wp_doublewrite *buffer);
 
 /* Returns how many slots changed. */
-uint32_t wp_doublewrite_relabel(wp_doublewrite *copies, wp_slot_state from, wp_slot_state to);
+uint32_t wp_doublewrite_relabel(wp_doublewrite *buffer, wp_slot_state from, wp_slot_state to);
 
 #endif

@@ -3,76 +3,80 @@
 
 #include "store/store.h"
 
-/* The best copy found so far of a torn page. */
+/* For each torn page, the best copy found so far. */
 typedef struct {
-    wp_page_id id;
-    bool is_current;
-    wp_lsn lsn;
-    uint64_t slot;
-} candidate;
-
-typedef struct {
-    candidate *pages;
+    wp_store *store;
+    wp_copy *copies;
     size_t count;
 } repair_plan;
 
-static void consider(repair_plan *plan, candidate copy)
+/* A snapshot from before the redo point may lack changes that redo will not bring back. */
+static bool is_current(const wp_store *store, const wp_copy *copy)
 {
-    for (candidate *best = plan->pages; best < plan->pages + plan->count; best++) {
-        if (wp_same_page(best->id, copy.id)) {
-            if (copy.is_current && (!best->is_current || copy.lsn > best->lsn))
-                *best = copy;
-            return;
-        }
-    }
-    plan->pages[plan->count++] = copy;
+    return copy->redo >= store->control.redo;
 }
 
-static wp_status plan_repairs(wp_store *store, uint64_t slots, repair_plan *plan)
+static wp_status consider(void *context, const wp_copy *copy)
 {
-    uint8_t slot[WP_SLOT_SIZE], page[WP_PAGE_SIZE];
-    for (uint64_t number = 0; number < slots; number++) {
-        wp_copy copy;
-        WP_TRY(wp_doublewrite_read(&store->doublewrite, number, slot));
-        if (!wp_slot_decode(slot, &copy))
+    repair_plan *plan = context;
+    wp_store *store = plan->store;
+    for (size_t i = 0; i < plan->count; i++) {
+        wp_copy *best = &plan->copies[i];
+        if (!wp_same_page(best->id, copy->id))
             continue;
-        WP_TRY(wp_relations_read(&store->relations, copy.id, page));
-        /* A snapshot from before the redo point may lack changes that redo will not bring back. */
-        bool is_current = copy.redo >= store->control.redo;
-        if (!wp_page_is_valid(page, copy.id, store->control.checksums))
-            consider(plan, (candidate){copy.id, is_current, wp_page_lsn(copy.page), number});
+        bool is_newer = wp_page_lsn(copy->page) > wp_page_lsn(best->page);
+        if (is_current(store, copy) && (is_newer || !is_current(store, best)))
+            *best = *copy;
+        return WP_OK;
     }
-    for (const candidate *best = plan->pages; best < plan->pages + plan->count; best++)
-        if (!best->is_current)
-            return WP_FAIL(WP_CORRUPT,
-                           "block %u of relation %u is damaged, and its only copy is older than "
-                           "the redo point",
-                           best->id.block, best->id.relation);
+    uint8_t page[WP_PAGE_SIZE];
+    WP_TRY(wp_relations_read(&store->relations, copy->id, page));
+    if (wp_page_is_valid(page, copy->id, store->control.checksums))
+        return WP_OK;
+    wp_copy *grown = realloc(plan->copies, (plan->count + 1) * sizeof *grown);
+    if (!grown)
+        return WP_OUT_OF_MEMORY();
+    plan->copies = grown;
+    grown[plan->count++] = *copy;
     return WP_OK;
 }
 
 static wp_status restore(wp_store *store, const repair_plan *plan)
 {
-    uint8_t slot[WP_SLOT_SIZE];
-    struct iovec page = {slot + WP_SLOT_HEADER_SIZE, WP_PAGE_SIZE};
-    for (const candidate *best = plan->pages; best < plan->pages + plan->count; best++) {
-        WP_TRY(wp_doublewrite_read(&store->doublewrite, best->slot, slot));
-        WP_TRY(wp_relations_write(&store->relations, best->id, &page, 1));
-    }
+    /* All are judged first, so that a refusal changes no page. */
+    for (size_t i = 0; i < plan->count; i++)
+        if (!is_current(store, &plan->copies[i]))
+            return WP_FAIL(WP_CORRUPT,
+                           "block %u of relation %u is damaged, and its only copy is older than "
+                           "the redo point",
+                           plan->copies[i].id.block, plan->copies[i].id.relation);
+    for (size_t i = 0; i < plan->count; i++)
+        WP_TRY(wp_relations_write(&store->relations, plan->copies[i].id,
+                                  &(struct iovec){plan->copies[i].page, WP_PAGE_SIZE}, 1));
     return WP_OK;
+}
+
+wp_status wp_repair_from(wp_store *store, wp_scan_copies *scan)
+{
+    repair_plan plan = {.store = store};
+    wp_status status = scan(store, consider, &plan);
+    if (status == WP_OK)
+        status = restore(store, &plan);
+    free(plan.copies);
+    return status;
+}
+
+static wp_status scan_buffer(wp_store *store, wp_visit_copy *visit, void *context)
+{
+    return wp_doublewrite_scan(&store->doublewrite, visit, context);
 }
 
 wp_status wp_step_repair_pages(wp_store *store)
 {
-    uint64_t slots;
     WP_TRY(wp_await(store, store->startup.next == WP_REPAIR_PAGES));
-    WP_MUST(store, wp_doublewrite_on_disk(&store->doublewrite, &slots));
-    repair_plan plan = {.pages = calloc(slots + 1, sizeof(candidate))};
-    wp_status status = plan.pages ? plan_repairs(store, slots, &plan) : WP_OUT_OF_MEMORY();
-    if (status == WP_OK)
-        status = restore(store, &plan);
-    free(plan.pages);
-    WP_MUST(store, status);
+    /* Before redo, and for every page: a write of nothing but a hint has no record to lead to it.
+     */
+    WP_MUST(store, wp_repair_from(store, scan_buffer));
     store->startup.next = WP_SYNC_REPAIRS;
     return WP_OK;
 }
@@ -90,7 +94,7 @@ wp_status wp_step_clear_copies(wp_store *store)
 {
     WP_TRY(wp_await(store, store->startup.next == WP_CLEAR_COPIES));
     /* Before redo, whose evictions take slots.  The old size was needed until now. */
-    WP_MUST(store, wp_doublewrite_clear(&store->doublewrite));
+    WP_MUST(store, wp_doublewrite_clear(&store->doublewrite, store->control.system));
     store->startup.next = store->startup.replayed < store->wal.flushed ? WP_REDO : WP_END_REDO;
     return WP_OK;
 }

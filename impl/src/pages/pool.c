@@ -11,6 +11,7 @@ static void release(wp_pool *pool, wp_buffer *buffer)
 {
     *buffer = (wp_buffer){.page = buffer->page, .next = pool->free};
     pool->free = buffer;
+    pool->free_count++;
 }
 
 wp_status wp_pool_init(wp_pool *pool, uint32_t size)
@@ -47,6 +48,7 @@ wp_buffer *wp_pool_add(wp_pool *pool, wp_page_id id)
 {
     wp_buffer *buffer = pool->free, **bucket = bucket_of(pool, id);
     pool->free = buffer->next;
+    pool->free_count--;
     *buffer = (wp_buffer){
         .id = id, .page = buffer->page, .in_use = true, .recently_used = true, .next = *bucket};
     *bucket = buffer;

@@ -22,6 +22,7 @@ typedef struct {
     uint32_t size;
     wp_buffer **buckets;
     wp_buffer *free;
+    uint32_t free_count;
     uint8_t *pages;
     uint32_t hand;
 } wp_pool;

@@ -12,7 +12,12 @@ void wp_writer_free(wp_writer *writer)
 
 static uint8_t *snapshot(const wp_writer *writer, uint32_t index)
 {
-    return writer->snapshots + index * WP_SLOT_SIZE + WP_SLOT_HEADER_SIZE;
+    return writer->snapshots + (size_t)index * WP_PAGE_SIZE;
+}
+
+static uint8_t *copies_of(const wp_writer *writer)
+{
+    return snapshot(writer, writer->count);
 }
 
 static wp_page_id page_after(wp_page_id first, uint32_t distance)
@@ -82,7 +87,8 @@ wp_status wp_step_start_write(wp_store *store, wp_writer *writer, wp_page_id id,
         return WP_WAIT;
     wp_page_id first;
     uint32_t count = gather(store, required, kind, &first);
-    uint8_t *snapshots = realloc(writer->snapshots, count * WP_SLOT_SIZE);
+    size_t for_copy = store->options.mode == WP_DOUBLE_WRITES ? WP_MAX_COPY_SPACE : 0;
+    uint8_t *snapshots = realloc(writer->snapshots, count * (WP_PAGE_SIZE + for_copy));
     if (!snapshots)
         return WP_OUT_OF_MEMORY();
     *writer = (wp_writer){
@@ -120,19 +126,25 @@ wp_status wp_step_flush_wal(wp_store *store, wp_writer *writer)
     return WP_OK;
 }
 
+void wp_pack_copies(const wp_store *store, wp_writer *writer)
+{
+    wp_compression method = store->options.compression;
+    uint8_t *copy = copies_of(writer);
+    for (uint32_t i = 0; i < writer->count && !writer->has_copies; i++)
+        copy += wp_copy_pack(copy, page_after(writer->first, i), writer->redo, writer->images[i],
+                             method == WP_UNCOMPRESSED ? WP_LZ4 : method);
+    writer->has_copies = true;
+}
+
 wp_status wp_step_copy_pages(wp_store *store, wp_writer *writer)
 {
-    WP_TRY(wp_await(store, writer->next == WP_COPY_PAGES));
-    WP_TRY(wp_doublewrite_claim(&store->doublewrite, writer->count, writer->slots));
+    /* All its slots at once, or two writers could each hold some and wait for more. */
+    WP_TRY(wp_await(store, writer->next == WP_COPY_PAGES &&
+                               wp_doublewrite_room(&store->doublewrite) >= writer->count));
+    wp_pack_copies(store, writer);
+    WP_MUST(store, wp_doublewrite_append(&store->doublewrite, copies_of(writer), writer->count,
+                                         writer->slots));
     writer->slot_count = writer->count;
-    for (uint32_t i = 0; i < writer->count; i++) {
-        if (store->options.combine_in_place)
-            memcpy(snapshot(writer, i), writer->images[i], WP_PAGE_SIZE);
-        wp_slot_seal(writer->snapshots + i * WP_SLOT_SIZE, page_after(writer->first, i),
-                     writer->redo);
-    }
-    WP_MUST(store, wp_doublewrite_write(&store->doublewrite, writer->snapshots, writer->slots,
-                                        writer->count));
     writer->next = WP_SYNC_COPIES;
     return WP_OK;
 }

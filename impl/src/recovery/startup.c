@@ -56,7 +56,7 @@ static wp_status check_end(wp_store *store, wp_lsn end)
 
 static wp_status load_inventory(wp_store *store)
 {
-    if (store->control.version < WP_FORMAT_VERSION)
+    if (store->control.version < WP_FIRST_FORMAT_WITH_INVENTORY)
         return WP_OK;
     wp_status status = wp_inventory_load(&store->inventory, store->vfs);
     if (status != WP_NOT_FOUND)

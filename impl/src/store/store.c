@@ -102,7 +102,7 @@ wp_status wp_store_format(wp_store *store)
     if (getentropy(&store->control.system, sizeof store->control.system) != 0)
         return wp_io(errno, "draw", "a system identifier");
     WP_MUST(store, wp_control_create(store->vfs, &store->control));
-    WP_MUST(store, wp_doublewrite_clear(&store->doublewrite));
+    WP_MUST(store, wp_doublewrite_clear(&store->doublewrite, store->control.system));
     store->phase = WP_RUNNING;
     return WP_OK;
 }

@@ -67,8 +67,8 @@ typedef struct {
     wp_lsn redo, highest_lsn;
     /* The bytes to write: each a snapshot, or with combine_in_place the locked buffer's own. */
     uint8_t *images[WP_MAX_COMBINE_LIMIT];
-    /* Laid out as slots, so that one snapshot of a page serves both of its writes. */
-    uint8_t *snapshots;
+    uint8_t *snapshots; /* room for `count` pages, and then for their copies */
+    bool has_copies;
     uint32_t slots[WP_MAX_COMBINE_LIMIT], slot_count;
 } wp_writer;
 
@@ -153,6 +153,7 @@ struct wp_store {
     wp_sync_turn syncs[WP_FILE_KINDS];
     bool is_cleaning; /* a thread is writing victims, and signals `cleaned` when they are free */
     pthread_cond_t cleaned;
+    bool has_cleaned; /* so the data does not fit the pool */
 };
 
 /* ---- store.c ---- */
@@ -228,6 +229,8 @@ void wp_writer_free(wp_writer *writer);
 wp_status wp_step_start_write(wp_store *store, wp_writer *writer, wp_page_id id,
                               wp_batch_kind kind);
 wp_status wp_step_flush_wal(wp_store *store, wp_writer *writer);
+/* Compresses the copies, which CopyPages otherwise does.  It needs no mutex. */
+void wp_pack_copies(const wp_store *store, wp_writer *writer);
 wp_status wp_step_copy_pages(wp_store *store, wp_writer *writer);
 wp_status wp_step_sync_copies(wp_store *store, wp_writer *writer);
 wp_status wp_step_write_pages(wp_store *store, wp_writer *writer);
@@ -250,6 +253,10 @@ wp_status wp_check_replay(const wp_store *store, wp_mode logged_under);
 
 /* The control file of a standby whose promotion begins now. */
 wp_control wp_promoting_control(const wp_store *store);
+
+/* Writes the newest copy that a scan finds of each torn page.  The caller syncs. */
+typedef wp_status wp_scan_copies(wp_store *store, wp_visit_copy *visit, void *context);
+wp_status wp_repair_from(wp_store *store, wp_scan_copies *scan);
 
 /* Takes the steps between StartServer and Redo, none of which has to wait. */
 wp_status wp_prepare_redo(wp_store *store);

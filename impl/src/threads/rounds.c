@@ -10,6 +10,8 @@
 #define MAX_VICTIMS 64
 /* Evicting more than this share of the pool at once would cost hits. */
 #define POOL_PER_VICTIM 16
+/* Evictions wait for the end of a sync of the data files, and these buffers last meanwhile. */
+#define MAX_SPARE_BUFFERS 128
 
 typedef struct {
     wp_writer writers[MAX_ROUND_PAGES];
@@ -25,14 +27,33 @@ static void free_round(write_round *round)
 
 /* ---- One round ---- */
 
+static wp_status free_noted_slots(wp_store *store)
+{
+    WP_TRY(wp_sync_ahead(store, WP_DATA_FILES));
+    return wp_pass(store, wp_step_free_slots(store));
+}
+
 static wp_status reclaim_slots(wp_store *store)
 {
     wp_status status = wp_step_note_slots(store);
     if (status == WP_WAIT)
         return wp_sleep_until_stepped(store);
     WP_TRY(status);
-    WP_TRY(wp_sync_ahead(store, WP_DATA_FILES));
-    return wp_pass(store, wp_step_free_slots(store));
+    return free_noted_slots(store);
+}
+
+/* Evictions take the other half while these are freed. */
+static bool slots_run_low(const wp_store *store)
+{
+    return wp_lets_others_in(store) &&
+           wp_doublewrite_room(&store->doublewrite) < store->doublewrite.count / 2;
+}
+
+/* By a thread that has finished its writes, so that the sync holds up nobody else. */
+static wp_status reclaim_ahead(wp_store *store)
+{
+    return slots_run_low(store) && wp_step_note_slots(store) == WP_OK ? free_noted_slots(store)
+                                                                      : WP_OK;
 }
 
 static wp_status copy_when_writable(wp_store *store, wp_writer *writer)
@@ -60,6 +81,13 @@ static wp_status copy_some(wp_store *store, wp_writer *writers, uint32_t *count)
 
 static wp_status finish_batches(wp_store *store, wp_writer *writers, uint32_t count)
 {
+    /* An empty round keeps the mutex, or its caller could sleep through the step that it awaits. */
+    if (count > 0 && store->options.mode == WP_DOUBLE_WRITES) {
+        bool is_out = wp_step_out(store);
+        for (uint32_t i = 0; i < count; i++)
+            wp_pack_copies(store, &writers[i]);
+        wp_step_in(store, is_out);
+    }
     for (uint32_t i = 0; i < count; i++) {
         if (writers[i].next != WP_FLUSH_WAL)
             continue;
@@ -109,7 +137,8 @@ wp_status wp_write_and_evict(wp_store *store, wp_page_id id, wp_batch_kind kind)
     if (status == WP_OK)
         status = finish_batches(store, &writer, 1);
     wp_writer_free(&writer);
-    return status == WP_OK || status == WP_WAIT ? evict_if_unused(store, id) : status;
+    WP_TRY(status == WP_OK || status == WP_WAIT ? evict_if_unused(store, id) : status);
+    return reclaim_ahead(store);
 }
 
 static wp_status clean_victims(wp_store *store, write_round *round, const wp_buffer *victim)
@@ -145,12 +174,22 @@ wp_status wp_evict_victims(wp_store *store)
     write_round *round = calloc(1, sizeof *round);
     if (!round)
         return WP_OUT_OF_MEMORY();
-    store->is_cleaning = true;
+    store->is_cleaning = store->has_cleaned = true;
     wp_status status = clean_victims(store, round, victim);
     store->is_cleaning = false;
     pthread_cond_broadcast(&store->cleaned);
     free_round(round);
-    return status;
+    return status == WP_OK ? reclaim_ahead(store) : status;
+}
+
+wp_status wp_evict_ahead(wp_store *store, wp_page_id wanted)
+{
+    uint64_t spare = wp_min(MAX_SPARE_BUFFERS, store->pool.size / POOL_PER_VICTIM);
+    if (!store->has_cleaned || store->is_cleaning || store->pool.free_count >= spare ||
+        wp_pool_find(&store->pool, wanted))
+        return WP_OK;
+    wp_status status = wp_evict_victims(store);
+    return status == WP_WAIT ? WP_OK : status;
 }
 
 wp_status wp_redo_all(wp_store *store)
@@ -178,8 +217,13 @@ static wp_status write_those_ready(wp_store *store, write_round *round, const wp
             continue;
         WP_TRY(status);
         *wrote = true;
-        if (round->pages >= MAX_ROUND_PAGES)
-            WP_TRY(finish_round(store, round));
+        if (round->pages < MAX_ROUND_PAGES)
+            continue;
+        WP_TRY(finish_round(store, round));
+        /* The spare slots are for evictions, which commits wait for. */
+        while (store->reclaiming && store->phase == WP_RUNNING)
+            WP_TRY(wp_sleep_until_stepped(store));
+        WP_TRY(reclaim_ahead(store));
     }
     return finish_round(store, round);
 }

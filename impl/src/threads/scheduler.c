@@ -148,6 +148,7 @@ static wp_status put(wp_store *store, const wp_change *change, wp_lsn *lsn)
     if (change->bulk && id.block >= BULK_RING_PAGES)
         WP_TRY(wp_write_and_evict(store, (wp_page_id){id.relation, id.block - BULK_RING_PAGES},
                                   WP_BATCH_EAGER));
+    WP_TRY(wp_evict_ahead(store, id));
     WP_TAKE(wp_step_lock_page(store, &backend, change), free_up(store, id));
     /* Otherwise, letting others in before the next step would only make them wait for a hot page.
      */
@@ -181,6 +182,7 @@ wp_status wp_commit(wp_store *store, wp_lsn lsn)
 static wp_status get(wp_store *store, wp_page_id id, uint16_t row, void *bytes, size_t *size)
 {
     WP_TRY(wp_await(store, true));
+    WP_TRY(wp_evict_ahead(store, id));
     WP_TAKE(wp_pool_find(&store->pool, id) ? WP_OK : wp_step_read_page(store, id),
             make_room(store));
     const wp_buffer *buffer = wp_keep_page(store, id);

@@ -1,13 +1,13 @@
 #include "threads/turns.h"
 
-static bool lets_others_in(const wp_store *store)
+bool wp_lets_others_in(const wp_store *store)
 {
     return store->is_shared && store->phase == WP_RUNNING;
 }
 
 bool wp_step_out(wp_store *store)
 {
-    if (!lets_others_in(store))
+    if (!wp_lets_others_in(store))
         return false;
     pthread_cond_broadcast(&store->stepped);
     pthread_mutex_unlock(&store->mutex);

@@ -22,6 +22,8 @@
 
 /* ---- turns.c ---- */
 
+bool wp_lets_others_in(const wp_store *store);
+
 /* Lets other threads in after a step that was taken, and returns its status. */
 wp_status wp_pass(wp_store *store, wp_status status);
 wp_status wp_sleep_until_stepped(wp_store *store);
@@ -52,6 +54,9 @@ wp_status wp_write_and_evict(wp_store *store, wp_page_id id, wp_batch_kind kind)
 
 /* Tries to free some buffers.  WP_WAIT if all are in other threads' hands. */
 wp_status wp_evict_victims(wp_store *store);
+
+/* Before a page is read: frees buffers if few are left, which other threads use meanwhile. */
+wp_status wp_evict_ahead(wp_store *store, wp_page_id wanted);
 
 /* Replays all the WAL that may be read.  No other thread may be at work. */
 wp_status wp_redo_all(wp_store *store);
