@@ -35,6 +35,7 @@ STRAYED = "a server has replayed WAL of a timeline that its target had left"
 NO_PROGRESS = "pg_basebackup fails:\nERROR:  WAL summarization is not progressing"
 NO_CHECKPOINT = "PANIC:  could not locate a valid checkpoint record"
 PAST_THE_END = 'could not read block 9 in file "base/5/1": read only 0 of 8192 bytes\nbase/5/1 is'
+OLD_BLOCK = "an incremental backup restores an old version of a block\nblock 7 of base/5/16400"
 STALE_BIT = "in the table t, the visibility map has a bit for block 3 that should be clear"
 CRASHED = "LOG:  startup process (PID 7) was terminated by signal 11: Segmentation fault, in "
 NO_STATUS = (
@@ -164,6 +165,10 @@ CASES = {
         Seen("18.6", f"a server fails: {PAST_THE_END} the spgist index i"),
         {"cause": f"a server fails: {PAST_THE_END} the gist index i"},
         {"cause": f"using the spgist index i fails: {PAST_THE_END} the spgist index i"},
+    ),
+    "truncated-blocks-restored": (
+        Seen("18.6", f"{OLD_BLOCK}, which VACUUM had cut off"),
+        {"cause": OLD_BLOCK},
     ),
     "visibility-map-stale": (
         Seen("18.4", STALE_BIT, ("incremental backup",)),

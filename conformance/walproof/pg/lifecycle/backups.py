@@ -1,17 +1,30 @@
 """Base backups of a life cycle's servers: full, incremental, or stalled beside some work."""
 
 import re
+import struct
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from walproof.cluster.node import PORT, USER, Node
 from walproof.crash import journal
+from walproof.pg.io import layout
 from walproof.pg.lifecycle.world import Broken, Server, World
 
 # After a failover, the new primary may not descend from a backup, or have summarized all since.
 _UNRELATED = re.compile("not in this server's history|manifest requires WAL|summaries are required")
 _STALLS_AT = ("base/", "base/5/1", "base/5/26", "global/", "pg_xact")
+_TRUNCATIONS = """
+    SELECT FROM pg_available_wal_summaries(), pg_wal_summary_contents(tli, start_lsn, end_lsn)
+    WHERE (relfilenode::bigint, reldatabase::bigint, relforknumber) = (%s, %s, 0)
+      AND is_limit_block AND relblocknumber BETWEEN 1 AND %s
+"""
+
+
+def _lsns(file: Path, block_size: int) -> list[int]:
+    content = file.read_bytes()
+    halves = (struct.unpack_from("<II", content, at) for at in range(0, len(content), block_size))
+    return [high << 32 | low for high, low in halves]
 
 
 class Backups:
@@ -58,7 +71,26 @@ class Backups:
         self._chain.append(increment)
         self._world.facts.add("incremental backup")
         self._world.run_tool("pg_combinebackup", node, *self._chain, "--output", node.data)
+        self._check_blocks(node.data)
         return True
+
+    def _check_blocks(self, combined: Path) -> None:
+        """Redo will not mend a block that changed before the backup began."""
+        primary, size = self._world.primary.node, self._world.base.layout.block_size
+        began = layout.parse_lsn((combined / "backup_label").read_text("utf-8").split()[3])
+        for file in (*combined.glob("base/*/*"), *combined.glob("pg_tblspc/*/*/*/*")):
+            original = primary.data / (path := file.relative_to(combined))
+            if not file.name.isdigit() or not original.exists():
+                continue
+            pairs = zip(_lsns(file, size), _lsns(original, size), strict=False)
+            for block, (ours, theirs) in enumerate(pairs):
+                if ours != theirs < began:
+                    with primary.connect() as connection:
+                        given = [int(file.name), int(file.parent.name), block]
+                        was_cut = connection.execute(_TRUNCATIONS, given).rowcount
+                    cause = "an incremental backup restores an old version of a block"
+                    where = f"block {block} of {path}{', which VACUUM had cut off' * bool(was_cut)}"
+                    raise Broken(f"{cause}\n{where}", "RecoveredIsPrefix")
 
     def _run(self, source: Server, target: Path, recorded: Node | None, *options: str) -> None:
         server = f"--host={source.node.folder}", f"--port={PORT}", f"--username={USER}"
