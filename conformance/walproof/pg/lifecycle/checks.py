@@ -117,7 +117,9 @@ def _facts_of_last_lives(world: World) -> set[str]:
     for life in (server.node.lives[-1] for server in world.servers):
         with contextlib.suppress(NoVerdict):
             history = life.history()
-            facts.update(story.facts(history, Image(len(history.steps), [], {}, [])))
+            # A life that pg_basebackup begins has no files at first.
+            if layout.CONTROL_FILE in history.start.paths:
+                facts.update(story.facts(history, Image(len(history.steps), [], {}, [])))
     return facts
 
 
