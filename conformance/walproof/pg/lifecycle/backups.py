@@ -75,16 +75,18 @@ class Backups:
         return True
 
     def _check_blocks(self, combined: Path) -> None:
-        """Redo will not mend a block that changed before the backup began."""
+        """Redo will not mend a block that changed between the starts of two backups."""
         primary, size = self._world.primary.node, self._world.base.layout.block_size
-        began = layout.parse_lsn((combined / "backup_label").read_text("utf-8").split()[3])
+        labels = ((each / "backup_label").read_text("utf-8") for each in self._chain[-2:])
+        # An older LSN may differ, as redo sets it for a hint's image where a primary need not.
+        since, began = (layout.parse_lsn(label.split()[3]) for label in labels)
         for file in (*combined.glob("base/*/*"), *combined.glob("pg_tblspc/*/*/*/*")):
             original = primary.data / (path := file.relative_to(combined))
             if not file.name.isdigit() or not original.exists():
                 continue
             pairs = zip(_lsns(file, size), _lsns(original, size), strict=False)
             for block, (ours, theirs) in enumerate(pairs):
-                if ours != theirs < began:
+                if ours != theirs and (since < theirs < began or not theirs):
                     with primary.connect() as connection:
                         given = [int(file.name), int(file.parent.name), block]
                         was_cut = connection.execute(_TRUNCATIONS, given).rowcount
