@@ -83,8 +83,12 @@ def allowed(sightings: Sightings, point: int) -> dict[str, list[str]]:
 
 
 class Witness:
-    def __init__(self, connect: Callable[[], Connection], now: Callable[[], int]) -> None:
-        self._connect, self._now = connect, now
+    """`strikes` counts the statements that were made to fail."""
+
+    def __init__(
+        self, connect: Callable[[], Connection], now: Callable[[], int], strikes: Callable[[], int]
+    ) -> None:
+        self._connect, self._now, self._strikes = connect, now, strikes
         self._sightings: defaultdict[str, list[Sighting]] = defaultdict(list)
         # By session: what its open transaction has named, and whether it has waived durability.
         self._named: defaultdict[int, set[str]] = defaultdict(set)
@@ -109,13 +113,15 @@ class Witness:
             named |= self._named[_PREPARED]
             self._named[_PREPARED] |= named
         sent = self._last_sent = self._now()
+        strikes = self._strikes()
         yield
         acknowledged = sys.maxsize if session in self._asynchronous else self._now()
+        # No transaction governs a slot, and a failed call may leave one that is only in memory.
+        slots = {name for name in named if "slot" in name}
+        self._look(slots, sent, acknowledged if strikes == self._strikes() else sys.maxsize)
         if is_open():
-            # No transaction governs a slot.
-            self._look((name for name in named if "slot" in name), sent, acknowledged)
             return
-        self._look(named, sent, acknowledged)
+        self._look(named - slots, sent, acknowledged)
         named.clear()
         self._asynchronous.discard(session)
 

@@ -16,7 +16,7 @@ class WitnessedSql:
     def __init__(
         self, node: Node, session: Callable[[], Connection], sabotage: Sabotage | None
     ) -> None:
-        self.witness = Witness(session, node.lives[-1].now)
+        self.witness = Witness(session, node.lives[-1].now, self._strikes)
         self.sql = RandomSql(self.witness.around)
         self._node, self._session, self._sabotage = node, session, sabotage
         if sabotage:
