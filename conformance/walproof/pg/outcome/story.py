@@ -54,7 +54,9 @@ def told(recording: Recording, finding: Finding, are_needed: bool = False) -> Fi
     if not recording.backup:
         states = frames.of_crash(recording, image.point, shown, finding.commit)
         finding = replace(finding, frames=states)
-    raced = (f"held {h.where}" for h in last_holds(recording, image.point))
+    # What a checkpoint has missed stays lost until the next one has ended.
+    passed = [h for h in recording.holds if h.released <= image.point and "point" in h.racer]
+    raced = (f"held {h.where}" for h in (*last_holds(recording, image.point), *passed[-2:]))
     known = frozenset({recording.node, *facts(recording.history, image), *raced})
     known |= of_settings(recording.settings) | recording.facts
     if stops_early:
