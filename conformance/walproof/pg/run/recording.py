@@ -96,7 +96,7 @@ class Recording:
     def skipped_wal(self) -> set[Page]:
         """The pages that were written with a recent LSN, before any record of their relation."""
         found, size = set(), self.layout.block_size
-        for step in () if self.replayable else self.history.steps:
+        for step in self.history.steps if self.node == "primary" and not self.replayable else ():
             if isinstance(step, Write) and (first := self.layout.first_page(step.path)):
                 logged = self.log.first_mention.get(first.locator, sys.maxsize)
                 for at in range(0, len(step.head) - 8, size):
