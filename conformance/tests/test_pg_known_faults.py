@@ -36,6 +36,9 @@ NO_PROGRESS = "pg_basebackup fails:\nERROR:  WAL summarization is not progressin
 NO_CHECKPOINT = "PANIC:  could not locate a valid checkpoint record"
 PAST_THE_END = 'could not read block 9 in file "base/5/1": read only 0 of 8192 bytes\nbase/5/1 is'
 OLD_BLOCK = "an incremental backup restores an old version of a block\nblock 7 of base/5/16400"
+INVALID_LP = (
+    "PANIC:  invalid lp\nCONTEXT:  WAL redo at 0/1 for Heap/DELETE: rel 1663/5/16384, blk 0"
+)
 STALE_BIT = "in the table t, the visibility map has a bit for block 3 that should be clear"
 CRASHED = "LOG:  startup process (PID 7) was terminated by signal 11: Segmentation fault, in "
 NO_STATUS = (
@@ -46,10 +49,10 @@ NO_STATUS = (
 # By fault: a finding that it explains, and changes after each of which it does not.
 CASES = {
     "truncation-not-synced": (
-        Seen("18.6", "PANIC:  invalid lp", ("no page images", "old lost size base/5/16384")),
+        Seen("18.6", INVALID_LP, ("no page images", "old lost size base/5/16384")),
         {"facts": ("old lost size base/5/16384",)},
         {"facts": ("no page images", "lost size base/5/16384")},
-        {"facts": ("no page images", "old lost size base/5/16384", "old lost write base/5/1")},
+        {"facts": ("no page images", "old lost size base/5/1", "old lost write base/5/16384")},
         {"cause": "PANIC:  WAL contains references to invalid pages"},
     ),
     "init-fork-exists": (
@@ -169,6 +172,20 @@ CASES = {
     "truncated-blocks-restored": (
         Seen("18.6", f"{OLD_BLOCK}, which VACUUM had cut off"),
         {"cause": OLD_BLOCK},
+    ),
+    "slot-moved-back": (
+        Seen("18.6", "the slot a needs WAL that has been removed", ("a standby lacked WAL",)),
+        {"facts": ()},
+        {"cause": "the slot random_slot_0 needs WAL that has been removed"},
+    ),
+    "moved-table-aborted": (
+        Seen(
+            "18.6",
+            "the index random_table_1_n_idx disagrees",
+            ("moved and written random_table_1",),
+        ),
+        {"facts": ("moved and written random_table_0",)},
+        {"cause": "the table random_table_1 differs from what clients saw"},
     ),
     "visibility-map-stale": (
         Seen("18.4", STALE_BIT, ("incremental backup",)),

@@ -7,7 +7,8 @@ from psycopg import sql
 from walproof.pg.checkers.catalog import Database, Relation
 from walproof.pg.finding import Finding
 
-_REWRITTEN_ROWS = 3
+# Enough for a table and its indexes to use up the free space that they know of, or only a few.
+MANY_ROWS, FEW_ROWS = 3000, 3
 _MOST_VACUUMS = 8
 _COLUMNS = """
     SELECT string_agg(quote_ident(attname), ', ') FROM pg_attribute
@@ -16,16 +17,19 @@ _COLUMNS = """
 
 
 def check(
-    database: Database, relations: Iterable[Relation], samples: Mapping[str, Sequence[str]]
+    database: Database,
+    relations: Iterable[Relation],
+    samples: Mapping[str, Sequence[str]],
+    count: int = FEW_ROWS,
 ) -> list[Finding]:
-    """Each table is left with the rows that it had."""
+    """Each table has `count` rows deleted and inserted, and so is left with those that it had."""
     found, vacuums = list[Finding](), iter(range(_MOST_VACUUMS))
     for relation in sorted(relations, key=lambda each: each.kind != "S"):
         with database.trying(f"a write to {database.named(relation)}", found):
             if relation.kind == "S":
                 database.connection.execute("SELECT nextval(%s::oid::regclass)", [relation.oid])
             elif relation.kind == "r" and not relation.is_catalog:
-                _write(database, relation, samples.get(database.named(relation), ()))
+                _write(database, relation, samples.get(database.named(relation), ()), count)
         # It visits what no query does: dead rows, old xids, and pages that are half split or free.
         if relation.kind == "r" and not relation.is_catalog and next(vacuums, None) is not None:
             with database.trying(f"VACUUM of {database.named(relation)}", found):
@@ -35,11 +39,11 @@ def check(
     return [each for each in found if each in by_error.values()]
 
 
-def _write(database: Database, table: Relation, samples: Sequence[str]) -> None:
+def _write(database: Database, table: Relation, samples: Sequence[str], count: int) -> None:
     connection = database.connection
     [(columns,)] = connection.execute(_COLUMNS, [table.oid])
     insert = f"INSERT INTO {table.name} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM"
-    last = f"ARRAY(SELECT ctid FROM ONLY {table.name} ORDER BY ctid DESC LIMIT {_REWRITTEN_ROWS})"
+    last = f"ARRAY(SELECT ctid FROM ONLY {table.name} ORDER BY ctid DESC LIMIT {count})"
     gone = f"DELETE FROM ONLY {table.name} WHERE ctid = ANY ({last}) RETURNING *"
     if connection.execute(f"WITH gone AS ({gone}) {insert} gone").rowcount:
         return

@@ -209,7 +209,7 @@ class Administrator:
 
     def _note_rebuilt(self, server: Server) -> None:
         server.is_consistent, server.rebuilt_on = False, self.timeline
-        server.earlier_log, server.promoted_at = len(server.node.log()), 0
+        server.earlier_log, server.promoted_at, server.stray = len(server.node.log()), 0, None
 
     def _rewind(self, server: Server) -> None:
         world, node, primary = self._world, server.node, self._world.primary
@@ -244,6 +244,8 @@ class Administrator:
             return
         server.upstream = primary
         self._rebuilt(server)
+        if not world.archive:
+            server.stray = timelines.stray_file(node.data / "pg_wal", world.base.layout)
 
     def _finish_own_wal(self, server: Server) -> bool:
         """pg_rewind needs a clean shutdown, and goes by what the standby has replayed."""

@@ -37,7 +37,13 @@ from walproof.results import Event
 
 _SUMMARIZER_LACKS_WAL = re.compile(r"walsummarizer\S* ERROR: .* has already been removed")
 # Facts of harm that a server may carry into its later lives.
-_LASTING = ("incremental backup", "stale minimum recovery point", "stopped before")
+_LASTING = (
+    "incremental backup",
+    "stale minimum recovery point",
+    "stopped before",
+    "a standby lacked WAL",
+    "moved and written",
+)
 _SETTINGS = {
     "max_prepared_transactions": "8",
     "min_wal_size": "2MB",
@@ -81,6 +87,9 @@ def examine(
             found.logs = {f"{each.node.name}.log": each.node.log() for each in world.servers}
             found.logs[TRANSCRIPT] = "".join(world.sql.transcript)
         found.steps = len(timeline)
+        world.facts |= world.sql.facts
+        if any("has already been removed" in log for log in found.logs.values()):
+            world.facts.add("a standby lacked WAL")
         if findings:
             world.facts |= story.of_settings(settings) | _facts_of_last_lives(world)
         for finding in findings:
@@ -142,14 +151,15 @@ def _blamed(world: World, error: Exception) -> Finding:
 
 def _strays(world: World) -> Iterator[Finding]:
     """Such a server can go wrong in any way afterwards."""
-    for server in world.servers if world.archive else ():
-        assert world.archive
-        log = server.node.log()[server.earlier_log :]
-        if names := timelines.stray_segment(log, world.archive, world.base.layout):
+    for server in world.servers:
+        log, names = server.node.log()[server.earlier_log :], server.stray
+        if world.archive:
+            names = timelines.stray_segment(log, world.archive, world.base.layout)
+        if names:
             had = "had" if (server.node.data / "pg_wal" / names[1]).exists() else "lacked"
             cause = (
                 "a server has replayed WAL of a timeline that its target had left\n"
-                f"{server.name} restored {names[0]}, and {had} {names[1]}"
+                f"{server.name} read {names[0]}, and {had} {names[1]}"
             )
             yield Finding("RecoveredIsPrefix", cause)
 

@@ -22,6 +22,8 @@ from walproof.pg.workloads.sql_topics import TOPICS
 
 _MOST_SERVERS = 3
 _TURNS = 16
+# With its epoch.
+_NEXT_XID = "SELECT txid_snapshot_xmax(txid_current_snapshot())"
 # It changes every page, and no row that the ledger knows.
 _DIVERGING = """UPDATE items SET stamp = stamp
                 WHERE key IN (SELECT key FROM items FOR UPDATE SKIP LOCKED)"""
@@ -106,7 +108,7 @@ class Life:
                     where = f"on {standby.name}: relation {min(held - stale)[0]}"
                     raise Broken(f"{cause}\n{where}", "RecoveredIsPrefix")
 
-            world.sql.run(world.primary.node, topic, seed, 2 * _TURNS, check)
+            world.sql.run(world.primary.node, topic, seed, _TURNS, check)
 
     def _await_replay(self, standby: Server) -> None:
         replayed = functools.partial(self.has_replayed, standby, self._flush())
@@ -154,11 +156,12 @@ class Life:
 
     def restart(self, number: int, how: Stop, crash_at: int | None = None) -> None:
         """Here it is the recovery that may crash."""
-        server, before = self._server(number), readers.Reading()
+        server, before, xid = self._server(number), readers.Reading(), 0
         read = functools.partial(
             self._readers.read, server, readers.EVERYTHING, how.startswith("fast") and not crash_at
         )
         if not number and server.is_up:
+            [xid] = ask(server.node, _NEXT_XID)
             self._flush()
             before = read()
         self.stop(number, how)
@@ -174,6 +177,9 @@ class Life:
             self._admin.bring_up(server)
             cause = "the primary differs from what clients saw before its restart"
             readers.compare(before, read(), cause, "AckedCommitsSurvive")
+            if (now := ask(server.node, _NEXT_XID)[0]) < xid:
+                cause = f"the primary's xids have gone back in its restart\nfrom {xid} to {now}"
+                raise Broken(cause, "RecoveredIsPrefix")
 
     def lag(self, number: int, how: Literal["disconnect", "pause"]) -> None:
         """Until it is next asked to catch up."""

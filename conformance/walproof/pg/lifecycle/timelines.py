@@ -26,9 +26,26 @@ def stray_segment(log: str, archive: Path, sizes: Layout) -> tuple[str, str] | N
             target = max(target, int(step["history"] or "0", 16), int(step["target"] or 0))
         elif not (name := step["segment"]):
             target = 0
-        elif (history := archive / f"{target:08X}.history").exists():
-            start, left = sizes.segment_start(f"pg_wal/{name}") or 0, ends(history)
-            if left.get(int(name[:8], 16), 1 << 64) < (end := start + sizes.segment_size):
-                right = min([target, *(each for each, lsn in left.items() if lsn >= end)])
-                return name, f"{right:08X}{name[8:]}"
+        elif (history := archive / f"{target:08X}.history").exists() and (
+            right := _in_its_place(name, history, sizes)
+        ):
+            return name, right
     return None
+
+
+def stray_file(pg_wal: Path, sizes: Layout) -> tuple[str, str] | None:
+    """The same for one that pg_rewind has left, if the source no longer had the right one."""
+    history = max(pg_wal.glob("*.history"))
+    for file in sorted(pg_wal.glob("?" * 24)):
+        if (right := _in_its_place(file.name, history, sizes)) and not (pg_wal / right).exists():
+            return file.name, right
+    return None
+
+
+def _in_its_place(name: str, history: Path, sizes: Layout) -> str | None:
+    """The segment that the history asks for, if it leaves this one's timeline before its end."""
+    end, left = (sizes.segment_start(f"pg_wal/{name}") or 0) + sizes.segment_size, ends(history)
+    if left.get(int(name[:8], 16), end) >= end:
+        return None
+    right = min([int(history.stem, 16), *(each for each, lsn in left.items() if lsn >= end)])
+    return f"{right:08X}{name[8:]}"

@@ -9,6 +9,7 @@ from random import Random
 import psycopg
 
 from walproof.cluster.node import SEGMENT_SIZE, Connection
+from walproof.pg.finding import shows_damage
 from walproof.pg.workloads import random_sql, tables
 from walproof.pg.workloads.ledger import Commit, Ledger, SideTable
 
@@ -101,21 +102,27 @@ class Work:
 
     def drop_all(self, connection: Connection) -> None:
         """Redo of what random SQL has done since the last checkpoint will find no file."""
-        self._to_each_table(connection, "DROP TABLE {}")
+        self._to_each(connection, "database", "DROP DATABASE {} WITH (FORCE)")
+        self._to_each(connection, "view", "DROP MATERIALIZED VIEW {}")
+        self._to_each(connection, "sequence", "DROP SEQUENCE {}")
+        self._to_each(connection, "table", "DROP TABLE {}")
+        self._to_each(connection, "tablespace", "DROP TABLESPACE {}")
 
     def empty_all(self, connection: Connection) -> None:
         """The same with files that are too short."""
-        self._to_each_table(connection, "DELETE FROM {} WHERE ctid >= '(1,0)'", "VACUUM {}")
+        self._to_each(connection, "table", "DELETE FROM {} WHERE ctid >= '(1,0)'", "VACUUM {}")
 
     @staticmethod
-    def _to_each_table(connection: Connection, *statements: str) -> None:
+    def _to_each(connection: Connection, kind: str, *statements: str) -> None:
+        """It may be missing, locked or in use."""
         connection.execute("SET lock_timeout = 10")
-        for table in random_sql.names("table"):
-            with contextlib.suppress(
-                psycopg.errors.UndefinedTable, psycopg.errors.LockNotAvailable
-            ):
+        for name in random_sql.names(kind):
+            try:
                 for statement in statements:
-                    connection.execute(statement.format(table))
+                    connection.execute(statement.format(name))
+            except psycopg.Error as error:
+                if shows_damage(error):
+                    raise
 
     def read(self, connection: Connection) -> None:
         """It sets hints. On a standby it may well meet a conflict with recovery."""

@@ -65,6 +65,8 @@ class Server:
     # Whether its upstream has had a reason to keep WAL for it.
     is_provided_for: bool = False
     fork: Literal["none", "possible", "certain"] = "none"
+    # An old timeline's segment that pg_rewind has left it, and the missing one that it needs.
+    stray: tuple[str, str] | None = None
     # Where its own timeline began, if it has been promoted.
     promoted_at: int = 0
     # Whether its redo began at a shutdown checkpoint, other than the base cluster's.

@@ -31,11 +31,14 @@ class Fault(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
         return last is True or (last is not False and int(found[2] or -1) <= last)
 
     def explains(self, finding: Finding) -> bool:
-        def is_fact(pattern: str) -> bool:
-            return any(re.fullmatch(pattern, fact) for fact in finding.facts)
+        if not (shows := re.search(self.cause, finding.symptom(), re.DOTALL)):
+            return False
+        file = re.escape(shows.groupdict().get("file", ""))
 
-        shows = re.search(self.cause, finding.symptom(), re.DOTALL)
-        return bool(shows) and all(map(is_fact, self.facts)) and not any(map(is_fact, self.unless))
+        def is_fact(pattern: str) -> bool:
+            return any(re.fullmatch(pattern.replace("<file>", file), f) for f in finding.facts)
+
+        return all(map(is_fact, self.facts)) and not any(map(is_fact, self.unless))
 
 
 @functools.cache

@@ -48,7 +48,7 @@ def told(recording: Recording, finding: Finding, are_needed: bool = False) -> Fi
             Event(image.point, node, "is shut down cleanly", "no write is lost"),
             *_after_the_start(image.point, when),
         )
-        return replace(finding, timeline=timeline, how=how, facts=frozenset({origin}))
+        return replace(finding, timeline=timeline, how=how, facts=recording.facts | {origin})
     shown = image.losses[-_MOST_LOSSES:] if are_needed else _suspects(recording, finding, image)
     timeline = _timeline(recording, finding, image, shown, when)
     if not recording.backup:

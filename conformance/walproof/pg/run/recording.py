@@ -73,7 +73,7 @@ class Recording:
     setup: str | None = None
     # Whether a standby's recovery is to end at its first consistent point.
     stops_early: bool = False
-    # For the list of known faults: what may have harmed its files before it began.
+    # For the list of known faults: what the workload or an earlier life may have harmed.
     facts: frozenset[str] = frozenset()
     # If this is the recovery from a power loss: the recording that crashed, and its image.
     crashed: "tuple[Recording, Image] | None" = None

@@ -134,6 +134,7 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
             _recording(nodes, node, history, first, last),
             ledger=books.ledger(node.name, history.steps_before) if work.keeps_books else None,
             replayable=replayable,
+            facts=frozenset(work.witnessed.sql.facts),
             holds=[
                 each.at(history.steps_before) for each in racing.holds if node.name == racing.node
             ],

@@ -39,6 +39,9 @@ _setting = any_of(
 _beside_a_backup = any_of(*(each for each in TOPICS if each not in ("databases", "tablespaces")))
 _target = any_of("name", "xid", "lsn", "time")
 _watch = call("watch", _standby, any_of(*TOPICS), seed=st.integers(0, 9999))
+_to_wal_edge = call("to_edge", any_of("wal"), any_of("page", "segment"), any_of(0, 0, 8, 24, 200))
+_of_files = call("random_sql", any_of("databases", "tablespaces"), seed=st.integers(0, 9999))
+_drop_all = call("run", any_of("drop all"))
 _upheaval = _restart | call("fail_over", _standby, _stop)
 _split = call("fail_over", _standby, _stop, split=any_of("switch", "vacuum", "long record"))
 
@@ -55,7 +58,13 @@ _begin = call(
 _EPISODES: list[list[st.SearchStrategy[object]]] = [
     [_transact],
     [_crashing_work],
-    [call("catch_up"), call("run", any_of("long record"), crash_at=_change), call("catch_up")],
+    [
+        call("catch_up"),
+        st.none() | _to_wal_edge,
+        call("run", any_of("long record"), crash_at=_change),
+        call("catch_up"),
+    ],
+    [_work, _of_files, _drop_all, call("catch_up"), call("restart", _standby, _stop)],
     [_work, call("checkpoint", _server, crash_at=_maybe)],
     [_work, call("checkpoint", _server), call("catch_up")],
     [_work, _restart, call("read", _standby)],
@@ -64,7 +73,7 @@ _EPISODES: list[list[st.SearchStrategy[object]]] = [
     [call("stop", _server, _stop, crash_at=_maybe), _work],
     [call("lag", _standby, any_of("disconnect", "pause")), _work, _upheaval],
     [call("stall_archivers"), call("run", any_of("switch", "long record")), _upheaval],
-    [call("to_edge", any_of("wal"), any_of("page", "segment"), any_of(0, 8, 24, 200)), _upheaval],
+    [_to_wal_edge, _upheaval],
     [
         call("run", any_of("prepare", "load")),
         call("to_edge", any_of("xids"), _few),

@@ -31,6 +31,9 @@ from walproof.pg.io import layout
 from walproof.pg.search import recovery
 from walproof.pg.search.reference import Reference
 
+# One crash point in so many gets writes to most of its rows.
+_THOROUGH = 16
+
 
 @dataclass
 class Judgement:
@@ -299,7 +302,9 @@ class Trial:
             found += bad.values()
             broken = {database.relations[index].table for index in bad}
             sound = [each for each in touched if each.oid not in broken]
-            found += writes.check(database, sound, self._case.samples)
+            is_thorough = self._case.origin == "promoted" or self._image.point % _THOROUGH == 1
+            count = writes.MANY_ROWS if is_thorough else writes.FEW_ROWS
+            found += writes.check(database, sound, self._case.samples, count)
             own = [each for each in touched if not each.is_catalog and each.kind != "t"]
             self._written[database.name] = own, rows.digests(database, own, found)
             self._in_use[oid] = {

@@ -40,10 +40,10 @@ _OBJECTS = r"""
     WHERE slot_name LIKE 'random\_%'
     ORDER BY 1, 2
 """
-_INDEX_OF_A_FILE = """
-    SELECT concat(path, ' is the ', amname, ' index ', relname)
+_NAME_OF_A_FILE = """
+    SELECT concat_ws(' ', path, 'is the', amname, CASE relkind WHEN 'i' THEN 'index' END, relname)
     FROM pg_class c JOIN pg_am a ON a.oid = relam, pg_relation_filepath(c.oid) path
-    WHERE relkind = 'i' AND strpos(%s, '"' || path || '"') > 0
+    WHERE strpos(%s, '"' || path || '"') > 0
 """
 _NEEDS_A_TRANSACTION = re.compile(r"(COMMIT|ROLLBACK)$|PREPARE|SAVEPOINT|RELEASE|ROLLBACK TO|LOCK")
 _NEEDS_NONE = re.compile(
@@ -52,6 +52,8 @@ _NEEDS_NONE = re.compile(
     # Its locks would keep everyone from connecting.
     r"|REINDEX TABLE pg_"
 )
+_MOVES = re.compile(r"ALTER TABLE (\w+) SET TABLESPACE")
+_WRITES = re.compile(r"(?:INTO|UPDATE|COPY) (\w+)")
 _OF_A_DATABASE = re.compile(r"(?:CREATE|ALTER|DROP) DATABASE (\w+)(?: TEMPLATE (\w+))?")
 
 _OPEN = TransactionStatus.INTRANS, TransactionStatus.INERROR
@@ -67,10 +69,10 @@ def names(kind: str) -> list[str]:
     return [f"random_{kind}_{n}" for n in range(_MOST_OF_A_KIND.get(kind, 1))]
 
 
-def _name_the_index(node: Node, database: str, error: psycopg.Error) -> None:
-    """Adds to the error's text which index a file in it belongs to."""
+def _name_the_file(node: Node, database: str, error: psycopg.Error) -> None:
+    """Adds to the error's text which relation a file in it belongs to."""
     with contextlib.suppress(psycopg.Error), node.connect(database, _OPTIONS) as connection:
-        for (named,) in connection.execute(_INDEX_OF_A_FILE, [str(error)]):
+        for (named,) in connection.execute(_NAME_OF_A_FILE, [str(error)]):
             error.args = (f"{error}\n{named}",)
 
 
@@ -123,6 +125,8 @@ class RandomSql:
         # For the reader of a failure.
         self.transcript: list[str] = []
         self.tell: Callable[[str], None] = lambda _statement: None
+        # For the list of known faults. By session, the tables that its transaction has moved.
+        self.facts, self._moved = set[str](), defaultdict[int, set[str]](set)
         self._turn = 0
         # The last that a statement has named, and the same by topic.
         self._table: object = None
@@ -159,7 +163,19 @@ class RandomSql:
         for statement in self._statements(node, topic, random, turns):
             with self._around(self._turn, statement, self._is_in_a_transaction):
                 self._execute(node, statement)
+            self._note_moves(statement)
             then()
+
+    def _note_moves(self, statement: str) -> None:
+        moved = self._moved[self._turn]
+        moved.update(_MOVES.findall(statement))
+        if "ALL IN TABLESPACE" in statement:
+            moved.update(names("table"))
+        self.facts |= {
+            f"moved and written {each}" for each in moved & {*_WRITES.findall(statement)}
+        }
+        if not self._is_in_a_transaction():
+            moved.clear()
 
     def _statements(self, node: Node, topic: str, random: Random, turns: int) -> Iterator[str]:
         # A topic begins with a table and its own first statement, or goes on where it was.
@@ -223,7 +239,7 @@ class RandomSql:
             grave = shows_damage(error) or (error.sqlstate or "").startswith(_SHORTAGES)
             if (session.closed or grave) and (not faults or node.failed()):
                 if not session.closed:
-                    _name_the_index(node, session.info.dbname, error)
+                    _name_the_file(node, session.info.dbname, error)
                 raise
             if session.info.transaction_status == TransactionStatus.INERROR:
                 self._recover(session)

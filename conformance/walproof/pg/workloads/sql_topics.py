@@ -118,6 +118,8 @@ TOPICS = {
         "UPDATE {table} SET n = n + 1 WHERE {few}",
         "SELECT FROM {table} WHERE {few} FOR {strength}",
         "SELECT count(*) FROM {table}",
+        # It extends the table by more pages than it fills.
+        "COPY {table} (id) FROM PROGRAM 'seq 1 2100'",
     ),
     "btree": _index(
         "(word)", "(n)", "(word, id) INCLUDE (n) WITH (fillfactor = {fill})", "(id) WHERE n = 0"

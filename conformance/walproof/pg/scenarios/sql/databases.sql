@@ -13,6 +13,12 @@ CREATE TABLE inherited (id int PRIMARY KEY, note text);
 INSERT INTO inherited SELECT n, md5(n::text) FROM generate_series(1, 100) n;
 CREATE UNLOGGED TABLE fleeting (id int PRIMARY KEY);
 INSERT INTO fleeting VALUES (1);
+-- The copy must also keep the pages that are empty, and those that have never been used.
+CREATE INDEX ON inherited USING hash (id);
+CREATE TABLE holed AS SELECT n FROM generate_series(1, 700) n;
+CREATE INDEX ON holed (n);
+DELETE FROM holed WHERE n < 600;
+VACUUM holed;
 \connect :home
 ALTER DATABASE databases_dropped SET TABLESPACE databases_near;
 

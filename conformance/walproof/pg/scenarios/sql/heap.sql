@@ -70,6 +70,12 @@ DELETE FROM copied WHERE id > 100;
 VACUUM copied;
 INSERT INTO copied SELECT generate_series(101, 200);
 
+-- A long COPY adds more pages than it fills. They are in no WAL, but the free space map has them.
+CREATE TABLE extended (id int, note text DEFAULT repeat('e', 100)) WITH (vacuum_truncate = off);
+\copy extended (id) FROM PROGRAM 'seq 1 2100'
+CHECKPOINT;
+VACUUM extended;
+
 -- Each of these makes new files, and a rollback keeps the old ones.
 CREATE TABLE rewritten AS SELECT * FROM plain WHERE id BETWEEN 1 AND 60;
 ALTER TABLE rewritten ADD PRIMARY KEY (id);
