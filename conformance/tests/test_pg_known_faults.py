@@ -187,6 +187,11 @@ CASES = {
         {"facts": ("moved and written random_table_0",)},
         {"cause": "the table random_table_1 differs from what clients saw"},
     ),
+    "gist-deleted-flag": (
+        Seen("18.6", "FATAL:  inconsistent page found\nCONTEXT:  WAL redo at 0/1 for Gist/DELETE"),
+        {"version": "15.20"},
+        {"cause": "FATAL:  inconsistent page found\nCONTEXT:  WAL redo for Gist/PAGE_UPDATE"},
+    ),
     "visibility-map-stale": (
         Seen("18.4", STALE_BIT, ("incremental backup",)),
         {"version": "18.6"},

@@ -21,6 +21,8 @@ _LARGEST_STOCK_SPECIAL = 16
 _SEQUENCE_MAGIC = (0x1717).to_bytes(4, "little")
 # By a page's last two bytes.
 _PAGE_IDS = {0xFF80: wal.HASH, 0xFF81: wal.GIST, 0xFF82: wal.SPGIST}
+# A GiST flag that nothing reads.
+_TUPLES_DELETED = 0x04
 _LAST_BTREE_CYCLE = 0xFF7F
 _GIN_OR_BRIN_SPECIAL, _GIN_FLAGS, _BRIN_TYPES = 8, 0xFF, range(0xF091, 0xF094)
 _PAGES_IN_A_READ = 128
@@ -124,6 +126,8 @@ class Comparison:
             return None if a[_HEADER_SIZE:] == b[_HEADER_SIZE:] else f"differs ({lsns})"
         # A manager that has no mask function gets its LSN and checksum masked all the same.
         a, b = (bytes(10) + self._rmgrs.masked(manager, page, block)[10:] for page in (a, b))
+        if manager == wal.GIST:
+            a, b = (page[:-4] + bytes([page[-4] & ~_TUPLES_DELETED]) + page[-3:] for page in (a, b))
         if a == b:
             return None
         if manager == wal.SEQUENCE and (values := _sequence_values(a, b)):

@@ -245,7 +245,7 @@ class Administrator:
         server.upstream = primary
         self._rebuilt(server)
         if not world.archive:
-            server.stray = timelines.stray_file(node.data / "pg_wal", world.base.layout)
+            server.stray = timelines.stray_file(node.data, world.base.layout)
 
     def _finish_own_wal(self, server: Server) -> bool:
         """pg_rewind needs a clean shutdown, and goes by what the standby has replayed."""

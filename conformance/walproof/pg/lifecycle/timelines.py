@@ -33,10 +33,14 @@ def stray_segment(log: str, archive: Path, sizes: Layout) -> tuple[str, str] | N
     return None
 
 
-def stray_file(pg_wal: Path, sizes: Layout) -> tuple[str, str] | None:
+def stray_file(data: Path, sizes: Layout) -> tuple[str, str] | None:
     """The same for one that pg_rewind has left, if the source no longer had the right one."""
-    history = max(pg_wal.glob("*.history"))
-    for file in sorted(pg_wal.glob("?" * 24)):
+    pg_wal, label = data / "pg_wal", data / "backup_label"
+    # There is no label if there was nothing to rewind.
+    if not label.exists():
+        return None
+    first, history = label.read_text("utf-8").split()[5][8:24], max(pg_wal.glob("*.history"))
+    for file in sorted(each for each in pg_wal.glob("?" * 24) if each.name[8:] >= first):
         if (right := _in_its_place(file.name, history, sizes)) and not (pg_wal / right).exists():
             return file.name, right
     return None

@@ -21,7 +21,7 @@ TRANSCRIPT = "statements.txt"
 
 _SESSIONS = 3
 _MOST_OF_A_KIND = {"table": 4, "prepared": 3, "slot": 2, "tablespace": 2}
-_MOST_INDEXES = 10
+_MOST_INDEXES, _MOST_TIMEOUTS = 10, 8
 _STAYS_IN_ITS_SESSION, _STAYS_WITH_ITS_TABLE, _ON_ITS_TOPIC = 0.75, 0.8, 0.65
 # No session ever runs while another waits, so to wait is of no use.
 _OPTIONS = "-c lock_timeout=10 -c client_min_messages=error -c jit=off"
@@ -39,6 +39,9 @@ _OBJECTS = r"""
     UNION ALL SELECT 'slot', slot_name, '' FROM pg_replication_slots
     WHERE slot_name LIKE 'random\_%'
     ORDER BY 1, 2
+"""
+_PREPARED_HERE = r"""
+    SELECT gid FROM pg_prepared_xacts WHERE gid LIKE 'random\_%' AND database = current_database()
 """
 _NAME_OF_A_FILE = """
     SELECT concat_ws(' ', path, 'is the', amname, CASE relkind WHEN 'i' THEN 'index' END, relname)
@@ -127,7 +130,8 @@ class RandomSql:
         self.tell: Callable[[str], None] = lambda _statement: None
         # For the list of known faults. By session, the tables that its transaction has moved.
         self.facts, self._moved = set[str](), defaultdict[int, set[str]](set)
-        self._turn = 0
+        # Each lock timeout counts two, and each statement that succeeds takes one off.
+        self._turn = self._timeouts = 0
         # The last that a statement has named, and the same by topic.
         self._table: object = None
         self._tables: dict[str, object] = {}
@@ -185,6 +189,8 @@ class RandomSql:
         while turns:
             if random.random() > _STAYS_IN_ITS_SESSION:
                 self._turn = random.randrange(_SESSIONS)
+            if self._timeouts >= _MOST_TIMEOUTS:
+                yield from self._unblocking(node)
             holes = _Holes(random, self._session(node), table)
             while not (statement := self._filled(first, topic, holes, random)):
                 holes.clear()
@@ -192,6 +198,16 @@ class RandomSql:
             self._table = self._tables[topic] = table
             turns -= 1
             yield statement
+
+    def _unblocking(self, node: Node) -> Iterator[str]:
+        """Ends the transactions whose locks keep all else from getting on."""
+        self._timeouts = 0
+        for number in list(self._sessions):
+            self._turn = number
+            if self._session(node) and self._is_in_a_transaction():
+                yield "COMMIT"
+        for (gid,) in self._session(node).execute(_PREPARED_HERE).fetchall():
+            yield f"COMMIT PREPARED '{gid}'"
 
     def _filled(self, first: list[str], topic: str, holes: _Holes, random: Random) -> str | None:
         """None if the template that was drawn does not fit the moment."""
@@ -234,7 +250,9 @@ class RandomSql:
             else:
                 with self.sabotage(faults.append):
                     session.execute(statement)
+            self._timeouts = max(0, self._timeouts - 1)
         except psycopg.Error as error:
+            self._timeouts += 2 * isinstance(error, psycopg.errors.LockNotAvailable)
             self.transcript.append(f"-- ERROR: {str(error).splitlines()[0]}\n")
             grave = shows_damage(error) or (error.sqlstate or "").startswith(_SHORTAGES)
             if (session.closed or grave) and (not faults or node.failed()):
