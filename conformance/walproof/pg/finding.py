@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -98,6 +98,9 @@ class Finding:
     # A heading, and then C functions.
     stack: tuple[str, ...] = ()
     control: str = ""
+    # For one that the scenario went on past: the generated program that showed it, and its logs.
+    program: str = ""
+    logs: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of_error(cls, message: str, probe: Probe | None = None) -> "Finding":

@@ -86,7 +86,10 @@ def save(
     first = findings[0]
     rules = [each.cause for each in found.findings if each.cause.startswith("I/O rule")]
     traces = found.traces if scenario.streaming or rules else {}
-    texts = found.logs | {"io-rules.txt": "\n".join([*rules, ""]), "workload.sql": first.workload}
+    texts = {**(first.logs or found.logs)} | {
+        "io-rules.txt": "\n".join([*rules, ""]),
+        "workload.sql": first.workload,
+    }
     build = str(harness.installed.source)
     given = harness.settings, harness.standby_settings, harness.seed
     options = [*harness.file_options, *scenario.options]

@@ -134,7 +134,8 @@ def _saved(
     listed = []
     for cause, of_it in by_cause.items():
         folder = saved.new_folder(out, scenario.name)
-        saved.save(folder, harness, scenario, of_it, found, notes)
+        own = [of_it[0].program] if of_it[0].program else notes
+        saved.save(folder, harness, scenario, of_it, found, own)
         listed.append(
             results.Finding(
                 id=cause,

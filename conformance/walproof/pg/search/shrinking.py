@@ -68,10 +68,14 @@ class Programs:
                 own = self._run(program)
             except NoVerdict as error:
                 own = Examination(doubts=[str(error)])
+            listing = self._listing(program, "The program")
+            for each in own.findings:
+                if each.known:
+                    found.add(replace(each, program=listing, logs=own.logs))
             if own.new():
                 own = self._shrunk(program, own)
             elif own.doubts:
-                own.notes.append(self._listing(program, "The program"))
+                own.notes.append(listing)
             found.absorb(own)
             if own.new() or own.doubts:
                 found.logs = own.logs

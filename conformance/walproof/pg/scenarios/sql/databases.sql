@@ -14,7 +14,9 @@ INSERT INTO inherited SELECT n, md5(n::text) FROM generate_series(1, 100) n;
 CREATE UNLOGGED TABLE fleeting (id int PRIMARY KEY);
 INSERT INTO fleeting VALUES (1);
 -- The copy must also keep the pages that are empty, and those that have never been used.
-CREATE INDEX ON inherited USING hash (id);
+CREATE TABLE sparse (n int);
+CREATE INDEX ON sparse USING hash (n);
+INSERT INTO sparse VALUES (1), (2), (3);
 CREATE TABLE holed AS SELECT n FROM generate_series(1, 700) n;
 CREATE INDEX ON holed (n);
 DELETE FROM holed WHERE n < 600;

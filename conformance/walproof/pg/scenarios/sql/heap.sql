@@ -73,7 +73,9 @@ INSERT INTO copied SELECT generate_series(101, 200);
 -- A long COPY adds more pages than it fills. They are in no WAL, but the free space map has them.
 CREATE TABLE extended (id int, note text DEFAULT repeat('e', 100)) WITH (vacuum_truncate = off);
 \copy extended (id) FROM PROGRAM 'seq 1 2100'
+VACUUM extended;
 CHECKPOINT;
+DELETE FROM extended WHERE id < 50;
 VACUUM extended;
 
 -- Each of these makes new files, and a rollback keeps the old ones.
