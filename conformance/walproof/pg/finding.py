@@ -98,6 +98,8 @@ class Finding:
     # A heading, and then C functions.
     stack: tuple[str, ...] = ()
     control: str = ""
+    # The servers' own, for one without a crash image.
+    settings: Settings | None = None
     # For one that the scenario went on past: the generated program that showed it, and its logs.
     program: str = ""
     logs: Mapping[str, str] = field(default_factory=dict)

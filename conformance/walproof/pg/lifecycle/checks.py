@@ -44,6 +44,10 @@ _LASTING = (
     "a standby lacked WAL",
     "moved and written",
 )
+_STEPS = (
+    "A primary and a standby went through these steps, in which 0 is the primary of the moment, "
+    "and 1 and 2 are its standbys. statements.txt has the random SQL."
+)
 _SETTINGS = {
     "max_prepared_transactions": "8",
     "min_wal_size": "2MB",
@@ -94,6 +98,7 @@ def examine(
             world.facts |= story.of_settings(settings) | _facts_of_last_lives(world)
         for finding in findings:
             told = replace(finding, timeline=tuple(timeline), facts=frozenset(world.facts))
+            told = replace(told, how=f"{_STEPS} {finding.how}".strip(), settings=settings)
             if not found.add(told).known:
                 break
         if is_whole and not found.new():

@@ -292,8 +292,8 @@ class World(contextlib.ExitStack):
 
     def words(self, server: Server) -> str:
         """What it last said, each thing once."""
-        lines = (line.partition("] ")[2] for line in server.node.since_start()[-40:])
-        return "\n".join(list(dict.fromkeys(filter(None, lines)))[-4:])
+        lines = (line.partition("] ")[2] for line in reversed(server.node.since_start()[-40:]))
+        return "\n".join(reversed(list(dict.fromkeys(filter(None, lines)))[:4]))
 
     # ---- Faults in mid-operation ----
 

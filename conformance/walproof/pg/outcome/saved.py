@@ -170,7 +170,11 @@ def _account(
         f"walproof failure, format {VERSION}",
         f"{first.property} is violated in the scenario {scenario.name}.",
     )
-    given = {"Settings:": first.crash.case.settings if first.crash else harness.settings}
+    given = {
+        "Settings:": first.crash.case.settings
+        if first.crash
+        else first.settings or harness.settings
+    }
     given |= {"Standby:": harness.standby_settings} if harness.standby_settings else {}
     base = "" if first.known else found.on_the_base or "No other build was run."
     paragraphs = {
