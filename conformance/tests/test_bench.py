@@ -154,7 +154,7 @@ def test_each_mode_writes_what_it_should_and_the_buffers_bytes_count(context):
 @pytest.mark.deep
 def test_the_engines_benchmarks_give_a_ratio_a_table_and_a_plot(tmp_path):
     names = ["dwb-wal", "dwb-size", "write-combining", "checkpoint-vs-device", "preflush"]
-    names += ["dwb-random-rows", "dwb-latency", "dwb-same-recovery"]
+    names += ["dwb-vs-off", "dwb-random-rows", "dwb-latency", "dwb-same-recovery"]
     results = job.run(job.BENCHMARKS, names, repeats=1, scale=SMALL)
     assert {result.name for result in results if result.ratio and result.tables} == set(names)
     [combining] = [result for result in results if result.name == "write-combining"]

@@ -15,7 +15,7 @@ from walproof.bench.driver import (
     PROTECTIONS,
     Setup,
 )
-from walproof.bench.transactions import P99, THROUGHPUT, TOTAL_BYTES, WAL_BYTES
+from walproof.bench.transactions import CYCLE, P99, THROUGHPUT, TOTAL_BYTES, WAL_BYTES
 from walproof.device import BARE, LIMITED, Device
 from walproof.measuring import Benchmark, Context, Finding, Sample
 from walproof.results import Table
@@ -84,7 +84,7 @@ def _by_bandwidth(context: Context) -> Sweep:
     def setup_at(megabytes: float) -> Setup:
         return replace(_MAIL, device=Device(int(megabytes), LIMITED.latency_ms))
 
-    protections, speeds = ("off", "full_pages", *COMPRESSORS, BUFFER), (60, 125, 250, 500)
+    protections, speeds = ("full_pages", *COMPRESSORS, BUFFER), (60, 125, 250, 500)
     return context.once(
         "bandwidth", lambda: _sweep(context, "bandwidth", protections, speeds, setup_at)
     )
@@ -96,6 +96,20 @@ def _with_bandwidth(under: str, level: float, context: Context) -> Finding:
     table = _table(f"By bandwidth, at {LIMITED.latency_ms:g} ms", "MB/s", pair)
     remark = f"The ratio {crossing(_ratios(pair, BUFFER, under), level, 'MB/s')}."
     return replace(found, tables=[*found.tables, table], remark=remark)
+
+
+def _against_off(context: Context) -> Finding:
+    """A checkpoint that overruns lets more changes share a write, so off gets as long a cycle."""
+    setup = replace(_MAIL, milliseconds=2000)
+    samples: dict[str, list[Sample]] = {BUFFER: [], "off": []}
+    for _ in range(context.repeats or 5):
+        buffer = transactions.run(context, replace(setup, protection=BUFFER))
+        as_long = round(buffer[CYCLE] * buffer[WAL_BYTES] / context.scale)
+        samples[BUFFER].append(buffer)
+        samples["off"].append(transactions.run(context, replace(setup, after_wal=as_long)))
+    rows = tuple(measuring.row(name, "engine", each) for name, each in samples.items())
+    table = Table(f"With {_MAIL_IS}", "", rows, _PLOTTED)
+    return Finding(measuring.ratio(samples[BUFFER], samples["off"], THROUGHPUT), [table])
 
 
 def _best_compressor(samples: Mapping[str, list[Sample]]) -> str:
@@ -173,9 +187,9 @@ BENCHMARKS = (
     ),
     Benchmark(
         "dwb-vs-off",
-        f"Throughput, double_writes ÷ off: {_MAIL_IS}.",
+        f"Throughput, double_writes ÷ off with as much WAL between checkpoints: {_MAIL_IS}.",
         0.86,
-        functools.partial(_with_bandwidth, "off", 0.86),
+        _against_off,
     ),
     Benchmark(
         "dwb-vs-lz4",

@@ -7,6 +7,7 @@ from walproof.measuring import Context, Sample
 THROUGHPUT = "transactions/s"
 WAL_BYTES = "WAL bytes/txn"
 TOTAL_BYTES = "total bytes/txn"
+CYCLE = "txn/checkpoint"
 P99 = "p99 ms"
 RECOVERY = "recovery ms"
 FSYNCS = "fsyncs/1000 txn"
@@ -41,7 +42,7 @@ def _costs(ran: Sample) -> dict[str, float]:
         WAL_BYTES: ran["logged_bytes"] / count,
         TOTAL_BYTES: sum(ran[f"{kind}_write_bytes"] for kind in _KINDS) / count,
         FSYNCS: 1e3 * sum(ran[f"{kind}_fsyncs"] for kind in _KINDS) / count,
-        "txn/checkpoint": count / ran["checkpoints"],
+        CYCLE: count / ran["checkpoints"],
     }
 
 
