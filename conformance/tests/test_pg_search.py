@@ -38,6 +38,17 @@ PROGRAMS = st.lists(st.integers(1, 40), max_size=6).map(
     lambda counts: Program("16MB", (BEGIN, *(verb("transact", n) for n in counts), LOSE))
 )
 """
+ONE_LIFE_CYCLE = """
+from hypothesis import strategies as st
+from walproof.pg.lifecycle.work import STATEMENTS
+from walproof.pg.workloads.programs import Program, verb
+
+STATEMENTS["lose"] = ["DELETE FROM items"]
+STATEMENTS["spoil"] = ["CHECKPOINT", "COPY (SELECT 1) TO PROGRAM 'rmdir pg_twophase'"]
+LIFE_CYCLES, IMAGES = True, 1
+FIRST = verb("begin", "wal_keep_size", "young"), verb("transact", 3), verb("catch_up")
+PROGRAMS = st.just(Program("16MB", (*FIRST, verb("read", 1), *VERBS)))
+"""
 
 
 def outcomes(done):
@@ -107,6 +118,23 @@ def test_life_cycles_raise_no_alarm(walproof):
 def test_life_cycles_show_lost_commits(walproof):
     done = walproof("pg", "--scenario", "life-cycles", "-c", "fsync=off", results=True)
     assert outcomes(done) == {"life-cycles": "violated"}
+
+
+@pytest.mark.deep
+@pytest.mark.parametrize(
+    "verbs",
+    [
+        '[verb("run", "lose")]',
+        '[verb("run", "spoil"), verb("stop", 0, "immediate")]',
+    ],
+)
+def test_a_broken_life_cycle_leaves_a_script_that_shows_it(walproof, harness, tmp_path, verbs):
+    (tmp_path / "one.py").write_text(ONE_LIFE_CYCLE.replace("VERBS", verbs))
+    [result] = walproof("pg", "--scenario", "one.py", results=True).results
+    script = ["bash", tmp_path / result["saved"] / "reproduce.sh", harness.installed.bin]
+    shown = subprocess.run(script, capture_output=True, text=True, check=False)
+    assert (shown.returncode, "DAMAGE" in shown.stdout) == (1, True), shown.stderr
+    assert walproof("replay", result["saved"]).returncode == 1
 
 
 @pytest.mark.deep

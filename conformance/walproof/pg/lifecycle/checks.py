@@ -23,7 +23,7 @@ from walproof.pg.finding import Examination, Finding, shows_damage
 from walproof.pg.harness import Harness
 from walproof.pg.io import layout
 from walproof.pg.io.log import Log
-from walproof.pg.lifecycle import timelines
+from walproof.pg.lifecycle import remains, timelines
 from walproof.pg.lifecycle.life import Life
 from walproof.pg.lifecycle.world import Broken, Keeping, World
 from walproof.pg.outcome import story
@@ -73,6 +73,7 @@ def examine(
         found.notes.append("--standby-c is not used in a life cycle, whose servers change roles")
     random, timeline = Random(f"{program} {harness.seed}"), list[Event]()
     with World(harness, harness.base(scenario, age == "aged"), settings, kept, random) as world:
+        life, failure = None, None
         try:
             life = Life(world)
             for step, each in enumerate(verbs, 1):
@@ -82,9 +83,9 @@ def examine(
                 timeline.append(Event(step, "walproof", str(each)))
                 getattr(life, each.name)(*each.arguments, **dict(each.options))
             timeline.append(Event(len(verbs) + 1, "walproof", "has every server catch up"))
-            findings, is_whole = list(_at_the_end(world, life, found)), True
+            findings = list(_at_the_end(world, life, found))
         except (Broken, StartFailed, psycopg.Error) as error:
-            findings, is_whole = [_blamed(world, error)], False
+            findings, failure = [_blamed(world, error)], error
         finally:
             for server in world.servers:
                 server.node.halt()
@@ -99,9 +100,11 @@ def examine(
         for finding in findings:
             told = replace(finding, timeline=tuple(timeline), facts=frozenset(world.facts))
             told = replace(told, how=f"{_STEPS} {finding.how}".strip(), settings=settings)
+            if life and failure and not found.excuse(told):
+                told = _with_remains(world, life, told, failure)
             if not found.add(told).known:
                 break
-        if is_whole and not found.new():
+        if life and not failure and not found.new():
             _crash(harness, list(_lives(world, life, scenario)), random, found, label)
 
 
@@ -152,6 +155,14 @@ def _blamed(world: World, error: Exception) -> Finding:
     if isinstance(error, psycopg.Error) and not (error.sqlstate and shows_damage(error)):
         raise NoVerdict(f"a query failed: {error}") from error
     return Finding.of_error(f"a server fails: {error}")
+
+
+def _with_remains(world: World, life: Life, finding: Finding, failure: Exception) -> Finding:
+    named = [each for each in world.servers if each.name in finding.cause] or [world.primary]
+    server = min(named, key=lambda each: finding.cause.find(each.name))
+    broken = failure if isinstance(failure, Broken) else Broken("")
+    case = replace(_case(world, life, broken.promised), seen=broken.seen)
+    return replace(finding, explain=remains.explainer(world.harness, server, case))
 
 
 def _strays(world: World) -> Iterator[Finding]:

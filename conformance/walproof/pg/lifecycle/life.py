@@ -157,9 +157,8 @@ class Life:
     def restart(self, number: int, how: Stop, crash_at: int | None = None) -> None:
         """Here it is the recovery that may crash."""
         server, before, xid = self._server(number), readers.Reading(), 0
-        read = functools.partial(
-            self._readers.read, server, readers.EVERYTHING, how.startswith("fast") and not crash_at
-        )
+        is_clean = how.startswith("fast") and not crash_at
+        read = functools.partial(self._readers.read, server, readers.EVERYTHING, is_clean)
         if not number and server.is_up:
             [xid] = ask(server.node, _NEXT_XID)
             self._flush()
@@ -176,7 +175,7 @@ class Life:
         if before:
             self._admin.bring_up(server)
             cause = "the primary differs from what clients saw before its restart"
-            readers.compare(before, read(), cause, "AckedCommitsSurvive")
+            readers.compare(before, read(), cause, "AckedCommitsSurvive", lasts=not is_clean)
             if (now := ask(server.node, _NEXT_XID)[0]) < xid:
                 cause = f"the primary's xids have gone back in its restart\nfrom {xid} to {now}"
                 raise Broken(cause, "RecoveredIsPrefix")
@@ -211,7 +210,7 @@ class Life:
             except tables.Damaged as damage:
                 raise Broken(f"on {server.name}: {damage}", "RecoveredIsPrefix") from damage
             if wrong:
-                raise Broken(f"on {server.name}: {wrong.cause}", wrong.property)
+                raise Broken(f"on {server.name}: {wrong.cause}", wrong.property, promised=True)
         # WAL that this had cost would have been missed by now.
         self._world.facts.discard(RENAMING)
 

@@ -85,7 +85,8 @@ class OldSnapshot(contextlib.AbstractContextManager["OldSnapshot"]):
         if self._session and not self._session.closed:
             cause = "rows have changed under a standby's snapshot, which no conflict cancelled"
             cause += f"\non {self._standby.name}"
-            compare(self._first, self._reading(self._session), cause, "RecoveredIsPrefix")
+            now = self._reading(self._session)
+            compare(self._first, now, cause, "RecoveredIsPrefix", lasts=False)
         if not self._session or self._session.closed:
             self._session, self._schema = self._standby.node.connect(options=_OPTIONS), schema
             self._session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
@@ -124,7 +125,9 @@ def _read(
                 yield f"{name} WHERE {probe}", f"{count} rows"
 
 
-def compare(wanted: Reading, got: Reading, cause: str, property: str) -> None:
+def compare(wanted: Reading, got: Reading, cause: str, property: str, lasts: bool = True) -> None:
+    """`lasts` says that the wanted states must outlast a crash."""
     for name, state in wanted.items():
         if got.get(name, state) != state:
-            raise Broken(f"{cause}\n{name}: {got[name]}, not {state}", property)
+            seen = {name: [state]} if lasts and name.isidentifier() else {}
+            raise Broken(f"{cause}\n{name}: {got[name]}, not {state}", property, seen)

@@ -42,9 +42,17 @@ _STUCK_SAMPLES = 500
 
 
 class Broken(Exception):
-    def __init__(self, cause: str, property: str = "RecoverySucceeds") -> None:
+    """`seen` is as in Case. With `promised`, the server lacks what the clients' books promise."""
+
+    def __init__(
+        self,
+        cause: str,
+        property: str = "RecoverySucceeds",
+        seen: Mapping[str, list[str]] | None = None,
+        promised: bool = False,
+    ) -> None:
         super().__init__(cause)
-        self.finding = Finding(property, cause)
+        self.finding, self.seen, self.promised = Finding(property, cause), seen or {}, promised
 
 
 @dataclass(eq=False)

@@ -9,7 +9,7 @@ from random import Random
 
 import hypothesis
 from hypothesis.configuration import set_hypothesis_home_dir
-from hypothesis.errors import NoSuchExample
+from hypothesis.errors import NoSuchExample, Unsatisfiable
 from hypothesis.strategies import SearchStrategy
 
 from walproof.pg.workloads.programs import Program
@@ -90,7 +90,7 @@ class Generator:
         )
         set_hypothesis_home_dir(self.scratch)
         try:
-            with contextlib.suppress(NoSuchExample):
+            with contextlib.suppress(NoSuchExample, Unsatisfiable):
                 hypothesis.find(
                     self.strategy, condition, settings=settings, random=Random(self.seed)
                 )
