@@ -67,6 +67,7 @@ def test_shrinking_keeps_to_the_property_and_reports_only_the_smallest_run(explo
     assert listing.splitlines()[2:] == [f"  {smallest}"]
 
 
+@pytest.mark.deep
 def test_a_violation_stands_though_no_later_run_repeats_it(explore):
     later = [NoVerdict("a hang"), OSError("a full disk"), examined()]
     found = explore(in_turn(examined(), examined("Once"), *later))

@@ -127,6 +127,7 @@ def test_a_message_that_nobody_sent_gives_no_verdict():
         order("ConnectAccept", "ConnectFinish ReceiveWal")
 
 
+@pytest.mark.deep
 def test_an_engine_that_acknowledges_before_its_flush_is_rejected(tmp_path, walproof):
     engine = tmp_path / "engine"
     for part in ("include", "src"):

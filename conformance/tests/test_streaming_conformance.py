@@ -132,6 +132,7 @@ def test_each_step_of_the_engine_is_named_for_a_traced_action():
     assert steps - STREAMING.actions.keys() == handshake
 
 
+@pytest.mark.deep
 def test_replay_reaches_a_cut_over_two_files(tmp_path):
     mutants.plant(MUTANTS["cut-spares-later-segments"], paths.IMPL, tmp_path)
     model = streaming_graph.GRAPHS[-1]

@@ -1,4 +1,4 @@
-/* The client protocol's commands.  docs/server.md describes them. */
+/* The client protocol's commands.  docs/engine.md describes them. */
 #ifndef SERVER_COMMANDS_H
 #define SERVER_COMMANDS_H
 

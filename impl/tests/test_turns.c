@@ -65,6 +65,37 @@ static void a_sync_is_skipped_only_if_nothing_changed_since_the_one_ahead(void)
     wp_sim_free(disk);
 }
 
+/* The thread whose sync ahead has failed is still waiting for the mutex, to stop the store. */
+static void a_write_that_a_sync_has_just_dropped_is_not_called_damage(void)
+{
+    wp_sim *disk = wp_sim_new(512);
+    wp_options options = wp_default_options();
+    options.create = true;
+    options.mode = WP_DOUBLE_WRITES;
+    wp_change change = {.page = {1, 0}, .bytes = "old", .size = 4};
+    char row[4];
+    wp_store *store;
+    CHECK_OK(wp_open_on(wp_sim_vfs(disk), &options, &store));
+    CHECK_OK(wp_put(store, &change, &(wp_lsn){0}));
+    CHECK_OK(wp_checkpoint(store));
+    change.bytes = "new";
+    CHECK_OK(wp_put(store, &change, &(wp_lsn){0}));
+    pthread_mutex_lock(&store->mutex);
+    CHECK_OK(wp_write_and_evict(store, change.page, WP_BATCH_ALONE));
+    CHECK(wp_tracker_plan_sync(&store->tracker, WP_DATA_FILES));
+    pthread_mutex_unlock(&store->mutex);
+    wp_sim_fail_sync(disk, WP_RELATION_PREFIX, never, NULL);
+    CHECK(wp_tracker_sync_ahead(&store->tracker, WP_DATA_FILES) == WP_IO);
+
+    CHECK(failed_with(wp_get(store, change.page, 0, row, &(size_t){4}), WP_IO, "could not sync"));
+    CHECK(failed_with(wp_close(store), WP_IO, "the store has stopped"));
+    CHECK_OK(wp_open_on(wp_sim_vfs(disk), &options, &store));
+    CHECK_OK(wp_get(store, change.page, 0, row, &(size_t){4}));
+    CHECK(strcmp(row, "new") == 0);
+    CHECK_OK(wp_close(store));
+    wp_sim_free(disk);
+}
+
 /* ---- Threads on the simulated disk ---- */
 
 /* The simulated disk is for one thread, so each operation that threads reach takes this. */
@@ -252,6 +283,7 @@ int main(void)
 {
     alarm(120); /* so that a deadlock fails */
     RUN(a_sync_is_skipped_only_if_nothing_changed_since_the_one_ahead);
+    RUN(a_write_that_a_sync_has_just_dropped_is_not_called_damage);
     RUN(threads_lose_nothing_to_a_power_loss_unless_unprotected);
     RUN(scattered_pages_share_a_sync_of_the_buffer);
     return 0;

@@ -5,8 +5,7 @@
  * for each slot, which is the most that a copy can need.  An extent's copies are packed from its
  * start, in the order of their slots, so that only their compressed bytes are written.
  *
- *   1. An extent is filled from its first slot on, and begun again only when all its slots are
- * free.
+ *   1. An extent is filled in order, and begun again only when all its slots are free.
  *   2. A copy begins where the one before it ends, or on the next block if that one is synced.  So
  *      no write touches a block that holds a copy on which a data write relies.
  *   3. A scan of an extent ends at the first copy that is not whole, or of another generation than
@@ -63,8 +62,7 @@ wp_status wp_doublewrite_clear(wp_doublewrite *buffer, uint64_t secret);
 /* How many copies it could take now. */
 uint32_t wp_doublewrite_room(const wp_doublewrite *buffer);
 
-/* Claims the lowest slots that may be written, and writes packed copies to them.  Check for room.
- */
+/* Writes packed copies to the lowest slots that may take them.  There must be room. */
 wp_status wp_doublewrite_append(wp_doublewrite *buffer, uint8_t *copies, uint32_t count,
                                 uint32_t *slots);
 wp_status wp_doublewrite_sync(wp_doublewrite *buffer);

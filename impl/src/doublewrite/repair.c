@@ -74,8 +74,7 @@ static wp_status scan_buffer(wp_store *store, wp_visit_copy *visit, void *contex
 wp_status wp_step_repair_pages(wp_store *store)
 {
     WP_TRY(wp_await(store, store->startup.next == WP_REPAIR_PAGES));
-    /* Before redo, and for every page: a write of nothing but a hint has no record to lead to it.
-     */
+    /* Before redo, and for every page: no record leads to one whose only change is a hint. */
     WP_MUST(store, wp_repair_from(store, scan_buffer));
     store->startup.next = WP_SYNC_REPAIRS;
     return WP_OK;

@@ -106,6 +106,12 @@ wp_status wp_tracker_sync_ahead(wp_tracker *tracker, wp_file_kind kind)
     return status;
 }
 
+wp_status wp_tracker_await_sync(wp_tracker *tracker, wp_file_kind kind)
+{
+    wp_early_sync *ahead = &tracker->ahead[kind];
+    return wp_io(error_ahead(ahead), "sync", ahead->failed.text);
+}
+
 /* ---- The vfs ---- */
 
 static int open_file(wp_vfs *vfs, const char *name, bool create, int *file)

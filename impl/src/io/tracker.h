@@ -66,4 +66,7 @@ void wp_tracker_free(wp_tracker *tracker);
 bool wp_tracker_plan_sync(wp_tracker *tracker, wp_file_kind kind);
 wp_status wp_tracker_sync_ahead(wp_tracker *tracker, wp_file_kind kind);
 
+/* Waits for the sync ahead, if one is running, and fails if any has. */
+wp_status wp_tracker_await_sync(wp_tracker *tracker, wp_file_kind kind);
+
 #endif

@@ -32,8 +32,13 @@ wp_status wp_fetch_page(wp_store *store, wp_page_id id, const uint8_t **page)
         return WP_WAIT;
     uint8_t *read = store->pool.free->page;
     WP_TRY(wp_relations_read(&store->relations, id, read));
-    WP_TRY(wp_check_page(store, id, read,
-                         is_consistent(store) ? wp_inventory_find(&store->inventory, id) : 0));
+    wp_lsn least = is_consistent(store) ? wp_inventory_find(&store->inventory, id) : 0;
+    wp_status status = wp_check_page(store, id, read, least);
+    if (status != WP_OK) {
+        /* Another thread's sync may just have dropped the page's write, which recovery redoes. */
+        WP_MUST(store, wp_tracker_await_sync(&store->tracker, WP_DATA_FILES));
+        return status;
+    }
     *page = read;
     return WP_OK;
 }

@@ -150,8 +150,7 @@ static wp_status put(wp_store *store, const wp_change *change, wp_lsn *lsn)
                                   WP_BATCH_EAGER));
     WP_TRY(wp_evict_ahead(store, id));
     WP_TAKE(wp_step_lock_page(store, &backend, change), free_up(store, id));
-    /* Otherwise, letting others in before the next step would only make them wait for a hot page.
-     */
+    /* Others come in only while an image is packed, as they would just wait for a hot page. */
     if (wp_change_needs_image(store, backend.locked))
         backend.early = pack_early(store, backend.locked, change, &early);
     WP_TRY(wp_step_log_change(store, &backend));
