@@ -153,7 +153,8 @@ def test_multixacts_and_timestamps_may_be_ahead_of_the_wal_but_not_behind(folder
         return list(dict(slrus.differences(*folders(ours, replayed), SIZE, timestamps)))
 
     path = f"{folder}/0000"
-    behind, ahead = {path: b"\1\0"}, {path: b"\1\2"}
+    behind, ahead = {path: bytes(4) + b"\1\0"}, {path: bytes(4) + b"\1\2"}
+    assert bool(found({path: b"\0"}, {path: b"\1"})) == (folder != "pg_multixact/offsets")
     assert not found(ahead, behind)
     unlogged = dict(slrus.differences(*folders(ahead, behind), SIZE, True, ours_is_live=True))
     assert list(unlogged) == [f"{path} has entries that the replay lacks"]

@@ -39,7 +39,9 @@ def differences(
 def _segments(ours: Path, replayed: Path, folder: str) -> Iterator[tuple[Path, bytes, bytes]]:
     for file in sorted((replayed / folder).iterdir()):
         mine = ours / folder / file.name
-        yield file, mine.read_bytes() if mine.exists() else b"", file.read_bytes()
+        # Multixact 0 is none, but a start just after a wraparound gives it an offset without WAL.
+        unused = 4 if f"{folder}/{file.name}" == "pg_multixact/offsets/0000" else 0
+        yield file, mine.read_bytes()[unused:] if mine.exists() else b"", file.read_bytes()[unused:]
 
 
 def _number(content: bytes) -> int:
