@@ -199,6 +199,7 @@ def test_a_server_that_refuses_to_run_without_checksums_passes(pg, altered):
     done = pg("--bin", refusing, "--scenario", "storage-no-checksums")
     assert (done.returncode, done.results[0]["outcome"]) == (0, "holds")
     assert "needs data checksums" in done.results[0]["refusal"]
+    assert done.results[0]["crash_images"]
 
 
 @pytest.mark.parametrize(

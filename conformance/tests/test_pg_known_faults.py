@@ -124,6 +124,7 @@ CASES = {
         Seen("18.6", f"{CRASHED}BufferGetBlockNumber from brin_redo", ("no page images",)),
         {"version": "20devel"},
         {"facts": ()},
+        {"facts": ("no page images", "the build leaves out page images")},
         {"cause": f"{CRASHED}PageAddItemExtended from brin_redo"},
     ),
     "recycled-wal-unsynced": (

@@ -75,7 +75,8 @@ class Administrator:
 
     @property
     def _has_page_images(self) -> bool:
-        return self._world.settings.get("full_page_writes", "on") == "on"
+        wanted = self._world.settings.get("full_page_writes", "on") == "on"
+        return wanted and self._world.base.logs_images()
 
     # ---- Following ----
 

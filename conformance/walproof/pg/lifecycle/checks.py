@@ -96,7 +96,7 @@ def examine(
         if any("has already been removed" in log for log in found.logs.values()):
             world.facts.add("a standby lacked WAL")
         if findings:
-            world.facts |= story.of_settings(settings) | _facts_of_last_lives(world)
+            world.facts |= story.of_settings(settings, world.base) | _facts_of_last_lives(world)
         for finding in findings:
             told = replace(finding, timeline=tuple(timeline), facts=frozenset(world.facts))
             told = replace(told, how=f"{_STEPS} {finding.how}".strip(), settings=settings)

@@ -14,6 +14,7 @@ from walproof.pg.io import renaming
 from walproof.pg.io.layout import checkpoint_and_redo, is_dispensable, logs_images, state
 from walproof.pg.io.log import redo_points
 from walproof.pg.outcome import callers, frames
+from walproof.pg.run.base_cluster import BaseCluster
 from walproof.pg.run.recording import Recording
 from walproof.pg.workloads.ledger import Commit
 from walproof.results import Event
@@ -58,7 +59,7 @@ def told(recording: Recording, finding: Finding, are_needed: bool = False) -> Fi
     passed = [h for h in recording.holds if h.released <= image.point and "point" in h.racer]
     raced = (f"held {h.where}" for h in (*last_holds(recording, image.point), *passed[-2:]))
     known = frozenset({recording.node, *facts(recording.history, image), *raced})
-    known |= of_settings(recording.settings) | recording.facts
+    known |= of_settings(recording.settings, recording.base) | recording.facts
     if stops_early:
         known |= stopped_early(recording.history, image)
     harmed = (recording.history.steps[loss.step].path for loss in image.losses)
@@ -86,8 +87,11 @@ def named(recording: Recording, text: str) -> str:
     return _PATH.sub(with_name, text)
 
 
-def of_settings(settings: Settings) -> set[str]:
-    return {"no page images"} if settings.get("full_page_writes") == "off" else set()
+def of_settings(settings: Settings, base: BaseCluster) -> set[str]:
+    wanted = settings.get("full_page_writes", "on")
+    if wanted == "on" and not base.logs_images():
+        return {"the build leaves out page images"}
+    return {"no page images"} if wanted == "off" else set()
 
 
 def facts(history: History, image: Image) -> Iterator[str]:

@@ -56,7 +56,12 @@ def examined(
         if not _is_what_it_tries(scenario, refusal):
             raise NotRun(said) from refusal
         withheld = refusal.names & harness.settings.keys() - harness.standby_settings.keys()
-        if withheld:
+        if not scenario.checksums:
+            # The refusal says nothing of what else the scenario is for.
+            safe = replace(scenario, checksums=True, may_refuse=False)
+            found = examined(harness, safe, excuse, label)
+            said += "\nIt was then run with checksums."
+        elif withheld:
             # Refusing one of the withheld settings says nothing of the others.
             given = {**scenario.standby_settings, **{n: harness.settings[n] for n in withheld}}
             found = examined(harness, replace(scenario, standby_settings=given), excuse, label)

@@ -30,6 +30,10 @@ class BaseCluster:
     image: Image
     layout: Layout
 
+    def logs_images(self) -> bool:
+        """A patch's own setting may stop them, as full_page_writes = off does."""
+        return layout.logs_images(bytes(self.image.files[CONTROL_FILE]))
+
 
 def create(box: Sandbox, installed: Installation) -> Image:
     """As initdb leaves it."""

@@ -10,5 +10,6 @@ EXPECTS = ("checkpoint", "recycling")
 def drive(work: Workload) -> None:
     for _ in range(4):
         work.transact(80, meanwhile="CHECKPOINT")
-    # Enough WAL for the checkpointer to start spread checkpoints of its own.
-    work.transact(160, rows=30)
+    # Enough WAL for the checkpointer to start spread checkpoints of its own, even without images.
+    for _ in range(4):
+        work.transact(40, rows=30, meanwhile="SELECT pg_switch_wal()")

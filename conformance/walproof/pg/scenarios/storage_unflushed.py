@@ -4,7 +4,7 @@ from walproof.pg.workload import Workload
 
 SETTINGS = {"shared_buffers": "512kB", "wal_writer_delay": "10s", "autovacuum": "off"}
 # With checksums, the first hint on a page writes WAL.
-CHECKSUMS, MAY_REFUSE = False, True
+CHECKSUMS = False
 LOSES_WAL = True
 IMAGES = 24
 
