@@ -75,10 +75,10 @@ def test_the_same_wrong_redo_is_one_cause_in_any_relation():
 
 def test_a_rule_that_does_damage_in_one_scenario_is_no_second_finding_in_another():
     def listed(id, harm, scenario):
-        given = {"property": "", "summary": "", "saved": scenario}
+        given = {"property": id.partition("-")[0], "summary": "", "saved": scenario}
         return results.Finding(id=id, harm=harm, scenarios=(scenario,), **given)
 
-    found = [listed("R-1", "broken rule", "a"), listed("Q-2", "broken rule", "a")]
+    found = [listed(id, "broken rule", "a") for id in ("R-1", "Q-2", "R-3")]
     merged = results.distinct([*found, listed("R-1-error", "error", "b")])
     assert [(f.id, f.scenarios) for f in merged] == [("R-1-error", ("b", "a")), ("Q-2", ("a",))]
 

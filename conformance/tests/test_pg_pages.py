@@ -5,6 +5,7 @@ import struct
 import pytest
 
 from walproof.pg.checkers import pages, slrus
+from walproof.pg.io import sums
 
 SIZE = 8192
 TABLE, MAP = "base/5/16400", "base/5/16400_vm"
@@ -56,6 +57,14 @@ def differences(harness, folders):
         return "; ".join(each.what for each in found)
 
     return compare
+
+
+def test_a_page_that_fails_its_checksum_is_torn_and_not_silently_wrong(folders):
+    content = page(b"a")
+    whole = content[:8] + sums.page_checksum(content, 1).to_bytes(2, "little") + content[10:]
+    sides = folders({TABLE: content + whole}, {TABLE: content + whole[:-1] + b"!"})
+    second_block = pages.Difference("", TABLE, "", SIZE + 9)
+    assert [pages.is_torn(data, second_block, SIZE) for data in sides] == [False, True]
 
 
 def test_a_pages_lsn_may_differ_and_its_rows_may_not(differences):

@@ -174,7 +174,8 @@ def distinct(findings: Iterable[Finding]) -> list[Finding]:
     by_id: dict[str, Finding] = {}
     for finding in sorted(findings, key=_mildness):
         # A rule that is only broken here has done damage there.
-        elsewhere = (each.id for each in by_id.values() if each.id.startswith(f"{finding.id}-"))
+        is_rule = finding.harm == "broken rule" and not finding.known
+        elsewhere = (each for each in by_id if is_rule and each.startswith(f"{finding.property}-"))
         first = by_id.setdefault(next(elsewhere, finding.id), finding)
         by_id[first.id] = msgspec.structs.replace(
             first,

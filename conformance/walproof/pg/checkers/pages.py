@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from walproof.pg import case
 from walproof.pg.checkers.rmgrs import Rmgrs
-from walproof.pg.io import layout, wal
+from walproof.pg.io import layout, sums, wal
 from walproof.pg.io.layout import FORKS, Page, lsn_text
 
 # pd_lsn, pd_lower, pd_upper and pd_special.
@@ -145,6 +145,18 @@ class Comparison:
                 f"was logged with log_cnt {left}, so the replay gives {left - ahead} value(s) again"
             )
         return f"has last_value {value} and log_cnt {ahead}, and in the replay {logged} and {left}"
+
+
+def is_torn(data: Path, difference: Difference, block_size: int) -> bool:
+    """Whether that page of a main fork fails its checksum, so that a read would give an error."""
+    first, block = layout.first_page(difference.path), difference.offset // block_size
+    if not first or FORKS[first.fork] != "main" or "." in difference.path:
+        return False
+    with contextlib.suppress(FileNotFoundError), (data / difference.path).open("rb") as file:
+        page = os.pread(file.fileno(), block_size, block * block_size)
+        if len(page) == block_size and any(page):
+            return int.from_bytes(page[8:10], "little") != sums.page_checksum(page, block)
+    return False
 
 
 def _telling_byte(a: bytes, b: bytes, what: str) -> int:

@@ -36,6 +36,11 @@ class Replay:
         self._pages = list(
             comparison.differences(node.data, reference.node.data, live, self._same.__contains__)
         )
+        self._torn = {
+            each
+            for each in self._pages
+            if case.checksums and pages.is_torn(node.data, each, case.block_size)
+        }
         self._increments = comparison.increments
         # Other settings may have turned commit timestamps off, which removes them.
         timestamps = case.other_settings is None
@@ -82,14 +87,18 @@ class Replay:
     def of_pages(self, database: Database) -> list[Finding]:
         """A file that no relation uses, such as an aborted transaction's, may hold anything."""
         by_key = {each.key: each for each in database.relations.values()}
-        found = [
-            (
-                f"in {database.named(relation)} ({each.path}), {each.what}",
-                _read_file(_path_of(relation, each.path), each.offset, 1),
-            )
-            for each in self._pages
-            if (relation := by_key.get(each.key))
-        ]
+        torn, found = [], []
+        for each in self._pages:
+            if relation := by_key.get(each.key):
+                where = f"in {database.named(relation)} ({each.path})"
+                query = _read_file(_path_of(relation, each.path), each.offset, 1)
+                if each in self._torn:
+                    block = each.offset // self._case.block_size
+                    cause = f"{where}, block {block} is still torn on disk after recovery"
+                    probe = Probe(database.name, query, compared=True)
+                    torn.append(Finding("NoTornPageServed", cause, probe=probe))
+                else:
+                    found.append((f"{where}, {each.what}", query))
         for key in self._increments.keys() & by_key.keys():
             asked = "SELECT seqincrement FROM pg_sequence WHERE seqrelid = %s"
             if database.connection.execute(asked, [by_key[key].oid]).fetchone() != (
@@ -97,7 +106,7 @@ class Replay:
             ):
                 what = f"{database.named(by_key[key])} is not log_cnt values behind its WAL"
                 found.append((what, f"SELECT last_value FROM {by_key[key].name}"))
-        return self._findings(database.name, found)
+        return self._findings(database.name, found) + torn
 
     def _findings(self, database: str, differences: Iterable[tuple[str, str]]) -> list[Finding]:
         """Each comes with a query that shows it."""
