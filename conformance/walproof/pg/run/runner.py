@@ -8,11 +8,12 @@ from random import Random
 from walproof.cluster import space
 from walproof.cluster.node import Node, StartFailed
 from walproof.crash import disk
-from walproof.crash.history import History
+from walproof.crash.history import History, Write
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
 from walproof.pg.finding import Finding
 from walproof.pg.harness import Harness
+from walproof.pg.io import layout
 from walproof.pg.io.log import Log
 from walproof.pg.run import node_settings, standby, targets
 from walproof.pg.run.blame import blaming
@@ -71,10 +72,16 @@ def record_recovery(harness: Harness, before: Recording, crashed: Image) -> Reco
             raise NoVerdict(f"a recovery failed only when it was recorded:\n{error}") from error
         history = node.lives[0].history()
     last = before.case(crashed).told
+    # Until then it only syncs every file, and those many points would crowd out the rest.
+    first_change = next(
+        number
+        for number, step in enumerate(history.steps)
+        if isinstance(step, Write) and not layout.is_dispensable(step.path)
+    )
     return replace(
         before,
         history=history,
-        span=range(len(history.steps) + 1),
+        span=range(first_change, len(history.steps) + 1),
         ledger=before.ledger and before.ledger.after_power_loss(crashed.point),
         told=[last._replace(point=0)] if last else [],
         sightings={},

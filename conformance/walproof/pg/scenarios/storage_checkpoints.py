@@ -9,6 +9,7 @@ EXPECTS = ("checkpoint", "recycling")
 
 def drive(work: Workload) -> None:
     for _ in range(4):
+        work.run("SELECT pg_switch_wal()")
         work.transact(80, meanwhile="CHECKPOINT")
     # Enough WAL for the checkpointer to start spread checkpoints of its own, even without images.
     for _ in range(4):

@@ -28,6 +28,7 @@ _STANDBY_SHARE = 3
 _MOST_CUTS = 4
 _MOST_RECYCLINGS = 2
 _COPIES_IN_A_GROUP = 4
+_CANDIDATES = 6
 # With more WAL than this each image takes long, and a third as many are judged.
 _LONG_WAL = 64 << 20
 
@@ -65,8 +66,7 @@ def of(
         yield first, alone(_before_wal_syncs(first, count, random))
         return
     if scenario.recoveries and first.node == "primary":
-        points = sampling.crash_points(first.history, first.span, scenario.recoveries, random)
-        crashes = list(sampling.images(first.history, points, random))
+        crashes = _to_recover(first, scenario.recoveries, random)
         yield first, alone(crashes)
         for crashed in crashes:
             second = runner.record_recovery(harness, first, crashed)
@@ -78,6 +78,18 @@ def of(
         yield first, alone(_plausible_tears(first, count // 2))
         count -= count // 2
     yield first, sampled(first, count, random, _special_points(first, count))
+
+
+def _to_recover(recorded: Recording, count: int, random: Random) -> list[Image]:
+    """One has the most torn pages, as a recovery with nothing to repair would show little."""
+
+    def tears(image: Image) -> int:
+        torn = (loss.step for loss in image.losses if any(loss.survived))
+        return sum(bool(layout.first_page(recorded.history.steps[step].path)) for step in torn)
+
+    points = sampling.crash_points(recorded.history, recorded.span, count * _CANDIDATES, random)
+    *others, most_torn = sorted(sampling.images(recorded.history, points, random), key=tears)
+    return [most_torn, *random.sample(others, count - 1)]
 
 
 def after_holds(recorded: Recording, judging: Callable[[Hold], None]) -> Iterator[Group]:
