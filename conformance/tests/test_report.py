@@ -13,9 +13,9 @@ from walproof.pg.io.breaches import Breach
 from walproof.pg.outcome import causes, frames
 from walproof.pg.search import aim
 from walproof.proofs import designs, obligations
-from walproof.report import current, lemmas, mail, modules, store, verdicts
+from walproof.report import current, findings, lemmas, mail, modules, store, verdicts
 from walproof.report import proofs as report_proofs
-from walproof.results import Output, Result
+from walproof.results import Finding, Output, Result
 from walproof.runs import Run
 from walproof.tools import tlc
 from walproof.traces import file, story, values
@@ -135,6 +135,35 @@ def test_a_wrapped_command_means_the_same_to_a_shell():
     script = "walproof() { printf '%s\\n' \"$@\"; }\n" + text.partition("To repeat it:")[2]
     said = subprocess.run(["sh", "-c", script], capture_output=True, text=True, check=True).stdout
     assert "\\\n" in text and said.splitlines() == words[1:]
+
+
+def test_a_builds_mail_has_its_version_and_no_local_path():
+    result = Result(
+        name="sql-my",
+        outcome="violated",
+        seconds=1,
+        purpose="A row is lost.",
+        cause=f"A row is lost.\nI/O rule R\n  broken {'again and ' * 9}again",
+        repeat="walproof pg --bin '/home/m e/bin' --base /home/base --sql /home/my.sql --seed 0",
+        run=Run(job="pg", version="19beta1"),
+    )
+    text = mail.text(result)
+    assert "/home" not in text and "--bin BIN_DIR --base BASE_DIR --sql my.sql" in text
+    assert "on PostgreSQL 19beta1" in text and text.count("A row is lost.") == 1
+    assert "\n  broken again" in text and "\n  again and" in text
+
+
+def test_findings_with_one_symptom_are_told_apart_by_their_rules():
+    def lines(summary):
+        cause = "invalid page\nI/O rule A: first\n  broken once\nI/O rule B: second"
+        found = Finding(
+            id="f", property="P", summary=summary, scenarios=("s",), saved="f", cause=cause
+        )
+        return [line.strip() for line in findings.as_lines([found])]
+
+    assert lines("invalid page")[0] == "1 finding in 1 scenario:"
+    assert lines("invalid page")[2:5] == ["invalid page", "I/O rule A: first", "in s"]
+    assert lines("I/O rule A: first")[2:4] == ["I/O rule A: first", "in s"]
 
 
 def test_proved_takes_all_three_obligations_on_these_specs():

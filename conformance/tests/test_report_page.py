@@ -35,10 +35,10 @@ def keep_builds(out):
         harm="silent loss",
         model="rule-dw4-slot-reuse",
         functions=("mdwrite (md.c:1)", "FlushBuffer (bufmgr.c:2)"),
-        cause="Row 7 is gone.\nMore.",
+        cause="Row 7 is gone.\nI/O rule R: it is broken",
         timeline=(Event(812, "checkpointer", "writes block 3"), Event(900, "power", "fails")),
         frames=(
-            Frame("", {"block 3": ("", "old", "old")}, step=0),
+            Frame("", {"block 3": ("", "old", "old"), "transaction": ("acknowledged", "", "")}, 0),
             Frame("", {"block 3": ("", "new", "old")}, step=812),
             Frame("", {"block 3": ("", "", "TORN")}, step=900),
         ),
@@ -173,6 +173,12 @@ def test_text_stays_text_and_a_narrow_page_does_not_scroll_sideways(page):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     too_wide = "[...document.querySelectorAll('.stack')].filter(t => t.scrollWidth > 390).length"
     assert page.evaluate(too_wide) == 0
+    lines = """cell => {
+        const words = new Range();
+        words.selectNodeContents(cell);
+        return words.getClientRects().length;
+    }"""
+    assert page.get_by_role("cell", name="acknowledged", exact=True).first.evaluate(lines) == 1
     dead = "[...document.links].filter(a => !document.getElementById(a.hash.slice(1))).length"
     assert page.evaluate(dead) == 0
 
@@ -192,7 +198,9 @@ def test_the_page_opens_with_the_users_latest_build(page):
         expect(own).to_contain_text(words)
     expect(own.locator(".exercised summary")).to_contain_text("20 crash images, 2 of 3 kinds")
     expect(own.locator(".not-exercised")).to_contain_text("Never replayedGin: SPLIT")
-    expect(own.locator("> .finding summary")).to_have_text("P (silent loss) A row is lost.")
+    expect(own.locator("> .finding summary")).to_have_text(
+        "P (silent loss) A row is lost. I/O rule R: it is broken; in s"
+    )
     expect(page.locator(".own .verdict").nth(1)).to_have_class("verdict good")
     expect(page.locator(".own .verdict.none")).to_have_text(
         ["No verdict on u", "No verdict: the run is stale"]

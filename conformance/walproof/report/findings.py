@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from walproof.report.verdicts import count
 from walproof.results import Finding
 
 _WIDTH = 100
@@ -12,11 +13,11 @@ def as_lines(findings: Sequence[Finding]) -> Iterator[str]:
     if not (new := [each for each in findings if not each.known]):
         return
     scenarios = {name for each in new for name in each.scenarios}
-    yield f"\n{len(scenarios)} scenario(s) show {len(new)} finding(s), the worst first:"
+    found = f"{count(len(new), 'finding')} in {count(len(scenarios), 'scenario')}"
+    yield f"\n{found}{', the worst first' * (len(new) > 1)}:"
     for number, each in enumerate(new, 1):
         yield f"\n{number:4}. {each.harm or 'finding'}: {each.property}"
-        told = each.summary, f"in {', '.join(each.scenarios)}"
-        for line in told:
+        for line in filter(None, [each.summary, rule(each), f"in {', '.join(each.scenarios)}"]):
             yield from textwrap.wrap(
                 line,
                 _WIDTH,
@@ -27,3 +28,10 @@ def as_lines(findings: Sequence[Finding]) -> Iterator[str]:
         yield f"      read {each.saved}/account.txt"
         if each.model:
             yield f"      a model of it: walproof check {each.model}"
+
+
+def rule(finding: Finding) -> str | None:
+    """The first I/O rule that it breaks, which tells apart findings with the same symptom."""
+    lines = (finding.cause or "").splitlines()
+    first = next((line for line in lines if line.startswith("I/O rule ")), None)
+    return None if first == finding.summary else first

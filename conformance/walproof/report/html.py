@@ -14,7 +14,17 @@ import jinja2
 from walproof import digest, paths, proposals
 from walproof.models import manifest
 from walproof.proofs import scope
-from walproof.report import current, formats, mail, modules, own_runs, proofs, stories, verdicts
+from walproof.report import (
+    current,
+    findings,
+    formats,
+    mail,
+    modules,
+    own_runs,
+    proofs,
+    stories,
+    verdicts,
+)
 from walproof.report.own_runs import Cause, OwnRun
 from walproof.report.store import Stored
 from walproof.results import Event, Result, Table, as_expected, has_verdict
@@ -77,6 +87,7 @@ def render(runs: Sequence[Stored]) -> str:
         "lanes": _lanes,
         "rows": _rows,
         "story": story,
+        "rule": findings.rule,
         "linked": lambda text, family: proofs.linked(text, family, specs, models),
         "of_model": lambda name: [r for r in results if (r.job, r.name) == ("check", name)],
         "count": verdicts.count,

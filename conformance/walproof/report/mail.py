@@ -1,7 +1,9 @@
 """A finding as plain text for a mailing list."""
 
 import re
+import shlex
 import textwrap
+from pathlib import PurePath
 
 from walproof.results import Result
 
@@ -21,12 +23,14 @@ def text(result: Result) -> str:
         "Function": result.function,
         "Smallest fix": result.fix,
     }
-    commands = [each for each in (result.repeat, result.on_build) if each]
+    commands = [_portable(each) for each in (result.repeat, result.on_build) if each]
+    version = result.run and result.run.version
+    cause = [line for line in (result.cause or "").splitlines() if line != result.purpose]
     parts = [
-        _wrap(f"{result.name}: {verdict}"),
+        _wrap(f"{result.name}: {verdict}{f', on PostgreSQL {version}' if version else ''}"),
         _wrap(result.purpose or ""),
         "\n".join(steps),
-        "\n".join(map(_wrap, (result.cause or "").splitlines())),
+        "\n".join(_wrap(line.lstrip(), line.removesuffix(line.lstrip())) for line in cause),
         "\n".join(_wrap(f"{name}: {fact}") for name, fact in facts.items() if fact),
         "\n".join(["To repeat it:", *map(_command, commands)]) if commands else "",
     ]
@@ -36,6 +40,17 @@ def text(result: Result) -> str:
 def _wrap(words: str, first: str = "") -> str:
     indents = {"initial_indent": first, "subsequent_indent": " " * len(first)}
     return textwrap.fill(words, COLUMNS, break_on_hyphens=False, **indents)  # type: ignore[arg-type]
+
+
+def _portable(command: str) -> str:
+    """A command of `pg` keeps only the names of the sender's files and builds."""
+    if not command.startswith("walproof pg "):
+        return command
+    words, names = shlex.split(command), {"--bin": "BIN_DIR", "--base": "BASE_DIR"}
+    return shlex.join(
+        names.get(before, PurePath(word).name) if word.startswith("/") else word
+        for before, word in zip(["", *words], words, strict=False)
+    )
 
 
 def _command(command: str) -> str:

@@ -12,6 +12,7 @@ from walproof.results import Event, Result
 from walproof.timeline.narrate import RESULT
 
 _amend = msgspec.structs.replace
+_BORROWED = "That fixes {}, a model with the same symptom. Your cause may be another."
 
 
 def whole(result: Result, models: Sequence[Model]) -> Result:
@@ -46,7 +47,7 @@ def of_cause(cause: Cause, models: Sequence[Model]) -> Result:
         known=finding.known,
         repeat=told.repeat or cause.repeat,
         function=", from ".join(finding.functions) or None,
-        fix=f"{alike.fix} That is the fix in {alike.name}." if alike and alike.fix else None,
+        fix=f"{alike.fix} {_BORROWED.format(alike.name)}" if alike and alike.fix else None,
     )
 
 
