@@ -126,6 +126,12 @@ def test_a_stock_server_keeps_the_rules(review, stock):
     assert not decoded.unknown_files
 
 
+def test_a_future_segment_that_is_filled_but_not_synced_holds_up_no_wal(review, stock):
+    zeros = Write(1, 10**6, "pg_wal/0000000100000000000000F0", 0, b"", 8192)
+    result, _ = review(with_steps(stock, [zeros, *stock.history.steps[1:]]))
+    assert (result.outcome, result.cause) == ("holds", None)
+
+
 def test_the_wal_reader_agrees_with_pg_waldump(harness, stock, monkeypatch):
     monkeypatch.setattr(waldump, "_RECORDS", 10**6)
     assert waldump.compare(harness, stock, "") == len(stock.log.ends) > 3000

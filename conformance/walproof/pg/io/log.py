@@ -60,9 +60,11 @@ class Log:
         for step in history.steps:
             written = None
             if isinstance(step, Write) and (first := layout.segment_start(step.path)) is not None:
+                # Zeros in a segment that the WAL has yet to reach hold up none of it.
+                is_ahead = first > reader.end and not any(step.head)
                 records = reader.write(first, step.offset, step.data)
                 images = tuple(image for record in records for image in self._note(record))
-                written = WalWrite(reader.end, images)
+                written = None if is_ahead else WalWrite(reader.end, images)
             self.written.append(written)
         self.end = reader.end
 
