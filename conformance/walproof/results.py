@@ -144,7 +144,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     harm: Harm | None = None
     # The ids of the ways in which it has shown.
     symptoms: tuple[str, ...] = ()
-    # A model that tells the same story.
+    # A model with the same symptom.
     model: str | None = None
     # Its own story, as a result has one.
     cause: str | None = None

@@ -138,7 +138,9 @@ class _Tester:
         with tempfile.TemporaryDirectory(dir=harness.box.root) as out:
             try:
                 found = verdict.examined(harness, scenario, self._excuse(task), task.label)
-                found.on_the_base = self._baseline.words if self._baseline else ""
+                if base := self._baseline:
+                    found.on_the_base = base.words
+                    found.notes += [base.words] * (not base.has_verdict and not found.new())
                 found.findings = [
                     replace(each, known=None) if each.known == _again(each) else each
                     for each in found.findings

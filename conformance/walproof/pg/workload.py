@@ -125,9 +125,12 @@ class Workload:
         Another session starts the statement `meanwhile` as the clients begin.
         """
         stamps = self._books.stamps(transactions)
+        which = f"Each of the transactions {stamps.start} to {stamps.stop - 1}"
         self.transcript.describe(
-            f"In {clients} session(s), transactions {stamps.start} to {stamps.stop - 1} each "
-            f"upsert or delete {rows} rows of items, and add their number to commits."
+            f"{which if len(stamps) > 1 else f'Transaction {stamps.start}'} upserts or deletes "
+            f"{rows} of the rows of items, and adds its number to commits."
+            + f" They run in {clients} sessions."
+            * (min(clients, len(stamps)) > 1)
         )
         randoms = [Random(self.random.random()) for _ in range(clients)]
 

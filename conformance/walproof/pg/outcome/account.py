@@ -49,9 +49,12 @@ def text(
             *_wrapped(
                 first.how or "Each server's I/O was recorded. A write is durable once synced."
             ),
-            *([""] if (timeline := next((f.timeline for f in findings if f.timeline), ())) else []),
-            *_timeline(timeline),
-            *(_stack(stack) if (stack := next((f.stack for f in findings if f.stack), ())) else []),
+            *_steps(first),
+        ],
+        "The rule that was broken": [
+            line
+            for each in [f for f in findings if f.rule and f is not first][:1]
+            for line in (*_wrapped(each.summary()), *_steps(each))
         ],
         "SQL": [*_sql(first.workload)],
         **{name: [*_wrapped("\n".join(texts))] for name, texts in paragraphs.items()},
@@ -59,7 +62,11 @@ def text(
             line
             for said, command in (
                 *commands.items(),
-                *([("A model tells the same story:", f"walproof check {model}")] if model else []),
+                *(
+                    [("This model has the same symptom:", f"walproof check {model}")]
+                    if model
+                    else []
+                ),
             )
             for line in (*_wrapped(said), *_command(command))
         ],
@@ -90,13 +97,14 @@ def _timeline(events: Sequence[Event]) -> Iterator[str]:
         yield from _wrapped(f"{event.actor} {event.does}{note}", f"{event.step:6}  ")
 
 
-def _stack(stack: Sequence[str]) -> Iterator[str]:
-    yield ""
-    yield from _wrapped("\n    ".join(stack))
+def _steps(finding: Finding) -> Iterator[str]:
+    for lines in (_timeline(finding.timeline), _wrapped("\n    ".join(finding.stack))):
+        if told := list(lines):
+            yield from ("", *told)
 
 
 def _sql(workload: str) -> Iterator[str]:
-    lines = [line for line in workload.splitlines() if line.strip()]
+    lines = [line for line in workload.splitlines() if line.strip(" ;")]
     if len(lines) > _MOST_LINES_OF_SQL:
         lines = ["-- These are the last lines of workload.sql.", *lines[-_MOST_LINES_OF_SQL:]]
     for line in lines:

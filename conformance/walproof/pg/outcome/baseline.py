@@ -29,6 +29,7 @@ class Baseline:
         )
         # What it did in the last scenario, for an account.
         self.words = "The base does not take these settings, so it was not run."
+        self.has_verdict = False
         harness.checkers = patched.checkers
         harness.settings, harness.standby_settings = patched.settings, patched.standby_settings
         # The patch's own setting may be what makes the others safe, so none can be left out.
@@ -65,9 +66,10 @@ class Baseline:
             shared, doubts = set(), [str(error)]
         shown = "showed only other faults" if shared else "held"
         self.words = f"In the same scenario, the base, PostgreSQL {version}, {shown}."
+        self.has_verdict = not doubts
         for doubt in doubts[:1]:
-            self.words = f"The base, PostgreSQL {version}, gave no verdict in this scenario."
-            progress.say(f"{label}: no verdict, as {doubt.splitlines()[0]}")
+            self.words = f"The base, PostgreSQL {version}, gave no verdict here: {doubt}"
+            progress.say(f"{label}: no verdict, as {doubt}")
 
         def excuse(finding: Finding) -> Known | None:
             # The base has its version's known faults, whether or not its own run met them.

@@ -11,9 +11,8 @@ _SILENT = ("AckedCommitsSurvive", "RecoveredIsPrefix")
 _NAMED = re.compile(r"(the (?:unlogged )?(?:\w+ index|table|sequence)) .*")
 _COMPARED = re.compile(r"^the [\w ]+ differs from a (clean )?replay[^:]*")
 
-# The first whose pattern matches `_traits` tells the same story.
+# The first whose pattern matches `_traits` fails in a like way.
 _MODELS = {
-    "WalBeforePage": "rule-batch-highest-lsn",
     "WalBeforeCopy": "rule-dw2-wal-before-copy",
     "CopyIsValid": "rule-dw1-checksummed-copy",
     "silent.*CopyOutlivesWrite": "rule-dw6-refuse-old-copy",
@@ -24,8 +23,8 @@ _MODELS = {
     "AckedCommitsSurvive.*(lost|torn) write of pg_wal": "rule-commit-after-flush",
     "NoTornPageServed.*backup": "rule-dw7-backup-images",
     "no checksums.*torn write of main": "rule-dw7-checksums",
-    "NoTornPageServed.*after a clean restart": "rule-dw5-sync-repairs",
-    "TearIsRepairable|NoTornPageServed.*torn write of main": "storage-off",
+    "NoTornPageServed.*(after a clean restart|still torn)": "rule-dw5-sync-repairs",
+    "TearIsRepairable|NoTornPageServed.*torn write of main.*no page images": "storage-off",
 }
 
 
@@ -55,7 +54,8 @@ def model(findings: list[Finding]) -> str | None:
 def _traits(findings: list[Finding]) -> str:
     first = findings[0]
     when = first.crash.when if first.crash else None
-    return " ".join([harm(first), *(f.property for f in findings), when or "", *first.mechanism])
+    words = [harm(first), *(f.property for f in findings), when or "", *first.mechanism]
+    return " ".join([*words, first.summary(), *first.facts & {"no page images"}])
 
 
 def _id(finding: Finding) -> str:

@@ -17,7 +17,7 @@ damage() {
     exit 1
 }
 
-[ "$starts_from" ] || cannot_tell "this finding takes more than one data directory and psql; see account.txt"
+[ "$starts_from" ] || cannot_tell "no single data directory shows this finding; see account.txt"
 [ $# = 1 ] || cannot_tell "give the folder that holds postgres, psql and initdb"
 here=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")" && pwd) || exit 2
 bin=$(cd -- "$1" && pwd) || exit 2

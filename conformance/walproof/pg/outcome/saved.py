@@ -173,8 +173,10 @@ def _account(
     given = {
         "Settings:": first.crash.case.settings
         if first.crash
-        else first.settings or harness.settings
+        else first.settings or {**scenario.settings, **harness.settings}
     }
+    given |= {} if scenario.standby_inherits else {"Primary:": harness.settings}
+    version = harness.installed.version + ", without data checksums" * (not scenario.checksums)
     given |= {"Standby:": harness.standby_settings} if harness.standby_settings else {}
     base = "" if first.known else found.on_the_base or "No other build was run."
     paragraphs = {
@@ -184,7 +186,7 @@ def _account(
             *notes,
         ],
     }
-    return account.text(heading, harness.installed.version, given, findings, paragraphs, commands)
+    return account.text(heading, version, given, findings, paragraphs, commands)
 
 
 def load_case(folder: Path) -> tuple[SavedCase, Image, Image | None]:

@@ -169,7 +169,7 @@ def _how(recording: Recording, stops_early: bool) -> str:
             "as on a standby that has left out restartpoints."
         )
     how = (
-        f"The {recording.node}'s I/O was recorded, "
+        f"The I/O of the {recording.node} was recorded, "
         "and a power loss simulated that harms only unsynced writes."
     )
     if recording.crashed:

@@ -153,7 +153,7 @@ def _saved(
                 symptoms=tuple(each.first_id or each.id() for each in of_it),
                 model=causes.model(of_it),
                 cause=_lines(*(each.cause for each in of_it), of_it[0].how, of_it[0].control),
-                functions=of_it[0].stack[1:],
+                functions=next((f for f in of_it if f.rule and f.stack), of_it[0]).stack[1:],
                 timeline=_told(of_it).timeline,
                 frames=_told(of_it).frames or found.frames,
             )

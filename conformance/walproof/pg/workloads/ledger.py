@@ -141,9 +141,10 @@ class Ledger:
         keys = sorted({key for key, _ in (wanted - rows) + (rows - wanted)})
         key, harmed = keys[0], last_change.get(keys[0])
         stamps = [stamp for found_key, stamp in found.items if found_key == key]
-        cause = f"{len(keys)} wrong row(s): {_describe(key, stamps, harmed, expected)}"
-        asked = f"SELECT string_agg(stamp::text, ' ') FROM items WHERE key + 0 = {key}"
-        probe = Probe(sql=asked, expected=(str(expected.get(key, "")),))
+        cause = f"{_describe(key, stamps, harmed, expected)} (wrong rows: {len(keys)})"
+        writers = "coalesce('written by ' || string_agg(stamp::text, ' '), 'no row')"
+        right = f"written by {expected[key]}" if key in expected else "no row"
+        probe = Probe(sql=f"SELECT {writers} FROM items WHERE key + 0 = {key}", expected=(right,))
         # A client's stamps rise, so a row with only older ones has lost its last change.
         if harmed and harmed.acknowledged <= point and max(stamps, default=0) < harmed.stamp:
             return Finding("AckedCommitsSurvive", cause, harmed, probe=probe)
@@ -163,6 +164,7 @@ def _describe(
         return "as it was loaded" if stamp == LOADED else f"as transaction {stamp} wrote it"
 
     found = " and ".join(map(version, stamps)) or "missing"
+    found = f"there {len(stamps)} times, {found}" if len(stamps) > 1 else found
     found = "back" if last and key not in expected and len(stamps) == 1 else found
     if last:
         did = f"transaction {last.stamp} {'wrote' if key in expected else 'deleted'} it"
