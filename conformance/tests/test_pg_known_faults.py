@@ -9,7 +9,7 @@ from walproof.crash.history import History, Move, Sync, Write
 from walproof.pg.finding import Finding
 from walproof.pg.io import renaming
 from walproof.pg.lifecycle import timelines
-from walproof.pg.outcome import known
+from walproof.pg.outcome import known, story
 
 
 class Seen(NamedTuple):
@@ -234,6 +234,15 @@ CASES = {
         {"facts": (f"stopped before write {STATE}",)},
         {"cause": STILL_PREPARED},
     ),
+    "database-drop-ahead": (
+        Seen(
+            "20devel",
+            'FATAL:  "base/16384" is not a valid data directory',
+            ("stopped before dropping a database",),
+        ),
+        {"facts": ()},
+        {"cause": 'invalid page in block 0 of relation "base/5/16390"'},
+    ),
     "slru-truncation-ahead": (
         Seen("18.6", LACKS_ENTRIES, ("stopped before move pg_commit_ts/0000",)),
         {"facts": ("stopped before write pg_commit_ts/0000",)},
@@ -308,3 +317,15 @@ def test_a_segment_strays_only_from_a_target_that_the_server_has(tmp_path, log, 
     )
     found = timelines.stray_segment("\n".join(lines), tmp_path, sizes)
     assert (found and found[1]) == (right and name(right))
+
+
+def test_only_the_emptying_of_a_databases_directory_counts_as_its_drop():
+    def removal(name):
+        return Move(1, 0, f"base/9/{name}", (0, name), None)
+
+    a_table = [removal("16400"), Sync(1, 0, "global/pg_control", range(0))]
+    the_database = [removal("1259"), removal("PG_VERSION"), removal("2600")]
+    history = SimpleNamespace(
+        steps=[*a_table, *the_database, Move(1, 0, "base/8/1", (0, ""), None)]
+    )
+    assert story._dropping_databases(history) == {2, 3, 4}

@@ -169,3 +169,13 @@ def test_a_seed_without_a_verdict_is_tried_again(tmp_path):
     first.note("a", (), 1, None)
     second = search()
     assert [second.next_seed("a") for _ in range(3)] == [0, 2, 3]
+
+
+@pytest.mark.deep
+def test_a_standby_is_not_expected_to_have_the_primarys_slots_and_settings(walproof, tmp_path):
+    (tmp_path / "own.py").write_text(
+        "from walproof.pg.scenarios.storage_other_files import SETTINGS, drive\n"
+        "STANDBY, IMAGES = True, 1\n"
+    )
+    done = walproof("pg", "--scenario", "own.py", results=True)
+    assert done.returncode == 0, done.stdout + done.stderr

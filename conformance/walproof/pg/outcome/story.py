@@ -23,6 +23,8 @@ _CONTROL_FILE = "global/pg_control"
 _STATE_FILE = "pg_twophase/"
 _PATH = re.compile(r"\b(?:base|global|pg_tblspc)/[\w/]+(?:\.[0-9]+)?")
 _MOST_LOSSES = 3
+# Only the drop or the move of a database removes these.
+_OF_A_DATABASE = ("/PG_VERSION", "/pg_filenode.map")
 # What a standby cannot take back, other than a change to a relation.
 _NO_LSN = re.compile(r"pg_filenode\.map$|^pg_(twophase|xact|commit_ts|multixact)/")
 
@@ -134,12 +136,15 @@ def stopped_early(history: History, image: Image) -> set[str]:
     """Facts of a recovery that ends at the image's first consistent point."""
     lost, control = {loss.step for loss in image.losses}, bytes(history.start.file(_CONTROL_FILE))
     ahead, maps = set[str](), set(history.start.paths)
+    dropping = _dropping_databases(history)
     for number, step in enumerate(history.steps[: image.point]):
         if isinstance(step, Write) and step.path == _CONTROL_FILE:
             before, control = control, bytes(step.head)
             # With the same state and checkpoint, it is minRecoveryPoint that has moved.
             if number not in lost and _stage(before) == _stage(control):
                 ahead.clear()
+        elif number in dropping and number not in lost:
+            ahead.add("stopped before dropping a database")
         elif (
             isinstance(step, Write | Move) and step.path.endswith(".map") and step.path not in maps
         ):
@@ -150,6 +155,22 @@ def stopped_early(history: History, image: Image) -> set[str]:
                 f"stopped before {'write' if isinstance(step, Write) else 'move'} {step.path}"
             )
     return ahead
+
+
+def _dropping_databases(history: History) -> set[int]:
+    """Each step of a run of removals that empties a database's directory."""
+    steps, runs = set[int](), dict[int, list[tuple[int, str]]]()
+    for number, step in enumerate(history.steps):
+        folder, run = step.path.rpartition("/")[0], runs.setdefault(step.pid, [])
+        if not (isinstance(step, Move) and not step.new):
+            run.clear()
+            continue
+        run.append((number, folder))
+        if step.path.endswith(_OF_A_DATABASE):
+            steps.update(each for each, parent in run if parent == folder)
+        elif any(each in steps and parent == folder for each, parent in run[-2:]):
+            steps.add(number)
+    return steps
 
 
 def _stage(control: bytes) -> tuple[int, tuple[int, int]]:

@@ -15,6 +15,8 @@ from walproof.pg.finding import Finding, Probe
 Run = Callable[[str], object]
 
 _PREPARED = "a prepared transaction"
+_IS_OR_WAS_A_STANDBY = """SELECT CASE WHEN pg_is_in_recovery() THEN true
+    ELSE pg_walfile_name(pg_current_wal_lsn()) NOT LIKE '00000001%' END"""
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class _Promise:
     statements: tuple[str, ...]
     # A query whose only value is true while the promise is kept.
     kept: str
+    is_replicated: bool = True
 
 
 def _prepare(name: str) -> str:
@@ -46,6 +49,7 @@ _PROMISES = {
     "a replication slot": _Promise(
         ("SELECT pg_create_physical_replication_slot('promised')",),
         "SELECT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = 'promised')",
+        is_replicated=False,
     ),
     "the progress of a replication origin": _Promise(
         (
@@ -57,6 +61,7 @@ _PROMISES = {
     "a setting of ALTER SYSTEM": _Promise(
         ("ALTER SYSTEM SET application_name = 'promised'",),
         "SELECT EXISTS (SELECT FROM pg_file_settings WHERE setting = 'promised')",
+        is_replicated=False,
     ),
 }
 
@@ -86,6 +91,8 @@ def broken(connection: Connection) -> list[str]:
     if connection.execute(f"{ours} AND attname = 'name'").rowcount < 2:
         return []
     made = {name for (name,) in connection.execute("SELECT name FROM promised")}
+    if connection.execute(_IS_OR_WAS_A_STANDBY).fetchall() == [(True,)]:
+        made &= {name for name, promise in _PROMISES.items() if promise.is_replicated}
     return [
         name
         for name, promise in _PROMISES.items()
