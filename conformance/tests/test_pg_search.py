@@ -8,14 +8,20 @@ import sys
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
 
+from walproof.pg.lifecycle import narration
 from walproof.pg.outcome import known
+from walproof.pg.scenarios import life_cycles, life_cycles_gone
 from walproof.pg.search.budget import Budget
+from walproof.pg.workloads.programs import verb
+from walproof.results import Event
 from walproof.runs import Run
 
 # As .ci/debian-releases unpacks them.
 RELEASES = sorted(Path(sys.prefix).glob("releases/*"))
 [RACE] = [each for each in known.faults() if each.id == "prepared-abort-lost"]
+SERVERS = ["the primary b", "the standby c", "the standby a"]
 ABORT = """
 SETTINGS = {"max_prepared_transactions": "2"}
 SWEEP = True
@@ -135,6 +141,8 @@ def test_a_broken_life_cycle_leaves_a_script_that_shows_it(walproof, harness, tm
     shown = subprocess.run(script, capture_output=True, text=True, check=False)
     assert (shown.returncode, "DAMAGE" in shown.stdout) == (1, True), shown.stderr
     assert walproof("replay", result["saved"]).returncode == 1
+    account = (tmp_path / result["saved"] / "account.txt").read_text()
+    assert "client reads the tables on the standby b" in account
 
 
 @pytest.mark.deep
@@ -157,6 +165,27 @@ def test_ctrl_c_keeps_a_finding_that_is_being_shrunk(walproof, public, tmp_path,
     assert (child.returncode, result["outcome"]) == (1, "violated")
     [again] = walproof(*result["repeat"].split()[1:], results=True).results
     assert again["outcome"] == "violated"
+
+
+@pytest.mark.parametrize("scenario", [life_cycles, life_cycles_gone])
+def test_every_step_of_a_life_cycle_is_told_in_words(scenario):
+    @settings(derandomize=True, max_examples=60, deadline=None, database=None)
+    @given(scenario.PROGRAMS)
+    def check(program):
+        for each in program.verbs[1:]:
+            assert narration.event(1, each, SERVERS.__getitem__).does != str(each)
+
+    check()
+
+
+def test_a_step_names_its_servers_and_its_crash():
+    step = verb("fail_over", 2, "immediate", crash_at=4)
+    assert narration.event(7, step, SERVERS.__getitem__) == Event(
+        7,
+        "standby",
+        "a is promoted, once the primary b is stopped in immediate mode",
+        "it crashes at file change 4, if there are so many",
+    )
 
 
 def test_a_seed_without_a_verdict_is_tried_again(tmp_path):

@@ -101,7 +101,7 @@ def _record(
         history,
         range(point(began), point(crash[-1]) + 1),
         Log(history, nodes.base.layout),
-        Glossary(node.roles | roles),
+        Glossary(node.roles | roles, nodes.base.relations),
         verify=harness.verify,
         replayable=node.settings.get("wal_level") != "minimal",
         holds=sorted((hold.at(point) for hold in director.holds), key=lambda hold: hold.began),

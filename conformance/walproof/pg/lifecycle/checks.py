@@ -23,11 +23,11 @@ from walproof.pg.finding import Examination, Finding, shows_damage
 from walproof.pg.harness import Harness
 from walproof.pg.io import layout
 from walproof.pg.io.log import Log
-from walproof.pg.lifecycle import remains, timelines
+from walproof.pg.lifecycle import narration, remains, timelines
 from walproof.pg.lifecycle.life import Life
 from walproof.pg.lifecycle.world import Broken, Keeping, World
 from walproof.pg.outcome import story
-from walproof.pg.run import node_settings
+from walproof.pg.run import base_cluster, node_settings
 from walproof.pg.run.recording import PROMOTING, Glossary, Recording
 from walproof.pg.scenario import Scenario
 from walproof.pg.search import images, trial, workers
@@ -45,8 +45,7 @@ _LASTING = (
     "moved and written",
 )
 _STEPS = (
-    "A primary and a standby went through these steps, in which 0 is the primary of the moment, "
-    "and 1 and 2 are its standbys. statements.txt has the random SQL."
+    "The primary a and its standby b went through these steps. statements.txt has the random SQL."
 )
 _SETTINGS = {
     "max_prepared_transactions": "8",
@@ -80,7 +79,7 @@ def examine(
                 # A further run of a search ends with its time.
                 if harness.is_out_of_time():
                     break
-                timeline.append(Event(step, "walproof", str(each)))
+                timeline.append(narration.event(step, each, life.name_of))
                 getattr(life, each.name)(*each.arguments, **dict(each.options))
             timeline.append(Event(len(verbs) + 1, "walproof", "has every server catch up"))
             findings = list(_at_the_end(world, life, found))
@@ -99,6 +98,7 @@ def examine(
             world.facts |= story.of_settings(settings, world.base) | _facts_of_last_lives(world)
         for finding in findings:
             told = replace(finding, timeline=tuple(timeline), facts=frozenset(world.facts))
+            told = replace(told, cause=story.with_names(Glossary({}, world.relations), told.cause))
             told = replace(told, how=f"{_STEPS} {finding.how}".strip(), settings=settings)
             if life and failure and not found.excuse(told):
                 told = _with_remains(world, life, told, failure)
@@ -190,6 +190,8 @@ def _at_the_end(world: World, life: Life, found: Examination) -> Iterator[Findin
     """Each standby gets all of the primary's WAL, and must then equal it page by page."""
     life.catch_up()
     primary = world.primary
+    with primary.node.connect() as connection:
+        world.relations |= base_cluster.relations(connection)
     world.stop(primary, "fast")
     end, _ = layout.checkpoint_and_redo((primary.node.data / layout.CONTROL_FILE).read_bytes())
     for server in world.standbys:
@@ -258,7 +260,7 @@ def _lives(world: World, life: Life, scenario: Scenario) -> Iterator[Recording]:
     lasting = frozenset(each for each in world.facts if each.startswith(_LASTING))
     for server in world.servers:
         world.end_span(server)
-        name, glossary = f"server {server.node.name}", Glossary(server.node.roles)
+        name, glossary = f"server {server.node.name}", Glossary(server.node.roles, world.relations)
         for folder, (start, end) in server.spans.items():
             if end > start:
                 history = folder.history()

@@ -50,6 +50,9 @@ class Life:
         standbys = self._world.standbys
         return standbys[(number - 1) % len(standbys)] if number else self._world.primary
 
+    def name_of(self, number: int) -> str:
+        return self._server(number).name
+
     @contextlib.contextmanager
     def _crashing(self, server: Server, at: int | None) -> Iterator[list[bool]]:
         with self._world.crashing(server, at) as fired:

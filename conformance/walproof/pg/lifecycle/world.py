@@ -108,7 +108,7 @@ class World(contextlib.ExitStack):
         # Of every power loss so far, for the list of known faults.
         self.facts: set[str] = set()
         self.archive = self.folder() if keeping in ("on", "always") else None
-        self.sql = RandomSql()
+        self.sql, self.relations = RandomSql(), dict(base.relations)
         self.callback(self.sql.close)
         self._links, self._processes = self.folder(), processes.Watch()
 

@@ -15,7 +15,7 @@ from walproof.pg.io.layout import checkpoint_and_redo, is_dispensable, logs_imag
 from walproof.pg.io.log import redo_points
 from walproof.pg.outcome import callers, frames
 from walproof.pg.run.base_cluster import BaseCluster
-from walproof.pg.run.recording import Recording
+from walproof.pg.run.recording import Glossary, Recording
 from walproof.pg.workloads.ledger import Commit
 from walproof.results import Event
 
@@ -39,7 +39,7 @@ def told(recording: Recording, finding: Finding, are_needed: bool = False) -> Fi
     when, stops_early = finding.crash.when, finding.crash.case.target == "first consistent point"
     finding = replace(
         finding,
-        cause=_with_names(recording, finding.cause),
+        cause=with_names(recording.glossary, finding.cause),
         workload=recording.sql_until(image.point),
         setup=recording.setup,
     )
@@ -75,8 +75,8 @@ def told(recording: Recording, finding: Finding, are_needed: bool = False) -> Fi
     return replace(finding, timeline=timeline, how=_how(recording, stops_early), facts=known)
 
 
-def _with_names(recording: Recording, cause: str) -> str:
-    names = {path: recording.glossary.relation(path) for path in _PATH.findall(cause)}
+def with_names(glossary: Glossary, cause: str) -> str:
+    names = {path: glossary.relation(path) for path in _PATH.findall(cause)}
     told = (f"{path} is {name}" for path, name in names.items() if name and name not in cause)
     return "\n".join([cause, *told])
 

@@ -2,15 +2,15 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psycopg
 
 from walproof.cluster import space
 from walproof.cluster.installation import Installation
-from walproof.cluster.node import Node, StartFailed
+from walproof.cluster.node import Connection, Node, StartFailed
 from walproof.cluster.sandbox import Sandbox
 from walproof.cluster.settings import Settings
 from walproof.crash import image
@@ -29,10 +29,19 @@ IN_PLACE = {"allow_in_place_tablespaces": "on"}
 class BaseCluster:
     image: Image
     layout: Layout
+    # By path, the names of those in the database postgres.
+    relations: Mapping[str, str] = field(default_factory=dict)
 
     def logs_images(self) -> bool:
         """A patch's own setting may stop them, as full_page_writes = off does."""
         return layout.logs_images(bytes(self.image.files[CONTROL_FILE]))
+
+
+def relations(connection: Connection) -> dict[str, str]:
+    """By path."""
+    connection.execute("SET lock_timeout = 1000")
+    named = "SELECT pg_relation_filepath(oid), oid::regclass::text FROM pg_class"
+    return {path: name for path, name in connection.execute(named) if path}
 
 
 def create(box: Sandbox, installed: Installation) -> Image:
@@ -85,6 +94,7 @@ def prepare(
             for template in () if templates else ("template0", "template1"):
                 connection.execute(f"ALTER DATABASE {template} IS_TEMPLATE false")
                 connection.execute(f"DROP DATABASE {template}")
+            names = relations(connection)
         if aged:
             ageing.age(box, node)
         if segment_edge:
@@ -100,7 +110,8 @@ def prepare(
                 raise NoVerdict(f"pg_checksums could not turn checksums off:\n{said}")
         cluster = image.read(node.data)
         _, report = node.tool("pg_controldata")
-        return BaseCluster(cluster, layout.read(report, bytes(cluster.files[CONTROL_FILE])))
+        sizes = layout.read(report, bytes(cluster.files[CONTROL_FILE]))
+        return BaseCluster(cluster, sizes, names)
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from walproof.pg.finding import Finding
 from walproof.pg.harness import Harness
 from walproof.pg.io import layout
 from walproof.pg.io.log import Log
-from walproof.pg.run import node_settings, standby, targets
+from walproof.pg.run import base_cluster, node_settings, standby, targets
 from walproof.pg.run.blame import blaming
 from walproof.pg.run.racing import Racing
 from walproof.pg.run.recording import Glossary, Recording
@@ -226,7 +226,8 @@ def _recording(nodes: Topology, node: Node, history: History, first: int, last: 
         range(history.steps_before(first), history.steps_before(last) + 1),
         Log(history, nodes.base.layout),
         Glossary(
-            {step.pid: node.name for step in history.steps if node.name != "primary"} | node.roles
+            {step.pid: node.name for step in history.steps if node.name != "primary"} | node.roles,
+            nodes.base.relations,
         ),
         verify=nodes.harness.verify,
     )
@@ -241,8 +242,4 @@ def _setting(node: Node, name: str) -> str:
 def _glossary(node: Node) -> Glossary:
     with node.connect() as connection:
         processes = connection.execute("SELECT pid, backend_type FROM pg_stat_activity").fetchall()
-        connection.execute("SET lock_timeout = 1000")
-        relations = connection.execute(
-            "SELECT pg_relation_filepath(oid), oid::regclass::text FROM pg_class"
-        )
-        return Glossary(node.roles | dict(processes), dict(relations.fetchall()))
+        return Glossary(node.roles | dict(processes), base_cluster.relations(connection))
