@@ -1,6 +1,7 @@
 """A model holds only if it checked something. Each case is an edit of an unsafe one."""
 
 import re
+import shlex
 import tomllib
 
 import pytest
@@ -8,7 +9,7 @@ from typer.testing import CliRunner
 
 from walproof import cli, paths
 from walproof.models import choices, job, manifest
-from walproof.tools import parallel, tla_modules, tlc
+from walproof.tools import java, parallel, tla_modules, tlc
 
 MANUAL = (paths.DOCS / "extending.md").read_text()
 FILES = dict(re.findall(r"^`my-models/(\S+?)`.*:\n\n```\n((?:.*\n)+?)```", MANUAL, re.M))
@@ -106,6 +107,27 @@ def test_a_definition_that_the_parser_drops_is_no_verdict(walproof, tmp_path):
     write(tmp_path, module, {"m": "INIT Init NEXT Up INVARIANT Small"})
     [result] = walproof("check", "--models", ".", results=True).results
     assert result["outcome"] == "inconclusive" and "Limit" in result["cause"]
+
+
+def test_an_edited_spec_that_tlc_would_not_read_is_bad_input(walproof, tmp_path):
+    (tmp_path / "Storage.tla").write_text((paths.SPECS / "Storage.tla").read_text())
+    like = 'like = "storage-double-writes"\n'
+    (tmp_path / "manifest.toml").write_text(f"version = 1\n{ENTRY.format('m')}{like}")
+    done = walproof("check", "--models", ".")
+    assert done.returncode == 2 and "would read walproof's Storage.tla" in done.stderr
+
+
+def test_pluscal_that_is_edited_must_be_translated_again(walproof, tmp_path):
+    rule = "NeedsCopy(p, image) == "
+    edited = (paths.SPECS / "Storage.tla").read_text().replace(f"{rule}TRUE", f"{rule}FALSE", 1)
+    (tmp_path / "Storage.tla").write_text(edited)
+    write_variants(tmp_path, {"m": ("CopiesBeforeDataWrite <- NoFsync", "")})
+    done = walproof("check", "--models", ".")
+    assert done.returncode == 2 and "differs from its translation" in done.stderr
+
+    command = shlex.split(re.search(r"run `java (.*?)`", done.stderr)[1])
+    assert java.run(*command).returncode == 0
+    assert walproof("check", "--models", ".", results=True).results[0]["outcome"] == "violated"
 
 
 def test_a_holds_line_shows_the_bounds_that_tlc_read(walproof, tmp_path):

@@ -15,7 +15,7 @@ from walproof import durations, paths, progress
 from walproof.errors import BadInput, NoVerdict
 from walproof.executor import shards, spread
 from walproof.executor.session import Where
-from walproof.models import choices, manifest, widen
+from walproof.models import choices, manifest, unread, widen
 from walproof.models.manifest import Model, Tier
 from walproof.results import Event, Frame, Result
 from walproof.timeline import layers, narrate
@@ -52,6 +52,7 @@ def run(
         ]
     for model in models:
         choices.refuse_unknown(model, configs[model.entry.name])
+        unread.refuse(model, configs[model.entry.name])
     results: dict[str, Result] = {}
     options = [] if folder.is_relative_to(paths.MODELS) else ["--models", str(folder)]
 
