@@ -72,6 +72,25 @@ def test_a_search_that_tlc_does_not_finish_is_no_verdict(walproof, tmp_path):
     assert "with MaxN = 2: no verdict: TLC ran out of time" in done.stdout
 
 
+@pytest.mark.parametrize(
+    ("limit", "status", "said"),
+    [("", 3, "TLC meets an error with MaxN = 2"), ("ASSUME MaxN < 2", 0, "Assumption")],
+)
+def test_an_error_at_wider_bounds_is_no_verdict(walproof, tmp_path, limit, status, said):
+    (tmp_path / "Up.tla").write_text(
+        f"---- MODULE Up ----\nEXTENDS Naturals, TLC\nCONSTANTS MaxN, MaxOther\n{limit}\n"
+        "VARIABLE n\nInit == n = 0\nNatural == n >= 0\n"
+        'Next == Assert(n < 2, "high") /\\ n\' = (n + 1) % (MaxN + 1)\n====\n'
+    )
+    (tmp_path / "manifest.toml").write_text(
+        'version = 1\nmodule = "Up"\n[[model]]\nname = "m"\npurpose = ""\nexpected = "holds"\n'
+        'init = "Init"\nnext = "Next"\ninvariants = ["Natural"]\n'
+        "constants = { MaxN = 1, MaxOther = 1 }\n"
+    )
+    done = walproof("check", "--models", ".", "--widen", "5m")
+    assert done.returncode == status and said in done.stdout
+
+
 def config_of(values, modules=()):
     return Config("", [], values, {}, [], [], [], list(modules), {}, [], None, True)
 

@@ -48,6 +48,9 @@ def widened(own: Result, config: Config, check: Check, seconds: float) -> Result
     if failed:
         words = f"It holds at its own bounds, and fails with {search.tried[-1].raised}."
         result = _amend(failed, cause=words)
+    elif broken := next(filter(_met_an_error, search.tried), None):
+        words = f"It holds at its own bounds, but TLC meets an error with {broken.raised}."
+        result = _amend(own, outcome="inconclusive", cause=words)
     elif search.widest:
         result = _amend(own, bounds=search.widest.bounds)
         result = _amend(result, distinct_states=search.widest.distinct_states)
@@ -57,6 +60,13 @@ def widened(own: Result, config: Config, check: Check, seconds: float) -> Result
         result = _amend(own, outcome="inconclusive", cause=words)
     total = round(own.seconds + time.monotonic() - started, 2)
     return _amend(result, seconds=total, widened=tuple(search.tried))
+
+
+def _met_an_error(tried: Widening) -> bool:
+    """Such as a false Assert. An ASSUME and the size of memory only limit a bound."""
+    return bool(
+        re.match(r"TLC failed: (?!Assumption .* is false|.*out of memory)", tried.cause or "")
+    )
 
 
 class _Search:
