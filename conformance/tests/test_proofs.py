@@ -220,6 +220,8 @@ def variant(tmp_path):
         (("MayFree =", "MayFre ="), "define no operator MayFre"),
         (('"LeftUnsynced"', '"No"'), "No must take as many parameters as DataAtFreeing: 1"),
         (("like =", "lik ="), "unknown field `lik`"),
+        (("overrides =", "constants.Mod = 1\noverrides ="), "have no constant Mod"),
+        (("overrides =", "reduced_from.Pages = 3\noverrides ="), "have no constant Pages"),
         (('like = "double-writes"', ""), "give `like`"),
     ],
 )

@@ -104,10 +104,18 @@ class Design:
         found = re.search(rf"^{operator}(?:\((.*?)\))? *==", self._code, re.M)
         return None if not found else found[1].count(",") + 1 if found[1] else 0
 
+    @property
+    def declared(self) -> list[str]:
+        """The constants of its modules, and of its reduction."""
+        roots = [*self.modules, f"{self.entry.family}Reduction"]
+        code = _code_of(tla_modules.closure(roots, self.files.values()))
+        one = r"\w+(?:\([\s_,]*\))?"
+        lists = re.findall(rf"\bCONSTANTS?\s+({one}(?:\s*,\s*{one})*)", code)
+        return re.findall(r"\w+", " ".join(lists))
+
     @cached_property
     def _code(self) -> str:
-        text = "\n".join(map(read_text, self.used))
-        return re.sub(r"\(\*.*?\*\)|\\\*[^\n]*", " ", text, flags=re.S)
+        return _code_of(self.used)
 
     def _body(self, name: str) -> str:
         found = re.search(rf"^{name} ==(.*(?:\s*\n +.*)*)", self._code, re.M)
@@ -121,6 +129,11 @@ class Design:
             return [name]
         inner = [each for part in parts for each in self._conjuncts(part, (*within, name))]
         return list(dict.fromkeys(inner))
+
+
+def _code_of(files: list[Path]) -> str:
+    text = "\n".join(map(read_text, files))
+    return re.sub(r"\(\*.*?\*\)|\\\*[^\n]*", " ", text, flags=re.S)
 
 
 def as_bounds(constants: Constants, overrides: Mapping[str, str]) -> str:
@@ -196,6 +209,8 @@ def _checked(design: Design) -> Design:
         raise ValueError(f"{entry.module}.tla is missing")
     if entry.reduced_from and f"{entry.family}Reduction" not in design.files:
         raise ValueError(f"`reduced_from` needs {entry.family}Reduction.tla, which is missing")
+    if unknown := {*entry.constants, *entry.reduced_from} - {*design.declared}:
+        raise ValueError(f"{' and '.join(design.modules)} have no constant {min(unknown)}")
     tables = [entry.overrides, *(control.overrides for control in entry.control)]
     pairs = [pair for table in tables for pair in table.items()]
     breaks = [control.breaks for control in entry.control if control.fails != "reduction"]
