@@ -103,12 +103,17 @@ SyncInBackend(b) ==
     /\ At(b, "ForwardRequest") /\ Len(own.queue) = QueueSize /\ AfterRequest(b)
     /\ data' = SyncedInstead(backend[b].page) /\ UNCHANGED <<log, server, requests, own>>
 
-\* The commit, DropRelationsAllBuffers, and do_truncate in mdunlinkfork
+\* The commit, and DropRelationsAllBuffers.  Nothing delays a checkpoint from here on.
 DropFile(b, f) ==
     /\ At(b, "idle") /\ RoomForChange /\ f \notin Locked /\ buffer[f] # Missing
-    /\ InsertAndFlush(Record("drop", f)) /\ Discard(f, Missing) /\ WriteOut(f, Absent)
-    /\ Lock(b, f, "relation", IF f \in MainForks THEN "ForwardUnlink" ELSE BeforeUnlink)
-    /\ UNCHANGED <<server, requests, own>>
+    /\ InsertAndFlush(Record("drop", f)) /\ Discard(f, Missing) /\ Lock(b, f, "relation", "EmptyFile")
+    /\ UNCHANGED <<server, files, own>>
+
+\* do_truncate in mdunlinkfork
+EmptyFile(b) ==
+    /\ At(b, "EmptyFile") /\ WriteOut(backend[b].page, Absent)
+    /\ Goto(b, IF backend[b].page \in MainForks THEN "ForwardUnlink" ELSE BeforeUnlink)
+    /\ UNCHANGED <<log, server, pool, requests, own>>
 
 \* register_unlink_segment and register_forget_request, which wait for room
 ForwardUnlink(b) ==
@@ -183,11 +188,11 @@ Next ==
     \/ \E b \in Backends :
            \/ \E f \in Pages : CreateFile(b, f) \/ WriteBlock(b, f) \/ DropFile(b, f)
            \/ LogCreate(b) \/ ForwardRequest(b) \/ SyncInBackend(b)
-           \/ ForwardUnlink(b) \/ ForwardForget(b) \/ UnlinkFile(b)
+           \/ EmptyFile(b) \/ ForwardUnlink(b) \/ ForwardForget(b) \/ UnlinkFile(b)
     \/ \E f \in Pages : ChangePage(f) \/ SyncFile(f) \/ MissFile(f)
     \/ AbsorbSyncRequests \/ SyncPreCheckpoint \/ BeginCheckpoint \/ NoteStartDelays \/ BufferSync
     \/ BeginSyncCycle \/ EndSyncCycle \/ NoteCompleteDelays \/ LogCheckpoint \/ UpdateControlFile
-    \/ SyncPostCheckpoint \/ FreeSlots \/ PowerLoss
+    \/ SyncPostCheckpoint \/ FreeSlots \/ PowerLoss \/ ProcessCrash
 
 \* ---- What must hold, beside RecoversTheLog ----
 
@@ -202,6 +207,9 @@ SlotOutlivesItsWrite == DoubleWrites => \A f \in Pages \ own.slots : \A page \in
 
 \* For the model of a long queue, which is about the order of requests alone.
 CheckpointComesLast == checkpoint' # checkpoint => ~RoomForChange /\ Locked = {""}
+
+\* For the model of an unsynced truncation, which a slow drop would break sooner.
+DropIsQuick == \A b \in Backends : At(b, "EmptyFile") => backend'[b].step \notin {"EmptyFile", "down"}
 
 \* ---- Wrong rules, for the models that must fail ----
 
