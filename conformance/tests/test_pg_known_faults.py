@@ -242,6 +242,7 @@ CASES = {
         ),
         {"facts": ()},
         {"cause": 'invalid page in block 0 of relation "base/5/16390"'},
+        {"cause": "PANIC:  WAL contains references to invalid pages", "facts": ()},
     ),
     "slru-truncation-ahead": (
         Seen("18.6", LACKS_ENTRIES, ("stopped before move pg_commit_ts/0000",)),
