@@ -38,7 +38,7 @@ BIN = os.environ.get("WALPROOF_DWB_BIN") and Path(os.environ["WALPROOF_DWB_BIN"]
 SEED = os.environ.get("WALPROOF_DWB_SEED", "0")
 PROPERTY = {m.entry.name: m.entry.property for m in manifest.load(paths.MODELS / "dwb")}
 BLOCK = 8192
-NO_START, AT_ONCE = "will not start", "finds the damage"
+NO_START, AT_ONCE, AFTER_RESTART = "will not start", "finds the damage", "after a clean restart"
 
 needs_build = pytest.mark.skipif(
     not BIN, reason="set WALPROOF_DWB_BIN to the bin folder of baotiao/postgres at 59e27587ff"
@@ -143,8 +143,12 @@ def wreck(walproof):
 def test_repair_not_persisted(wreck):
     found = wreck("storage-freeze")
     assert found.property == PROPERTY["dwb-repair-not-persisted"]
-    path, block = re.search(r"\((\S+)\), block (\d+) is still torn", found.cause).groups()
-    assert (path, int(block)) in found.repaired
+    # A comparison of pages, where the image gets one, sees it before any read does.
+    if torn := re.search(r"\((\S+)\), block (\d+) is still torn", found.cause):
+        assert (torn[1], int(torn[2])) in found.repaired
+    else:
+        assert AFTER_RESTART in found.when
+        assert found.invalid in found.repaired
 
 
 @needs_build
