@@ -78,6 +78,8 @@ Next ==
     \/ \E p \in Pages : WritePage(p)
     \/ ChangePage("table") \/ EmptyTable \/ Checkpointer \/ PowerLoss \/ ProcessCrash
 
+TypeOK == SharedTypeOK /\ own \in [Backends -> 0..Len(wal)]
+
 \* ---- Wrong rules, for the models that must fail ----
 
 NoDelay == {}

@@ -193,6 +193,26 @@ ProcessCrash == "ProcessCrash" \in Faults /\ Stop([p \in Pages |-> {data[p].cach
 -----------------------------------------------------------------------------
 \* What must hold.
 
+IsPage(page) ==
+    /\ DOMAIN page = DOMAIN NoImage /\ page.kind \in {"page", "missing", "absent", "torn", "failed", "none"}
+    /\ page.lsn \in Nat /\ page.items \subseteq Nat /\ page.hints \in Nat
+
+\* Each module's TypeOK adds `own`.  After a crash, an LSN may lie past the end of the WAL.
+SharedTypeOK ==
+    /\ \A lsn \in DOMAIN wal : LET r == wal[lsn] IN
+           /\ r.kind \in {"change", "init", "prune", "hint", "set", "clear", "commit", "create", "truncate", "drop",
+                          "checkpoint"}
+           /\ r.page \in Pages \cup {"", "heap"} /\ r.item \in Nat /\ r.needs \subseteq Nat
+           /\ IsPage(r.image) /\ r.redo < lsn
+    /\ flushed \in 0..Len(wal) /\ fullPageWrites \in BOOLEAN
+    /\ checkpoint \in [step : STRING, redo : 0..Len(wal), fullPageWrites : BOOLEAN]
+    /\ control \in [redo : Nat, fullPageWrites : BOOLEAN]
+    /\ \A p \in Pages : \A page \in {buffer[p], data[p].cached} \cup Versions(data[p]) : IsPage(page)
+    /\ needed \subseteq dirty /\ dirty \subseteq Pages /\ requests \subseteq Pages
+    /\ backend \in [Backends -> [step : STRING, page : Pages \cup {"", "heap"}, awaited : BOOLEAN,
+                                 lock : {"none", "share", "share-exclusive", "exclusive", "buffer", "relation"},
+                                 delays : SUBSET {"START", "COMPLETE"}]]
+
 \* The page after the records that follow `from`.
 Replayed(Apply(_, _), first, from) ==
     LET upTo[lsn \in from..Len(wal)] == IF lsn = from THEN first ELSE Apply(upTo[lsn - 1], lsn)

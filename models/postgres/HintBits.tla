@@ -99,6 +99,11 @@ Next ==
 
 ChecksumsAreValid == Running => data[P].cached # Torn
 
+TypeOK ==
+    /\ SharedTypeOK
+    /\ own.write.unchanged \in BOOLEAN /\ IsPage(own.write.summed) /\ own.write.needed \in BOOLEAN
+    /\ own.logged \in [Readers -> Nat]
+
 \* ---- Wrong rules, for the models that must fail ----
 
 Share == "share"

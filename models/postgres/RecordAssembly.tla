@@ -59,6 +59,10 @@ Next ==
     \/ \E p \in Pages : WritePage(p) \/ \E b \in Backends : LockPage(b, p)
     \/ TurnImagesOn \/ Checkpointer \/ PowerLoss
 
+TypeOK ==
+    /\ SharedTypeOK
+    /\ own \in [Backends -> [redo : Nat, doPageWrites : BOOLEAN, image : BOOLEAN, fpwLsn : SUBSET Nat]]
+
 \* ---- Wrong rules, for the models that must fail ----
 
 Unnoticed(b) == FALSE

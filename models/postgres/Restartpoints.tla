@@ -112,6 +112,10 @@ Next ==
 
 RecoveryFindsItsWal == ~Running => own.removed <= control.redo
 
+TypeOK ==
+    /\ SharedTypeOK
+    /\ own \in [inRecovery : BOOLEAN, minRecovery : 0..Len(wal), restartpoint : Nat, removed : Nat]
+
 \* ---- Wrong rules, for the models that must fail ----
 
 Unmoved == own.minRecovery

@@ -196,6 +196,13 @@ Next ==
 
 \* ---- What must hold, beside RecoversTheLog ----
 
+TypeOK ==
+    /\ SharedTypeOK
+    /\ own.queue \in Seq([type : {"sync", "forget", "unlink"}, file : Pages]) /\ Len(own.queue) <= QueueSize
+    /\ own.table.syncs \subseteq [file : Pages, cycle : 0..own.syncCycle]
+    /\ own.table.unlinks \subseteq [file : Pages, cycle : 0..own.checkpointCycle]
+    /\ own.retrying \in Pages \cup {""} /\ own.slots \subseteq Pages
+
 NeverPanics == checkpoint.step # "PANIC"
 
 \* Or redo of the drop could remove a new relation of that number, which wal_level = minimal has not logged.

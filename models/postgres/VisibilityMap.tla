@@ -114,6 +114,11 @@ NoStaleBit ==
     ~Running => LET map == Replayed(RedoOnMap, data[P].cached, control.redo)
                 IN  map # Failed /\ map.items \subseteq Replayed(Meaning, FirstVersion(P), 0).items
 
+TypeOK ==
+    /\ SharedTypeOK
+    /\ own.clearing \in Bits \cup {0}
+    /\ \A copy \in own.copies \cup own.backups : IsPage(copy.page) /\ copy.redo \in Nat
+
 \* ---- Other rules ----
 
 Never == FALSE
