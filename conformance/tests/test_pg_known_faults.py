@@ -7,7 +7,7 @@ import pytest
 
 from walproof.crash.history import History, Move, Sync, Write
 from walproof.pg.finding import Finding
-from walproof.pg.io import renaming
+from walproof.pg.io import layout, renaming
 from walproof.pg.lifecycle import timelines
 from walproof.pg.outcome import known, story
 
@@ -26,6 +26,7 @@ INIT, STATE, WAL = "base/5/16400_init", "pg_twophase/000002E5", "pg_wal/00000001
 IN_SEQUENCE = "the live server differs: in the sequence s (base/5/16400), block 0"
 STILL_PREPARED = "the recovered server differs: it has the prepared transaction a too"
 LACKS_PREPARED = "the recovered server differs: it lacks the prepared transaction a"
+LACKS_A_PAGE = "lacks a page of the record"
 LACKS_ENTRIES = "the recovered server differs: pg_commit_ts/0000 lacks entries"
 LACKS_MEMBERS = "the recovered server differs: pg_multixact/members/0000 lacks entries"
 LACKS_LOCK = "a standby lacks an exclusive lock that"
@@ -188,6 +189,12 @@ CASES = {
         {"facts": ("moved and written random_table_0",)},
         {"cause": "the table random_table_1 differs from what clients saw"},
     ),
+    "gone-page-checked": (
+        Seen("19devel", "FATAL:  inconsistent page found", ("no page images", LACKS_A_PAGE)),
+        {"facts": ("no page images",)},
+        {"facts": (LACKS_A_PAGE,)},
+        {"cause": "PANIC:  invalid max offset number"},
+    ),
     "gist-deleted-flag": (
         Seen("18.6", "FATAL:  inconsistent page found\nCONTEXT:  WAL redo at 0/1 for Gist/DELETE"),
         {"version": "15.20"},
@@ -330,3 +337,18 @@ def test_only_the_emptying_of_a_databases_directory_counts_as_its_drop():
         steps=[*a_table, *the_database, Move(1, 0, "base/8/1", (0, ""), None)]
     )
     assert story._dropping_databases(history) == {2, 3, 4}
+
+
+@pytest.mark.parametrize(
+    ("files", "lacks"),
+    [
+        ({"base/5/9": 11}, False),
+        ({"base/5/9": 10}, True),
+        ({"base/5/9_vm": 11, "base/6/9": 11}, True),
+    ],
+)
+def test_a_page_is_lacking_only_if_its_file_ends_before_it(files, lacks):
+    sizes = SimpleNamespace(first_page=layout.first_page, block_size=8)
+    image = SimpleNamespace(files={path: bytes(8 * blocks) for path, blocks in files.items()})
+    cause = "blkref #0: rel 1663/5/9, blk 0 FPW; blkref #1: rel 1663/5/9, blk 10 FPW"
+    assert story._lacks_a_redone_page(image, sizes, cause) == lacks

@@ -11,7 +11,7 @@ from walproof.crash.image import Image, Loss
 from walproof.pg.finding import INVALID_PAGE, RENAMING, SKIPPED_WAL, Finding
 from walproof.pg.holds.hold import Hold
 from walproof.pg.io import renaming
-from walproof.pg.io.layout import checkpoint_and_redo, is_dispensable, logs_images, state
+from walproof.pg.io.layout import Layout, checkpoint_and_redo, is_dispensable, logs_images, state
 from walproof.pg.io.log import redo_points
 from walproof.pg.outcome import callers, frames
 from walproof.pg.run.base_cluster import BaseCluster
@@ -22,6 +22,7 @@ from walproof.results import Event
 _CONTROL_FILE = "global/pg_control"
 _STATE_FILE = "pg_twophase/"
 _PATH = re.compile(r"\b(?:base|global|pg_tblspc)/[\w/]+(?:\.[0-9]+)?")
+_REDONE = re.compile(r"blkref #[0-9]+: rel [0-9]+/([0-9]+)/([0-9]+), blk ([0-9]+)")
 _MOST_LOSSES = 3
 # Only the drop or the move of a database removes these.
 _OF_A_DATABASE = ("/PG_VERSION", "/pg_filenode.map")
@@ -64,6 +65,8 @@ def told(recording: Recording, finding: Finding, are_needed: bool = False) -> Fi
     known |= of_settings(recording.settings, recording.base) | recording.facts
     if stops_early:
         known |= stopped_early(recording.history, image)
+    if _lacks_a_redone_page(image, recording.layout, finding.cause):
+        known |= {"lacks a page of the record"}
     harmed = (recording.history.steps[loss.step].path for loss in image.losses)
     init_forks = (recording.layout.first_page(path) for path in harmed if path.endswith("_init"))
     if any(page in recording.skipped_wal for page in init_forks):
@@ -73,6 +76,16 @@ def told(recording: Recording, finding: Finding, are_needed: bool = False) -> Fi
     if torn and page and page._replace(block=int(torn[1])) in recording.skipped_wal:
         known |= {SKIPPED_WAL}
     return replace(finding, timeline=timeline, how=_how(recording, stops_early), facts=known)
+
+
+def _lacks_a_redone_page(image: Image, sizes: Layout, cause: str) -> bool:
+    """One of a main fork, among those of the record at which redo has stopped."""
+    lacking = {tuple(map(int, page)) for page in _REDONE.findall(cause)}
+    for path, content in image.files.items() if lacking else ():
+        if (first := sizes.first_page(path)) and not first.fork:
+            blocks = range(first.block, first.block + len(content) // sizes.block_size)
+            lacking -= {(first.database, first.relation, block) for block in blocks}
+    return bool(lacking)
 
 
 def with_names(glossary: Glossary, cause: str) -> str:
