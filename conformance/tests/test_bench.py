@@ -186,6 +186,7 @@ def test_pgbench_runs_under_the_limiter(monkeypatch):
     for row in result.tables[0].rows:
         logged, written = (row.figures[n].median for n in ("WAL bytes/txn", "WAL: write_bytes"))
         assert written / 1000 > 0.9 * logged > 100
+        assert row.figures["data: fsyncs"].median > 0
 
 
 @pytest.mark.deep

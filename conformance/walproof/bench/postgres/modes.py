@@ -1,6 +1,7 @@
 """The engine's comparison of modes, on a real server under pgbench."""
 
 import itertools
+import statistics
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -8,12 +9,13 @@ from pathlib import Path
 
 from walproof import measuring
 from walproof.bench.postgres import pgbench
-from walproof.bench.postgres.pgbench import Cluster
+from walproof.bench.postgres.pgbench import Cluster, Ran
 from walproof.cluster import sandbox
 from walproof.cluster.node import Node
 from walproof.cluster.sandbox import Sandbox
 from walproof.cluster.settings import Settings
 from walproof.device import BARE, LIMITED, Device, FileCounts, Limiter
+from walproof.errors import NoVerdict
 from walproof.measuring import Benchmark, Context, Finding, Sample
 from walproof.pg.io import formats
 from walproof.results import Table
@@ -21,7 +23,7 @@ from walproof.results import Table
 _THROUGHPUT, _TOTAL_BYTES = "transactions/s", "total bytes/txn"
 _BUFFER = "double_writes"
 # The buffer's mail at a sixteenth of its size. So few branches would make TPC-B wait for row locks.
-_SCALE, _SECONDS = 6, 4
+_SCALE, _SECONDS, _MOST_SECONDS = 6, 4, 120
 _SETTINGS = {"shared_buffers": "64MB", "max_wal_size": "4MB", "min_wal_size": "4MB"}
 _SETTINGS |= {"wal_sync_method": "fdatasync", "checkpoint_warning": "0", "log_checkpoints": "off"}
 _OPTIONS = ("--builtin=simple-update", "--protocol=prepared", "--client=64", "--jobs=2")
@@ -53,7 +55,7 @@ def _run(cluster: Cluster, settings: Settings, device: Device, seconds: int) -> 
             position = "SELECT pg_current_wal_insert_lsn() - '0/0'"
             cluster.run(server, [*_OPTIONS, "--time=1"])
             before, [(wal_before,)] = limiter.counts(), connection.execute(position)
-            ran = cluster.run(server, [*_OPTIONS, f"--time={seconds}"])
+            ran = _through_a_checkpoint(cluster, server, seconds, wal_before)
             after, [(wal_after,)] = limiter.counts(), connection.execute(position)
             written, fsyncs = _by_kind(server, before, after)
         began = time.monotonic()
@@ -72,6 +74,22 @@ def _run(cluster: Cluster, settings: Settings, device: Device, seconds: int) -> 
         sample[f"{kind}: write_bytes"] = 1e3 * written[kind] / count
         sample[f"{kind}: fsyncs"] = 1e3 * fsyncs[kind] / count
     return sample
+
+
+def _through_a_checkpoint(cluster: Cluster, server: Node, seconds: int, began: object) -> Ran:
+    """Until a whole one is done, or a mode whose checkpoints fall behind would look fast."""
+    rounds: list[Ran] = []
+    with server.connect() as connection:
+        while len(rounds) * seconds < _MOST_SECONDS:
+            rounds.append(cluster.run(server, [*_OPTIONS, f"--time={seconds}"]))
+            passed = "SELECT FROM pg_control_checkpoint() WHERE redo_lsn - '0/0' > %s"
+            if connection.execute(passed, [began]).rowcount:
+                return Ran(
+                    sum(each.transactions for each in rounds),
+                    statistics.mean(each.per_second for each in rounds),
+                    max(each.p99_ms for each in rounds),
+                )
+    raise NoVerdict(f"no whole checkpoint was done in {_MOST_SECONDS} s of pgbench")
 
 
 def _by_kind(
