@@ -4,6 +4,9 @@
  * only while a file exists whose name is the socket's with ".armed". walproof/pg/holds/gate.py is
  * the other end.
  *
+ * With WALPROOF_HOLDS_ONE set, a process also asks before it locks a page, and the file's name ends
+ * in its pid instead. Those places are too many for every process to ask.
+ *
  * A process sends one line, of its pid, role, call, subject and callers with tabs between them, and
  * waits for one byte. After an 'n' it never asks about the same again, and after an 'e' its call
  * fails.
@@ -14,6 +17,7 @@
 #include <execinfo.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -23,7 +27,7 @@
 #define LINE_SIZE 2048
 
 static struct sockaddr_un address;
-static char armed[sizeof address.sun_path + 8];
+static bool one_at_a_time;
 static pid_t postmaster;
 static uint64_t settled[SETTLED_SLOTS];
 static Dl_info program;
@@ -85,13 +89,25 @@ static size_t list_callers(char *line, size_t length, void **frames, int count)
     return length;
 }
 
+static bool is_armed(void)
+{
+    static char file[sizeof address.sun_path + 16];
+    static pid_t owner;
+
+    if (owner != getpid()) {
+        owner = getpid();
+        snprintf(file, sizeof file, one_at_a_time ? "%s.%d" : "%s.armed", address.sun_path, owner);
+    }
+    return owner != postmaster && access(file, F_OK) == 0;
+}
+
 /* False if the call is to fail. */
 static bool reach(const char *call, const char *subject, bool is_path)
 {
     int saved = errno;
     char reply = 0;
 
-    if (getpid() != postmaster && access(armed, F_OK) == 0) {
+    if (is_armed()) {
         void *frames[MOST_FRAMES];
         int count = backtrace(frames, MOST_FRAMES);
         uint64_t hash = identity(call, subject, is_path, frames, count);
@@ -154,6 +170,25 @@ static void hooked_cached_point(const char *name, void *argument)
     real_cached_point(name, argument);
 }
 
+#define FIRST_NORMAL_OID 16384
+#define LOCK_SHARE 1
+
+static void (*real_lock)(int buffer, int mode);
+static void (*get_tag)(int buffer, uint32_t relation[3], int *fork, uint32_t *block);
+
+/* Reads of the catalogs would crowd out all else. */
+static void hooked_lock(int buffer, int mode)
+{
+    uint32_t relation[3] = {0}, block;
+    int fork;
+
+    if (mode == LOCK_SHARE)
+        get_tag(buffer, relation, &fork, &block);
+    if (mode > LOCK_SHARE || relation[2] >= FIRST_NORMAL_OID)
+        reach("locking", mode == LOCK_SHARE ? "read" : "change", false);
+    real_lock(buffer, mode);
+}
+
 /* Within the reach of a jump of five bytes. */
 static uint8_t *page_near(uint8_t *code)
 {
@@ -204,13 +239,25 @@ static void *hook(uint8_t *code, void *replacement)
     return page + MOVED_CODE_AT;
 }
 
+static void tell(const char *line)
+{
+    send_all(own_connection(), line, strlen(line));
+}
+
 static void hook_all(void)
 {
+    /* Version 19 has renamed it. */
+    void *lock = SERVER("LockBuffer") ? SERVER("LockBuffer") : SERVER("LockBufferInternal");
+
+    get_tag = SERVER("BufferGetTag");
+    real_lock = one_at_a_time && get_tag ? hook(lock, hooked_lock) : NULL;
     real_insert = hook(SERVER("XLogInsert"), hooked_insert);
     real_point = hook(SERVER("InjectionPointRun"), hooked_point);
     real_cached_point = hook(SERVER("InjectionPointCached"), hooked_cached_point);
     if (real_insert)
-        send_all(own_connection(), "hooked\n", strlen("hooked\n"));
+        tell("hooked\tXLogInsert\n");
+    if (real_lock)
+        tell("hooked\tLockBuffer\n");
 }
 
 #else
@@ -230,7 +277,7 @@ __attribute__((constructor)) static void configure(void)
     describe_type = backend_type ? SERVER("GetBackendTypeDesc") : NULL;
     if (!describe_type)
         return;
-    snprintf(armed, sizeof armed, "%s.armed", address.sun_path);
+    one_at_a_time = getenv("WALPROOF_HOLDS_ONE");
     postmaster = getpid();
     dladdr(backend_type, &program);
     /* Its first call loads a library, which a critical section is no place for. */

@@ -292,9 +292,9 @@ class Node(contextlib.ExitStack):
         where = psycopg.conninfo.make_conninfo(conninfo(self.folder), options=options)
         return Connection.connect(where, dbname=database, autocommit=True, client_encoding="utf8")
 
-    def keep_connection(self, database: str = "postgres") -> Connection:
+    def keep_connection(self, database: str = "postgres", options: str | None = None) -> Connection:
         """It is closed when the server stops."""
-        connection = self.connect(database)
+        connection = self.connect(database, options)
         self._running.callback(connection.close)
         return connection
 

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import re
+import signal
 import time
 from collections.abc import Collection
 from pathlib import Path
@@ -81,12 +82,12 @@ def roles(postmaster: int) -> dict[int, str]:
     return found
 
 
-def terminate(postmaster: int, role: str) -> None:
+def terminate(postmaster: int, role: str, by: signal.Signals = signal.SIGTERM) -> None:
     """As pg_terminate_backend does, for a server that may not take connections."""
     for process in _family(postmaster):
         with contextlib.suppress(psutil.Error):
             if (found := _ROLE.match(" ".join(process.cmdline()))) and found[1] == role:
-                process.terminate()
+                process.send_signal(by)
 
 
 def exists(pid: int) -> bool:

@@ -71,6 +71,10 @@ class Harness:
     def empty_cluster(self) -> Image:
         return base_cluster.create(self.box, self.installed)
 
+    @functools.cached_property
+    def known_settings(self) -> dict[str, list[str] | None]:
+        return base_cluster.known_settings(self.box, self.installed, self.empty_cluster)
+
     def is_out_of_time(self) -> bool:
         is_late = self.deadline is not None and time.time() > self.deadline
         return is_late or self.box.cancelled.is_set()

@@ -63,6 +63,8 @@ class Scenario:
     holds_checkpoints: bool = False
     # Whether the statements of random SQL are made to fail in the middle.
     sabotage: bool = False
+    # Whether they are held in the middle, while another session works.
+    rivals: bool = False
     # Whether it runs only under --budget, or when it is named.
     long: bool = False
 

@@ -20,6 +20,7 @@ from walproof.cluster.node import Connection
 from walproof.crash import journal
 from walproof.errors import NoVerdict
 from walproof.pg.finding import shows_damage
+from walproof.pg.holds.rivalry import Rivalry
 from walproof.pg.holds.sabotage import Sabotage
 from walproof.pg.run import standby
 from walproof.pg.run.observer import Place
@@ -61,7 +62,7 @@ class Workload:
         books: Bookkeeper,
         watch: CommitWatch,
         random: Random,
-        sabotage: Sabotage | None = None,
+        striker: Sabotage | Rivalry | None = None,
     ) -> None:
         self.backup: Backup | None = None
         # What has to happen besides the scenario's own targets, and what did not.
@@ -78,9 +79,9 @@ class Workload:
         self.values: list[tuple[int, int]] = []
         self.transcript = Transcript(nodes.observer.places)
         self._side: dict[str, SideTable] = {}
-        self.witnessed = WitnessedSql(self._node, lambda: self._admin, sabotage)
-        self.witnessed.sql.tell = self.transcript.add_of_a_session
-        nodes.callback(self.witnessed.sql.close)
+        self.witnessed = WitnessedSql(
+            nodes, lambda: self._admin, self.transcript.add_of_a_session, striker, random
+        )
         self._connect()
 
     def _connect(self) -> None:

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from psycopg import sql
 
+from walproof.pg.checkers import rows
 from walproof.pg.checkers.catalog import Database, Relation
-from walproof.pg.finding import Finding
+from walproof.pg.finding import Finding, Probe
 
 # Enough for a table and its indexes to use up the free space that they know of, or only a few.
 MANY_ROWS, FEW_ROWS = 3000, 3
@@ -33,10 +34,23 @@ def check(
         # It visits what no query does: dead rows, old xids, and pages that are half split or free.
         if relation.kind == "r" and not relation.is_catalog and next(vacuums, None) is not None:
             with database.trying(f"VACUUM of {database.named(relation)}", found):
-                database.connection.execute(f"VACUUM (FREEZE, INDEX_CLEANUP on) {relation.name}")
+                found += _vacuum(database, relation)
     # A column's default may run into a broken sequence, which has been reported by its own name.
-    by_error = {each.cause.partition(" fails: ")[2]: each for each in reversed(found)}
+    by_error = {each.cause.split(" fails: ", 1)[-1]: each for each in reversed(found)}
     return [each for each in found if each in by_error.values()]
+
+
+def _vacuum(database: Database, table: Relation) -> list[Finding]:
+    statement = f"VACUUM (FREEZE, INDEX_CLEANUP on) {table.name}"
+    then = rows.digests(database, [table], []).get(table.oid)
+    database.connection.execute(statement)
+    now = rows.digests(database, [table], []).get(table.oid)
+    if now == then or not isinstance(then, tuple):
+        return []
+    cause = f"VACUUM changes the rows of {database.named(table)}"
+    shown = f"from {then[0]} to {rows.described(now, then)}"
+    probe = Probe(database.name, f"{statement};\n{rows.query(table)}", (f"{then[0]}|{then[1]}",))
+    return [Finding("RecoveredIsPrefix", f"{cause}\n{shown}", probe=probe)]
 
 
 def _write(database: Database, table: Relation, samples: Sequence[str], count: int) -> None:
@@ -48,7 +62,7 @@ def _write(database: Database, table: Relation, samples: Sequence[str], count: i
     if connection.execute(f"WITH gone AS ({gone}) {insert} gone").rowcount:
         return
     # An empty table gets rows that the live server had, for the sake of its indexes.
-    rows = [f"{insert} (SELECT ({sql.quote(row)}::{table.name}).*) given" for row in samples]
+    given = [f"{insert} (SELECT ({sql.quote(row)}::{table.name}).*) given" for row in samples]
     with connection.transaction(force_rollback=True):
-        for statement in rows or [f"INSERT INTO {table.name} DEFAULT VALUES"]:
+        for statement in given or [f"INSERT INTO {table.name} DEFAULT VALUES"]:
             connection.execute(statement)

@@ -18,16 +18,17 @@ class Point(NamedTuple):
     pid: int
     # As in pg_stat_activity's backend_type.
     role: str
-    # `before` or `after` XLogInsert, `at` an injection point, or a call such as `write`.
+    # `before` or `after` XLogInsert, `at` an injection point, `locking` a page, or a call such as
+    # `write`.
     call: str
-    # The record's resource manager and info, as 10/32, the point's name, or the path.
+    # The record's resource manager and info, as 10/32, the point's name, the mode, or the path.
     subject: str
     # The innermost first.
     callers: tuple[str, ...]
 
     @property
     def is_io(self) -> bool:
-        return self.call not in ("before", "after", "at")
+        return self.call not in ("before", "after", "at", "locking")
 
     @property
     def is_of_a_page(self) -> bool:
@@ -48,15 +49,20 @@ Keeper = Callable[[Point], bool]
 
 
 class Gate(agent.Listener):
-    def __init__(self, box: Sandbox) -> None:
-        self.hooks_insertions = False
+    def __init__(self, box: Sandbox, at_locks: bool = False) -> None:
+        # Of XLogInsert and LockBuffer.
+        self.hooked: set[str] = set()
         self._keeper: Keeper | None = None
         super().__init__(box, _VARIABLE, self._listen)
         self._armed = Path(f"{self.environment[_VARIABLE]}.armed")
+        if at_locks:
+            self.environment = {**self.environment, f"{_VARIABLE}_ONE": "1"}
 
     @contextlib.contextmanager
-    def kept_by(self, keeper: Keeper) -> Iterator[None]:
+    def kept_by(self, keeper: Keeper, only: int | None = None) -> Iterator[None]:
+        """A gate that is also `at_locks` is kept for `only` one process at a time."""
         self._keeper = keeper
+        self._armed = Path(f"{self.environment[_VARIABLE]}.{only or 'armed'}")
         self._armed.touch()
         try:
             yield
@@ -80,8 +86,8 @@ class Gate(agent.Listener):
                     case ["move", source, target, code]:
                         moved = _moved(bytes.fromhex(code), int(source, 16), int(target, 16))
                         process.sendall(moved.ljust(_MOVED_CODE_SIZE, b"\0"))
-                    case ["hooked"]:
-                        self.hooks_insertions = True
+                    case ["hooked", what]:
+                        self.hooked.add(what)
                     case [pid, role, call, subject, *callers]:
                         point = Point(int(pid), role, call, subject, (*callers,))
                         process.send(self._reply(point), socket.MSG_NOSIGNAL)
@@ -93,7 +99,7 @@ def _moved(code: bytes, source: int, target: int) -> bytes:
 
     encoder = BlockEncoder(64)
     for instruction in Decoder(64, code, ip=source):
-        if instruction.flow_control != FlowControl.NEXT:
+        if instruction.flow_control not in (FlowControl.NEXT, FlowControl.CONDITIONAL_BRANCH):
             break
         encoder.add(instruction)
         if instruction.next_ip >= source + _JUMP_SIZE:

@@ -56,6 +56,8 @@ def _functions(callers: Iterable[str]) -> list[str]:
 def _where(point: Point, kinds: Kinds) -> str:
     if point.call == "at":
         return f"at the injection point {point.subject}"
+    if point.call == "locking":
+        return f"before it locks a page to {point.subject} it"
     if point.is_io:
         return f"before a {point.call} of {kind_of(point.subject, 'N')}"
     return f"{point.call} XLogInsert of {kinds.get(point.kind, point.subject)}"

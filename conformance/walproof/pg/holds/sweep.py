@@ -2,9 +2,8 @@
 
 import contextlib
 import threading
-import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from random import Random
@@ -12,17 +11,13 @@ from typing import Literal, NamedTuple
 
 import psycopg
 
-from walproof.cluster import processes
 from walproof.cluster.node import Node
 from walproof.pg.finding import Finding
-from walproof.pg.holds import places
+from walproof.pg.holds import places, rest
 from walproof.pg.holds.gate import Gate, Point
 from walproof.pg.holds.hold import Hold
 from walproof.pg.workloads import disturber
 
-_SAMPLE_SECONDS = 0.002
-_RESTING_SAMPLES = 4
-_LONGEST_HOLD_SECONDS = 10
 _COMMITS_MEANWHILE = range(2, 7)
 # With more, the workload would be far ahead by the time of a checkpoint's last steps.
 _HOLDS_IN_A_CHECKPOINT = 2
@@ -93,7 +88,7 @@ class Sweep:
         self._commits, self._is_holding = 0, False
         # Places of the checkpointer: how often held, those just passed, and those to be held next.
         self._times, self._passed, self._targets = Counter[str](), set[str](), set[str]()
-        self._one_at_a_time, self._processes = threading.Lock(), processes.Watch()
+        self._one_at_a_time, self._rest = threading.Lock(), rest.Rest(node)
 
     @contextlib.contextmanager
     def running(self, gate: Gate) -> Iterator[None]:
@@ -126,7 +121,7 @@ class Sweep:
             self._racer = self._pool.submit(self._race, "the workload")
         # So that the workload is spent on holds alone.
         racer = self._racer
-        self._wait(lambda: self._is_holding or racer.done(), 5 * _RESTING_SAMPLES)
+        self._rest.wait(lambda: self._is_holding or racer.done(), 5 * rest.SAMPLES)
 
     def _keep(self, point: Point) -> bool:
         of_checkpointer = point.role == "checkpointer"
@@ -180,10 +175,10 @@ class Sweep:
 
     def _let_run(self, racer: Racer) -> bool:
         """False if the last one still waits for this process."""
-        if self._racer and not self._wait(self._racer.done):
+        if self._racer and not self._rest.wait(self._racer.done):
             return False
         self._racer = self._pool.submit(self._race, racer)
-        self._wait(self._racer.done)
+        self._rest.wait(self._racer.done)
         return True
 
     def _let_the_workload_run(self) -> bool:
@@ -191,7 +186,7 @@ class Sweep:
             return False
         goal = self._commits + self._random.choice(_COMMITS_MEANWHILE)
         self._is_holding = True
-        self._wait(lambda: self._commits >= goal, 5 * _RESTING_SAMPLES)
+        self._rest.wait(lambda: self._commits >= goal, 5 * rest.SAMPLES)
         self._is_holding = False
         return True
 
@@ -215,14 +210,3 @@ class Sweep:
             if (error.sqlstate or "").startswith(_DAMAGE) or "checkpoint request" in str(error):
                 self.findings.append(Finding.of_error(f"{racer} fails in a race: {error}"))
         return self._now()
-
-    def _wait(self, done: Callable[[], bool], rest: int = _RESTING_SAMPLES) -> bool:
-        """False once the whole server rests. A racer that waits is the server being right."""
-        deadline, resting, place = time.monotonic() + _LONGEST_HOLD_SECONDS, 0, self._now()
-        while not done():
-            if resting >= rest or time.monotonic() > deadline or not (pid := self._node.pid):
-                return False
-            time.sleep(_SAMPLE_SECONDS)
-            quiet = place == (place := self._now()) and self._processes.all_asleep([pid])
-            resting = resting + 1 if quiet else 0
-        return True

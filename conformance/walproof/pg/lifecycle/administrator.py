@@ -35,6 +35,8 @@ _LACKS_HISTORY = re.compile(r'could not open file "pg_wal/(\w{8})\.history"')
 _REFUSED = re.compile("could not (receive data from WAL stream|start WAL streaming): ERROR")
 _MOST_REFUSALS, _MOST_CONFLICTS = 150, 20
 _NUDGE_SECONDS = 0.3
+# Of the runs of pg_rewind. The others have a running source.
+_SHARE_FROM_FILES = 0.25
 _STREAMS = """
     SELECT coalesce(pg_last_wal_replay_lsn() - '0/0', 0),
            (SELECT received_tli FROM pg_stat_wal_receiver WHERE status = 'streaming')
@@ -83,7 +85,10 @@ class Administrator:
     def bring_up(self, server: Server) -> None:
         """The primary is ready afterwards, and a standby has caught up with it."""
         world = self._world
-        if not server.upstream:
+        if server.subscribes:
+            self.bring_up(world.primary)
+            world.connect(server)
+        if not server.upstream or server.subscribes:
             if not server.is_up:
                 world.start(server)
             world.await_ready(server)
@@ -106,7 +111,11 @@ class Administrator:
 
     def _provide_for(self, server: Server) -> None:
         assert server.upstream
-        if self._world.keeping == "slots" and server.upstream.node.is_ready():
+        if (
+            self._world.keeping == "slots"
+            and server.upstream.node.is_ready()
+            and not server.subscribes
+        ):
             ask(
                 server.upstream.node,
                 "SELECT count(pg_create_physical_replication_slot(%s, true)) WHERE NOT EXISTS "
@@ -198,7 +207,7 @@ class Administrator:
         server.upstream = source
         self._provide_for(server)
         if not (incremental and source is world.primary and self.backups.combine(node)):
-            self.backups.copy(source, node, meanwhile)
+            self.backups.copy(source, server, meanwhile)
         self._rebuilt(server)
 
     def _rebuilt(self, server: Server) -> None:
@@ -236,6 +245,9 @@ class Administrator:
                 connection.execute("CHECKPOINT")
         options = [f"--target-pgdata={node.data}", *["--restore-target-wal"] * bool(world.archive)]
         source = f"--source-server={conninfo(primary.node.folder)} dbname=postgres"
+        if world.random.random() < _SHARE_FROM_FILES:
+            world.stop(primary, "fast")
+            source = f"--source-pgdata={primary.node.data}"
         try:
             world.run_tool("pg_rewind", node, source, *options)
         except Broken as broken:
@@ -243,6 +255,7 @@ class Administrator:
                 raise
             self.clone(server, primary)
             return
+        self.bring_up(primary)
         server.upstream = primary
         self._rebuilt(server)
         if not world.archive:

@@ -2,18 +2,23 @@
 
 import re
 import struct
+import tarfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from walproof.cluster.node import PORT, USER, Node
 from walproof.crash import journal
+from walproof.crash.content import Content
+from walproof.crash.disk import nothing_survives
+from walproof.crash.image import Image
 from walproof.pg.io import layout
 from walproof.pg.lifecycle.world import Broken, Server, World
 
 # After a failover, the new primary may not descend from a backup, or have summarized all since.
 _UNRELATED = re.compile("not in this server's history|manifest requires WAL|summaries are required")
 _STALLS_AT = ("base/", "base/5/1", "base/5/26", "global/", "pg_xact")
+_SHARE_FETCHED, _SHARE_PACKED = 0.4, 0.25
 _TRUNCATIONS = """
     SELECT FROM pg_available_wal_summaries(), pg_wal_summary_contents(tli, start_lsn, end_lsn)
     WHERE (relfilenode::bigint, reldatabase::bigint, relforknumber) = (%s, %s, 0)
@@ -25,6 +30,16 @@ def _lsns(file: Path, block_size: int) -> list[int]:
     content = file.read_bytes()
     halves = (struct.unpack_from("<II", content, at) for at in range(0, len(content), block_size))
     return [high << 32 | low for high, low in halves]
+
+
+def _add(unpacked: Image, archive: Path, prefix: str) -> None:
+    with tarfile.open(archive, "r:") as tar:
+        for member in tar:
+            path = prefix + member.name.removeprefix("./")
+            if file := tar.extractfile(member):
+                unpacked.files[path] = Content(file.read())
+            elif path not in unpacked.folders:
+                unpacked.folders.append(path)
 
 
 class Backups:
@@ -43,18 +58,40 @@ class Backups:
     def after_failover(self) -> None:
         self.full, self._is_doubtful = None, True
 
-    def copy(self, source: Server, node: Node, meanwhile: Callable[[], None] | None = None) -> None:
-        """Into the node's empty data directory."""
+    def copy(
+        self, source: Server, server: Server, meanwhile: Callable[[], None] | None = None
+    ) -> None:
+        """Into the server's empty data directory."""
+        world, node = self._world, server.node
+        # To fetch the WAL in the end, the source must have kept it.
+        fetches = world.keeping == "wal_keep_size" and world.random.random() < _SHARE_FETCHED
+        options = ["--wal-method=fetch"] * fetches
         if not meanwhile:
-            self._run(source, node.data, node)
+            has_tablespaces = any(source.node.data.glob("pg_tblspc/*"))
+            is_packed = not has_tablespaces and world.random.random() < _SHARE_PACKED
+            self._run(source, node.data, node, *options, *["--format=tar"] * is_packed)
+            if is_packed:
+                self._unpack(server)
             return
         prefix = self._world.random.choice(_STALLS_AT)
         with ThreadPoolExecutor(1) as pool:
             with journal.holding(node.lives[-1].journal, "writes", prefix) as held:
-                backup = pool.submit(self._run, source, node.data, node)
+                backup = pool.submit(self._run, source, node.data, node, *options)
                 self._world.wait(source, lambda: held() or backup.done())
                 meanwhile()
             backup.result()
+
+    def _unpack(self, server: Server) -> None:
+        """What a power loss has left of the archives."""
+        self._world.reinstall(server, nothing_survives)
+        unpacked, data = Image(0, [], {}, []), server.node.data
+        try:
+            _add(unpacked, data / "base.tar", "")
+            for streamed in data.glob("pg_wal.tar"):
+                _add(unpacked, streamed, "pg_wal/")
+        except (tarfile.TarError, FileNotFoundError) as error:
+            raise Broken(f"a backup in tar format cannot be unpacked\n{error}") from error
+        self._world.replace(server, unpacked)
 
     def combine(self, node: Node) -> bool:
         """The same from a new increment of the primary's. False if there can be none."""

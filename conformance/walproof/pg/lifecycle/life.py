@@ -1,11 +1,13 @@
 """The verbs that life cycles are written in. Each does something sensible in any state.
 
-A server goes by a number: 0 is the primary of the moment, and 1 and 2 are its standbys.
+A server goes by a number: 0 is the primary of the moment, 1 and 2 are its standbys, and 3 is
+its subscriber.
 `crash_at` makes power fail at that change to the server's files, if the verb makes so many.
 """
 
 import contextlib
 import functools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -15,13 +17,15 @@ from walproof.pg.finding import RENAMING
 from walproof.pg.io.layout import lsn_text
 from walproof.pg.lifecycle import readers
 from walproof.pg.lifecycle.administrator import Administrator, ask, despite_conflicts
+from walproof.pg.lifecycle.subscriber import Subscriber
 from walproof.pg.lifecycle.work import STATEMENTS, Work
 from walproof.pg.lifecycle.world import STANDBY, Broken, Server, Stop, World
 from walproof.pg.workloads import edges, tables
 from walproof.pg.workloads.sql_topics import TOPICS
 
-_MOST_SERVERS = 3
+_MOST_SERVERS = _SUBSCRIBER = 3
 _TURNS = 16
+_WAITS_FOR_A_BACKUP = re.compile("(DROP|ALTER) DATABASE|DROP TABLESPACE")
 # With its epoch.
 _NEXT_XID = "SELECT txid_snapshot_xmax(txid_current_snapshot())"
 # It changes every page, and no row that the ledger knows.
@@ -36,6 +40,7 @@ class Life:
         self.work, self._world = Work(world.random, self._note_told), world
         self._admin, self._readers = Administrator(world), world.enter_context(readers.Readers())
         self._mark: tuple[Path | None, dict[str, str], readers.Reading] | None = None
+        self._subscriber: Subscriber | None = None
         self._admin.bring_up(world.add(world.add(None)))
 
     @property
@@ -47,6 +52,8 @@ class Life:
         primary.told.setdefault(life, []).append((life.now(), lsn))
 
     def _server(self, number: int) -> Server:
+        if number == _SUBSCRIBER and self._subscriber:
+            return self._subscriber.server
         standbys = self._world.standbys
         return standbys[(number - 1) % len(standbys)] if number else self._world.primary
 
@@ -157,7 +164,9 @@ class Life:
         if not number:
             self.work.lose_server()
 
-    def restart(self, number: int, how: Stop, crash_at: int | None = None) -> None:
+    def restart(
+        self, number: int, how: Stop | Literal["process"], crash_at: int | None = None
+    ) -> None:
         """Here it is the recovery that may crash."""
         server, before, xid = self._server(number), readers.Reading(), 0
         is_clean = how.startswith("fast") and not crash_at
@@ -166,7 +175,15 @@ class Life:
             [xid] = ask(server.node, _NEXT_XID)
             self._flush()
             before = read()
-        self.stop(number, how)
+        if how != "process":
+            self.stop(number, how)
+        elif server.node.is_ready() and not (number and self._world.sql.may_have_overflowed()):
+            self._world.crash_a_process(server)
+            if not number:
+                self.work.lose_server()
+            crash_at = None
+        else:
+            self.stop(number, "immediate")
         if server.fork == "certain":
             return
         with self._crashing(server, crash_at):
@@ -201,6 +218,8 @@ class Life:
         primary = self._world.primary
         self._admin.bring_up(primary)
         self._flush()
+        if self._subscriber:
+            self._subscriber.compare()
         # To come up, a standby may need the primary's transactions to end.
         for server in self._world.standbys:
             self._admin.bring_up(server)
@@ -237,6 +256,14 @@ class Life:
         """The record that starts there."""
         asked = f"SELECT pg_last_wal_replay_lsn() > '{lsn_text(lsn)}'"
         return self._readers.ask(server, asked) == {(True,)}
+
+    def subscribe(self, options: str) -> None:
+        """With those of CREATE SUBSCRIPTION. It must be the first verb, and no failover follow."""
+        self._subscriber = Subscriber(self._world, self._admin, options)
+
+    def publish(self) -> None:
+        if self._subscriber:
+            self._subscriber.add_table()
 
     def back_up(self) -> None:
         self._admin.bring_up(self._world.primary)
@@ -295,7 +322,9 @@ class Life:
 
         def work() -> None:
             assert meanwhile
+            avoided, world.sql.avoids = world.sql.avoids, _WAITS_FOR_A_BACKUP
             world.sql.run(world.primary.node, meanwhile, world.random.getrandbits(16), _TURNS)
+            world.sql.avoids = avoided
             for each in dict.fromkeys([world.primary, server.upstream or upstream]):
                 with each.node.connect() as connection:
                     connection.execute("CHECKPOINT")

@@ -78,6 +78,8 @@ def _deed(verb: Verb, server: Callable[[int], str]) -> tuple[str, str]:
             return server(number), f"makes a restartpoint, after a checkpoint of {primary}"
         case "stop", int(number), str(how):
             return server(number), _STOPS[how]
+        case "restart", int(number), "process":
+            return server(number), "loses a process, and its postmaster starts all of them anew"
         case "restart", int(number), str(how):
             return server(number), f"{_STOPS[how]}, and is started again"
         case "lag", int(number), how:
@@ -86,6 +88,10 @@ def _deed(verb: Verb, server: Callable[[int], str]) -> tuple[str, str]:
             return "walproof", "makes archive_command fail for a while"
         case ("catch_up",):
             return "walproof", "has every server catch up"
+        case "subscribe", given:
+            return "walproof", f"adds a logical subscriber of three tables, with {given}"
+        case ("publish",):
+            return "client", "adds the fourth table to the subscription, if it can"
         case ("back_up",):
             return primary, "gives a full base backup"
         case "configure", name, value:

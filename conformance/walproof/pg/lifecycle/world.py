@@ -10,6 +10,8 @@ from pathlib import Path
 from random import Random
 from typing import Literal
 
+import psycopg
+
 from walproof.cluster import node as nodes
 from walproof.cluster import processes
 from walproof.cluster.node import Node
@@ -61,6 +63,8 @@ class Server:
     gate: Gate
     # None for the primary.
     upstream: "Server | None" = None
+    # Whether it follows by logical replication, and so is no standby.
+    subscribes: bool = False
     # Whether it was started, and has not been stopped by us.
     is_up: bool = False
     # Whether it has been consistent since a tool last wrote its data directory.
@@ -88,7 +92,8 @@ class Server:
 
     @property
     def name(self) -> str:
-        return f"the {'standby' if self.upstream else 'primary'} {self.node.name}"
+        role = "subscriber" if self.subscribes else "standby" if self.upstream else "primary"
+        return f"the {role} {self.node.name}"
 
 
 class World(contextlib.ExitStack):
@@ -121,22 +126,24 @@ class World(contextlib.ExitStack):
 
     @property
     def standbys(self) -> list[Server]:
-        return [server for server in self.servers if server.upstream]
+        return [server for server in self.servers if server.upstream and not server.subscribes]
 
-    def add(self, upstream: Server | None) -> Server:
+    def add(self, upstream: Server | None, subscribes: bool = False) -> Server:
         """On a copy of the base cluster. Its settings are in a file, as pg_rewind needs them."""
         box, name = self.harness.box, "abc"[len(self.servers)]
         gate = self.enter_context(Gate(box))
         node = self.enter_context(Node(box, self.harness.installed, name, fast=True))
-        server = Server(node, gate, upstream)
+        server = Server(node, gate, upstream, subscribes)
         settings = dict(self.settings)
-        if self.archive:
+        if self.archive and not subscribes:
             settings["archive_mode"] = self.keeping
             settings["restore_command"] = f"test -f {self.archive}/%f && cat {self.archive}/%f > %p"
         lines = as_lines(settings)
         conf = {_CONF: bytes(self.base.image.files[_CONF]) + lines.encode()}
-        image = self.base.image.with_files(conf).with_files(STANDBY if upstream else {})
-        server.node.install(image, recorded=True)
+        image = self.base.image.with_files(conf).with_files(
+            STANDBY if upstream and not subscribes else {}
+        )
+        node.install(image, recorded=True)
         self.servers.append(server)
         return server
 
@@ -146,7 +153,7 @@ class World(contextlib.ExitStack):
         """It may not be ready yet."""
         node = server.node
         own = {
-            "primary_conninfo": nodes.conninfo(self._links / node.name),
+            "primary_conninfo": nodes.conninfo(self.link(server)),
             "primary_slot_name": node.name if self.keeping == "slots" else "",
         }
         if archive := self.archive:
@@ -157,9 +164,8 @@ class World(contextlib.ExitStack):
             )
         environment = joined(self.harness.environment, server.gate.environment)
         control = (node.data / layout.CONTROL_FILE).read_bytes()
-        first = layout.checkpoint_and_redo(bytes(self.base.image.files[layout.CONTROL_FILE]))[0]
-        checkpoint, redo = layout.checkpoint_and_redo(control)
-        server.is_up, server.began_at_a_shutdown = True, checkpoint == redo != first
+        checkpoint, _ = layout.checkpoint_and_redo(control)
+        server.is_up, server.began_at_a_shutdown = True, self._begins_at_a_shutdown(node)
         is_new_primary = (
             layout.state(control) == layout.IN_PRODUCTION and checkpoint < server.promoted_at
         )
@@ -170,6 +176,36 @@ class World(contextlib.ExitStack):
         )
         if server.is_consistent:
             self.note_consistent(server)
+
+    def _begins_at_a_shutdown(self, node: Node) -> bool:
+        first, _ = layout.checkpoint_and_redo(bytes(self.base.image.files[layout.CONTROL_FILE]))
+        checkpoint, redo = layout.checkpoint_and_redo(
+            (node.data / layout.CONTROL_FILE).read_bytes()
+        )
+        return checkpoint == redo != first
+
+    def crash_a_process(self, server: Server) -> None:
+        """The postmaster lives on, with all that it remembers, and starts the others anew."""
+        node = server.node
+        with node.connect() as connection:
+            connection.execute("ALTER SYSTEM SET restart_after_crash = on")
+            connection.execute("SELECT pg_reload_conf()")
+        heard = len(node.since_start())
+        processes.terminate(node.pid or 0, "checkpointer", signal.SIGQUIT)
+
+        def is_back() -> bool:
+            """Its lock file says all along that it is ready."""
+            if not any("reinitializing" in line for line in node.since_start()[heard:]):
+                return False
+            with contextlib.suppress(psycopg.OperationalError), node.connect():
+                return True
+            return False
+
+        if not self.wait(server, is_back):
+            raise Broken(f"{server.name} does not come to accept connections: {self.words(server)}")
+        node.starts += 1
+        node.roles |= processes.roles(node.pid or 0)
+        server.began_at_a_shutdown = self._begins_at_a_shutdown(node)
 
     def note_consistent(self, server: Server) -> None:
         server.is_consistent, life = True, server.node.lives[-1]
@@ -231,8 +267,8 @@ class World(contextlib.ExitStack):
     def replace(self, server: Server, image: Image) -> None:
         self.end_span(server)
         server.node.install(image, recorded=True)
-        for follower in self.standbys:
-            if follower.upstream is server and (self._links / follower.node.name).is_symlink():
+        for follower in self.servers:
+            if follower.upstream is server and self.link(follower).is_symlink():
                 self.connect(follower)
 
     def end_span(self, server: Server) -> None:
@@ -255,15 +291,19 @@ class World(contextlib.ExitStack):
 
     # ---- Lines ----
 
+    def link(self, server: Server) -> Path:
+        """It leads to its upstream's socket."""
+        return self._links / server.node.name
+
     def connect(self, server: Server) -> None:
         assert server.upstream
-        link, folder = self._links / server.node.name, server.upstream.node.folder
+        link, folder = self.link(server), server.upstream.node.folder
         if not link.is_symlink() or link.readlink() != folder:
             self.disconnect(server)
             link.symlink_to(folder)
 
     def disconnect(self, server: Server) -> None:
-        (self._links / server.node.name).unlink(missing_ok=True)
+        self.link(server).unlink(missing_ok=True)
         if server.node.pid:
             processes.terminate(server.node.pid, "walreceiver")
 

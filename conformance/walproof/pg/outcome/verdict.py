@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from walproof import results
+from walproof.cluster.settings import as_arguments
 from walproof.errors import NoVerdict
 from walproof.pg.aimed import checks as aimed
 from walproof.pg.examine import examine
@@ -41,6 +42,8 @@ def examined(
         raise NotRun(f"the scenario needs its own value in place of {', '.join(overridden)}")
     found = Examination(excuse)
     try:
+        if varied := node_settings.varied(harness, scenario):
+            found.notes.append(f"this seed adds {' '.join(as_arguments(varied))}")
         if scenario.tap:
             tap.examine(harness, scenario, found, label)
         elif scenario.aimed:

@@ -52,6 +52,17 @@ def create(box: Sandbox, installed: Installation) -> Image:
         return image.read(node.data)
 
 
+def known_settings(
+    box: Sandbox, installed: Installation, empty: Image
+) -> dict[str, list[str] | None]:
+    """An enum has its values."""
+    with Node(box, installed) as node, _blaming(box, node, "-c"):
+        node.install(empty)
+        node.start({"fsync": "off"})
+        with node.connect() as connection:
+            return dict(connection.execute("SELECT name, enumvals FROM pg_settings").fetchall())
+
+
 def try_settings(
     box: Sandbox, installed: Installation, empty: Image, settings: Settings, flag: str
 ) -> None:

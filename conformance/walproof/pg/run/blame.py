@@ -16,6 +16,7 @@ from walproof.pg.run.topology import Topology
 
 # As against a signal that the workload has sent.
 _OWN_CRASH = re.compile(r"PANIC: |TRAP: |terminated by signal (6|11)\b")
+_CORRUPTION = ("XX001", "XX002")
 
 
 class Refused(Exception):
@@ -64,8 +65,11 @@ def _as_finding(nodes: Topology, dead: Node | None, said: str, error: Exception)
         named = differing & set(re.findall(r"[\w.]*\w", said.lower()))
         if named or (not dead.was_ready and "WAL redo" not in said):
             raise Refused(dead.name, said, named) from error
-    if dead and nodes.scenario.sweeps and _OWN_CRASH.search(said):
+    is_raced = nodes.scenario.sweeps or nodes.scenario.rivals
+    if dead and is_raced and _OWN_CRASH.search(said):
         return Finding.of_error(f"the {dead.name} fails while its processes race: {said}")
+    if not dead and is_raced and getattr(error, "sqlstate", None) in _CORRUPTION:
+        return Finding.of_error(f"a query fails while the server's processes race: {said}")
     replayed = [
         node for node in nodes.servers.values() if node.starts > 1 or node.name != "primary"
     ]

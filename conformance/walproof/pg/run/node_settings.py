@@ -1,6 +1,9 @@
 """The settings that each server of a scenario gets, and those of the user's that it cannot."""
 
+from random import Random
+
 from walproof.pg.harness import Harness
+from walproof.pg.run import variety
 from walproof.pg.run.base_cluster import IN_PLACE
 from walproof.pg.scenario import Scenario
 
@@ -36,6 +39,16 @@ def of(harness: Harness, scenario: Scenario, node: str) -> dict[str, str]:
     return chosen(harness, scenario, node) | _wiring(scenario, node)
 
 
+def varied(harness: Harness, scenario: Scenario) -> dict[str, str]:
+    """What this seed adds to a generated or swept workload of ours."""
+    is_drawn = scenario.programs is not None or (scenario.sweeps and scenario.long)
+    if not harness.seed or not is_drawn or scenario.options:
+        return {}
+    drawn = variety.drawn(Random(f"{scenario.name} {harness.seed}"), harness.known_settings)
+    fixed = {*scenario.settings, *harness.settings, *harness.standby_settings}
+    return {name: value for name, value in drawn.items() if name not in fixed}
+
+
 def chosen(harness: Harness, scenario: Scenario, node: str) -> dict[str, str]:
     """The user's win over the scenario's."""
     defaults = _STREAMING_DEFAULTS if scenario.streaming else {}
@@ -45,6 +58,7 @@ def chosen(harness: Harness, scenario: Scenario, node: str) -> dict[str, str]:
         **TIDY,
         **IN_PLACE,
         **defaults,
+        **varied(harness, scenario),
         **scenario.settings,
         **own,
         **_users(harness, scenario, node),

@@ -1,4 +1,4 @@
-"""Sets up a run's sweep or its sabotage."""
+"""Sets up a run's sweep, its sabotage or its rivalry."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -11,6 +11,7 @@ from walproof.pg.finding import Finding
 from walproof.pg.holds.gate import Gate
 from walproof.pg.holds.hold import Hold
 from walproof.pg.holds.places import Kinds
+from walproof.pg.holds.rivalry import Rivalry
 from walproof.pg.holds.sabotage import Sabotage
 from walproof.pg.holds.sweep import BRIEF, FIRST, FURTHER, OF_CHECKPOINTS, Sweep
 from walproof.pg.run import standby
@@ -25,7 +26,7 @@ _CHANCE_OF_A_CHECKPOINT = 0.3
 
 
 class Racing:
-    """Make it before the servers start. It does nothing in a scenario that has neither."""
+    """Make it before the servers start. It does nothing in a scenario that has none."""
 
     def __init__(self, nodes: Topology, random: Random) -> None:
         self._nodes, self._random, scenario = nodes, random, nodes.scenario
@@ -41,17 +42,22 @@ class Racing:
         of_redo = scenario.sweeps and self._plan.racer == "a restartpoint"
         self.node = "standby" if of_redo else "primary"
         self.sabotage: Sabotage | None = None
+        self.rivalry: Rivalry | None = None
         self.holds: list[Hold] = []
         self.findings: list[Finding] = []
         self.doubts: list[str] = []
-        if scenario.sweeps or scenario.sabotage:
-            self._gate = nodes.enter_context(Gate(nodes.harness.box))
-            nodes.environments[self.node] |= self._gate.environment
+        self._is_gated = scenario.sweeps or scenario.sabotage or scenario.rivals
+        if self._is_gated:
+            self._gate = nodes.enter_context(Gate(nodes.harness.box, scenario.rivals))
+            for name in ("primary", "standby") if scenario.rivals else [self.node]:
+                nodes.environments[name] |= self._gate.environment
 
     def prepare(self) -> None:
         nodes, random = self._nodes, self._random
         if nodes.scenario.sabotage:
             self.sabotage = Sabotage(self._gate, self._kinds(), nodes.harness.tried, random)
+        if nodes.scenario.rivals:
+            self.rivalry = Rivalry(self._gate, self._kinds(), random, *nodes.servers.values())
         if nodes.scenario.sweeps and nodes.harness.seed and random.random() < 0.5:
             # So that the counters pass the end of a page somewhere in the workload.
             with nodes.servers["primary"].connect() as connection:
@@ -64,8 +70,11 @@ class Racing:
         scenario = self._nodes.scenario
         with self._sweeping(watch) if scenario.sweeps else contextlib.nullcontext():
             yield
-        if (scenario.sweeps or scenario.sabotage) and not self._gate.hooks_insertions:
-            self.doubts.append("XLogInsert cannot be hooked in this build or on this processor")
+        needed = ["XLogInsert"] * self._is_gated + ["LockBuffer"] * scenario.rivals
+        for name in (each for each in needed if each not in self._gate.hooked):
+            self.doubts.append(f"{name} cannot be hooked in this build or on this processor")
+        if self.rivalry:
+            self.holds = self.rivalry.holds()
 
     @contextlib.contextmanager
     def _sweeping(self, watch: CommitWatch) -> Iterator[None]:

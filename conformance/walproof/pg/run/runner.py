@@ -46,7 +46,7 @@ class Run:
     # Why the scenario did not reach its end, or did not test what it is for.
     doubts: list[str] = field(default_factory=list)
     logs: dict[str, str] = field(default_factory=dict)
-    # The places at which a statement was made to fail.
+    # The places at which a statement was made to fail, or met a rival.
     faults: set[str] = field(default_factory=set)
     finished: bool = False
 
@@ -108,10 +108,11 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
             with primary.connect() as connection:
                 scenario.prelude(connection.execute)
         racing.prepare()
-        run.faults = racing.sabotage.struck if racing.sabotage else set()
-        work = Workload(nodes, books, watch, random, racing.sabotage)
+        striker = racing.sabotage or racing.rivalry
+        run.faults = striker.struck if striker else set()
+        work = Workload(nodes, books, watch, random, striker)
         began = nodes.observer.places()
-        work.transcript.is_a_script = not scenario.prelude and not scenario.sweeps
+        work.transcript.is_a_script = not (scenario.prelude or scenario.sweeps or scenario.rivals)
         try:
             with racing.running(watch):
                 scenario.drive(work)
@@ -165,7 +166,7 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
     )
     run.recordings.append(recorded)
     run.final["primary"] = disk.as_read(history)
-    run.findings += racing.findings
+    run.findings += racing.findings + work.witnessed.witness.findings
     run.doubts += racing.doubts + work.doubts + work.witnessed.doubts()
     run.doubts += targets.missed(recorded, {*scenario.expects, *work.expects})
     # A shrunk program may do its harm without a commit.

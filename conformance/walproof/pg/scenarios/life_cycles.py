@@ -14,7 +14,8 @@ EXAMPLES = 6
 IMAGES = 36
 
 _server, _standby, _primary = any_of(0, 1, 2), any_of(1, 2), any_of(0)
-_stop = any_of("immediate", "fast", "power", "power, by file", "fast, then power")
+_STOPS = "immediate", "fast", "power", "power, by file", "fast, then power"
+_stop, _stop_or_crash = any_of(*_STOPS), any_of(*_STOPS, "process")
 _change = any_of(1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22)
 _few = any_of(0, 1, 2)
 _maybe = st.none() | _change
@@ -26,7 +27,7 @@ _crashing_work = random_sql(crash_at=_change, on=_server) | call(
 )
 _transact = call("transact", any_of(1, 8))
 _increment = call("clone", _primary, incremental=any_of(True))
-_restart = call("restart", _server, _stop, crash_at=_maybe)
+_restart = call("restart", _server, _stop_or_crash, crash_at=_maybe)
 _takes_over = any_of("promotion", "recovery", "early recovery", "backup")
 _setting = any_of(
     "track_commit_timestamp",
@@ -35,8 +36,6 @@ _setting = any_of(
     "wal_init_zero",
     "hot_standby_feedback",
 )
-# To drop either would wait for the stalled backup.
-_beside_a_backup = any_of(*(each for each in TOPICS if each not in ("databases", "tablespaces")))
 _target = any_of("name", "xid", "lsn", "time")
 _watch = call("watch", _standby, any_of(*TOPICS), seed=st.integers(0, 9999))
 _to_wal_edge = call("to_edge", any_of("wal"), any_of("page", "segment"), any_of(0, 0, 8, 24, 200))
@@ -64,12 +63,12 @@ _EPISODES: list[list[st.SearchStrategy[object]]] = [
         call("run", any_of("long record"), crash_at=_change),
         call("catch_up"),
     ],
-    [_work, _of_files, _drop_all, call("catch_up"), call("restart", _standby, _stop)],
+    [_work, _of_files, _drop_all, call("catch_up"), call("restart", _standby, _stop_or_crash)],
     [_work, call("checkpoint", _server, crash_at=_maybe)],
     [_work, call("checkpoint", _server), call("catch_up")],
     [_work, _restart, call("read", _standby)],
     [call("checkpoint", _standby), _work, _restart],
-    [_watch, st.none() | call("restart", _standby, _stop), _watch],
+    [_watch, st.none() | call("restart", _standby, _stop_or_crash), _watch],
     [call("stop", _server, _stop, crash_at=_maybe), _work],
     [call("lag", _standby, any_of("disconnect", "pause")), _work, _upheaval],
     [call("stall_archivers"), call("run", any_of("switch", "long record")), _upheaval],
@@ -86,7 +85,7 @@ _EPISODES: list[list[st.SearchStrategy[object]]] = [
         _upheaval,
     ],
     [_work, call("clone", _server)],
-    [_work, call("clone", _server, meanwhile=_beside_a_backup)],
+    [_work, call("clone", _server, meanwhile=any_of(*TOPICS))],
     [_work, call("mark", _target), _work, call("go_back", _standby, _stop)],
     [call("configure", _setting, any_of("on", "off")), _upheaval, _work, _restart],
     [_work, call("run", any_of("vacuum")), call("back_up"), _work, _transact, _increment],
@@ -97,13 +96,13 @@ _EPISODES: list[list[st.SearchStrategy[object]]] = [
         _work,
         call("fail_over", _standby, _stop, crash_at=_maybe),
         _work,
-        call("restart", _primary, _stop),
+        call("restart", _primary, _stop_or_crash),
     ],
     [
         _work,
         call("run", any_of("switch", "long record")),
         call("fail_over", _standby, _stop, restartpoint_at=_change),
-        call("restart", _primary, _stop),
+        call("restart", _primary, _stop_or_crash),
     ],
     [_work, _split, _work],
     [call("clone", _primary), call("catch_up"), _split, call("catch_up")],

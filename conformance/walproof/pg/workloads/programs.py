@@ -74,7 +74,9 @@ class Program:
         return exact | pairs
 
     def needs_templates(self) -> bool:
-        return any("databases" in each.arguments for each in self.verbs)
+        return any(
+            "databases" in (*each.arguments, *dict(each.options).values()) for each in self.verbs
+        )
 
     def size(self) -> tuple[int, float]:
         """Fewer verbs count first, then smaller numbers and fewer options."""

@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from random import Random
+from typing import NamedTuple
 
 import psycopg
 from psycopg.pq import TransactionStatus
@@ -19,7 +20,7 @@ from walproof.pg.workloads.sql_topics import BASICS, CHOICES, TOPICS
 
 TRANSCRIPT = "statements.txt"
 
-_SESSIONS = 3
+SESSIONS = 3
 _MOST_OF_A_KIND = {"table": 4, "prepared": 3, "slot": 2, "tablespace": 2}
 _MOST_INDEXES, _MOST_TIMEOUTS = 10, 8
 _STAYS_IN_ITS_SESSION, _STAYS_WITH_ITS_TABLE, _ON_ITS_TOPIC = 0.75, 0.8, 0.65
@@ -62,10 +63,18 @@ _OF_A_DATABASE = re.compile(r"(?:CREATE|ALTER|DROP) DATABASE (\w+)(?: TEMPLATE (
 _OPEN = TransactionStatus.INTRANS, TransactionStatus.INERROR
 # A full disk, and no memory.
 _SHORTAGES = ("53100", "53200")
+# Internal errors that a sound server gives when two statements change the catalogs at once.
+_OF_A_RACE = re.compile("tuple concurrently|cache lookup failed|could not open relation with OID")
 
 _Block = contextlib.AbstractContextManager[object]
 # Surrounds each statement. It gets the session's number, and can ask if that is in a transaction.
 Around = Callable[[int, str, Callable[[], bool]], _Block]
+
+
+class Turn(NamedTuple):
+    statement: str
+    topic: str
+    table: object
 
 
 def names(kind: str) -> list[str]:
@@ -79,7 +88,7 @@ def _name_the_file(node: Node, database: str, error: psycopg.Error) -> None:
             error.args = (f"{error}\n{named}",)
 
 
-class _Holes(dict[str, object]):
+class Holes(dict[str, object]):
     """Chooses each on first use. Raises LookupError if there is nothing to choose from."""
 
     def __init__(self, random: Random, session: Connection, last_table: object) -> None:
@@ -124,6 +133,11 @@ class RandomSql:
     def __init__(self, around: Around = lambda *_: contextlib.nullcontext()) -> None:
         # Surrounds each statement, and notes it if it makes the statement fail.
         self.sabotage: Callable[[Callable[[str], None]], _Block] = contextlib.nullcontext
+        # The same, for another session to cut in. It gets the backend's pid.
+        self.rival: Callable[[Turn, int], _Block] = lambda *_: contextlib.nullcontext()
+        self.races = False
+        # Statements that match are not drawn.
+        self.avoids: re.Pattern[str] | None = None
         self._around, self._sessions = around, dict[int, Connection]()
         # For the reader of a failure.
         self.transcript: list[str] = []
@@ -165,7 +179,14 @@ class RandomSql:
         random = Random(seed)
         self.transcript.append(f"-- {topic}, on {node.name}\n")
         for statement in self._statements(node, topic, random, turns):
-            with self._around(self._turn, statement, self._is_in_a_transaction):
+            turn, pid = (
+                Turn(statement, topic, self._table),
+                self._sessions[self._turn].info.backend_pid,
+            )
+            with (
+                self._around(self._turn, statement, self._is_in_a_transaction),
+                self.rival(turn, pid),
+            ):
                 self._execute(node, statement)
             self._note_moves(statement)
             then()
@@ -188,12 +209,11 @@ class RandomSql:
         table = self._tables[topic] if goes_on else self._table
         while turns:
             if random.random() > _STAYS_IN_ITS_SESSION:
-                self._turn = random.randrange(_SESSIONS)
+                self._turn = random.randrange(SESSIONS)
             if self._timeouts >= _MOST_TIMEOUTS:
                 yield from self._unblocking(node)
-            holes = _Holes(random, self._session(node), table)
-            while not (statement := self._filled(first, topic, holes, random)):
-                holes.clear()
+            holes = Holes(random, self._session(node), table)
+            statement = self._drawn(first, topic, holes, random)
             table = holes.get("new_table") or holes.get("table") or table
             self._table = self._tables[topic] = table
             turns -= 1
@@ -209,7 +229,12 @@ class RandomSql:
         for (gid,) in self._session(node).execute(_PREPARED_HERE).fetchall():
             yield f"COMMIT PREPARED '{gid}'"
 
-    def _filled(self, first: list[str], topic: str, holes: _Holes, random: Random) -> str | None:
+    def _drawn(self, first: list[str], topic: str, holes: Holes, random: Random) -> str:
+        while not (statement := self._filled(first, topic, holes, random)):
+            holes.clear()
+        return statement
+
+    def _filled(self, first: list[str], topic: str, holes: Holes, random: Random) -> str | None:
         """None if the template that was drawn does not fit the moment."""
         own = TOPICS[topic] if random.random() < _ON_ITS_TOPIC else BASICS
         try:
@@ -218,7 +243,12 @@ class RandomSql:
             return None
         misfit = _NEEDS_NONE if self._is_in_a_transaction() else _NEEDS_A_TRANSACTION
         too_many = re.match(r"CREATE \w* ?INDEX", statement) and not holes.has_room_for_an_index()
-        return None if misfit.match(statement) or too_many else " ".join(statement.split())
+        is_avoided = self.avoids and self.avoids.search(statement)
+        return (
+            None
+            if misfit.match(statement) or too_many or is_avoided
+            else " ".join(statement.split())
+        )
 
     def _session(self, node: Node, database: str = "postgres") -> Connection:
         if session := self._sessions.get(self._turn):
@@ -254,8 +284,7 @@ class RandomSql:
         except psycopg.Error as error:
             self._timeouts += 2 * isinstance(error, psycopg.errors.LockNotAvailable)
             self.transcript.append(f"-- ERROR: {str(error).splitlines()[0]}\n")
-            grave = shows_damage(error) or (error.sqlstate or "").startswith(_SHORTAGES)
-            if (session.closed or grave) and (not faults or node.failed()):
+            if (session.closed or self._is_grave(error)) and (not faults or node.failed()):
                 if not session.closed:
                     _name_the_file(node, session.info.dbname, error)
                 raise
@@ -263,6 +292,11 @@ class RandomSql:
                 self._recover(session)
         finally:
             self.transcript += [f"-- {fault}\n" for fault in faults]
+
+    def _is_grave(self, error: psycopg.Error) -> bool:
+        if self.races and _OF_A_RACE.search(str(error)):
+            return False
+        return shows_damage(error) or (error.sqlstate or "").startswith(_SHORTAGES)
 
     def _connect_to(self, node: Node, database: str) -> None:
         """A crash may have left it half dropped."""

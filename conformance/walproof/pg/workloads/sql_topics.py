@@ -50,7 +50,14 @@ _INSERT = "INSERT INTO {table} (id, n, tags, p, word, body) {rows}"
 _COPY = "COPY {table} (id) FROM PROGRAM 'seq {low} {high}'"
 _DELETE = "DELETE FROM {table} WHERE {some}"
 _CREATE = "CREATE {persistence} TABLE {new_table} ({columns}) WITH (fillfactor = {fill})"
-_SEARCH = "SET enable_seqscan = off; SELECT count(*) FROM {table} WHERE {probe}; RESET ALL"
+# No index serves the second count, and one statement has one snapshot.
+SEARCH = """DO $search$ DECLARE indexed int; scanned int; BEGIN
+    SET LOCAL enable_seqscan = off;
+    SELECT (SELECT count(*) FROM {table} WHERE {probe}),
+           (SELECT count(CASE WHEN {probe} THEN ctid END) FROM {table}) INTO indexed, scanned;
+    IF indexed <> scanned THEN RAISE index_corrupted USING MESSAGE = format(
+        'an index of {table} finds %s rows of %s', indexed, scanned); END IF;
+    RESET enable_seqscan; END $search$"""
 _SUBTRANSACTIONS = """DO $$ BEGIN FOR g IN 1..least({count}, 150) LOOP BEGIN
     INSERT INTO {table} (id) VALUES ({low} + g); PERFORM 1 / (g % 10);
     EXCEPTION WHEN division_by_zero OR unique_violation THEN END; END LOOP; END $$"""
@@ -71,7 +78,7 @@ BASICS = (
     "UPDATE {table} SET n = n + 1 WHERE {some}",
     _DELETE,
     "VACUUM {table}",
-    _SEARCH,
+    SEARCH,
     "BEGIN ISOLATION LEVEL {isolation}",
     *["COMMIT"] * 3,
     "ROLLBACK",
@@ -81,7 +88,7 @@ BASICS = (
 def _index(*definitions: str, upkeep: tuple[str, ...] = ()) -> tuple[str, ...]:
     """Its pages fill, empty and are used again. The first statement makes a topic's object."""
     made = [f"CREATE INDEX {{concurrently}} ON {{table}} {each}" for each in definitions]
-    churn = _INSERT, _INSERT, _DELETE, "VACUUM (INDEX_CLEANUP on) {table}", _SEARCH
+    churn = _INSERT, _INSERT, _DELETE, "VACUUM (INDEX_CLEANUP on) {table}", SEARCH
     return *made, *churn, *churn, "REINDEX INDEX {concurrently} {index}", *upkeep
 
 

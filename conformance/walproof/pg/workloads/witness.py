@@ -13,6 +13,7 @@ from typing import NamedTuple
 import psycopg
 
 from walproof.cluster.node import Connection
+from walproof.pg.finding import Finding
 
 NOTHING, UNKNOWN = "absent", "locked"
 
@@ -24,6 +25,7 @@ _OTHERS = {
     "tablespace": "SELECT FROM pg_tablespace WHERE spcname = %s",
     "prepared": "SELECT FROM pg_prepared_xacts WHERE gid = %s",
 }
+_KEEPS_ROWS = re.compile(r"VACUUM|CLUSTER|REINDEX|CREATE \w* ?INDEX|ALTER TABLE \w+ SET TABLESPACE")
 # Stands for all prepared transactions, among the sessions.
 _PREPARED = -1
 
@@ -94,6 +96,7 @@ class Witness:
         self._named: defaultdict[int, set[str]] = defaultdict(set)
         self._asynchronous: set[int] = set()
         self._last_sent = 0
+        self.findings: list[Finding] = []
 
     def sightings(self, point_of: Callable[[int], int]) -> Sightings:
         def at(each: Sighting) -> Sighting:
@@ -112,6 +115,8 @@ class Witness:
         if "PREPARE" in statement:
             named |= self._named[_PREPARED]
             self._named[_PREPARED] |= named
+        keeps = _KEEPS_ROWS.match(statement) and not is_open()
+        before = {name: state_of(self._connect(), name) for name in named if keeps}
         sent = self._last_sent = self._now()
         strikes = self._strikes()
         yield
@@ -122,6 +127,11 @@ class Witness:
         if is_open():
             return
         self._look(named - slots, sent, acknowledged)
+        for name, then in before.items():
+            if (now := self._last(name)) != then and UNKNOWN not in (now, then):
+                cause = f"{statement.split()[0]} has changed a table's rows"
+                where = f"{name}: {now}, not {then}, after {statement}"
+                self.findings.append(Finding("RecoveredIsPrefix", f"{cause}\n{where}"))
         named.clear()
         self._asynchronous.discard(session)
 
@@ -132,6 +142,8 @@ class Witness:
 
     def _look(self, names: Iterable[str], sent: int, acknowledged: int) -> None:
         for name in sorted(names):
-            state, seen = state_of(self._connect(), name), self._sightings[name]
-            if state != (seen[-1].state if seen else NOTHING):
-                seen.append(Sighting(state, sent, acknowledged))
+            if (state := state_of(self._connect(), name)) != self._last(name):
+                self._sightings[name].append(Sighting(state, sent, acknowledged))
+
+    def _last(self, name: str) -> str:
+        return seen[-1].state if (seen := self._sightings[name]) else NOTHING

@@ -1,12 +1,16 @@
-"""Random SQL on a recorded primary: with a witness, and perhaps with sabotage."""
+"""Random SQL on a recorded primary: with a witness and perhaps with sabotage, or with a rival."""
 
 from collections.abc import Callable
+from random import Random
 
 import psycopg
 
-from walproof.cluster.node import Connection, Node
+from walproof.cluster.node import Connection
+from walproof.pg.holds.rivalry import Rivalry
 from walproof.pg.holds.sabotage import Sabotage
+from walproof.pg.run.topology import Topology
 from walproof.pg.workloads.random_sql import RandomSql
+from walproof.pg.workloads.rival import Rival
 from walproof.pg.workloads.witness import Witness
 
 _TERMINATED = "57P01"
@@ -14,13 +18,26 @@ _TERMINATED = "57P01"
 
 class WitnessedSql:
     def __init__(
-        self, node: Node, session: Callable[[], Connection], sabotage: Sabotage | None
+        self,
+        nodes: Topology,
+        session: Callable[[], Connection],
+        tell: Callable[[str], None],
+        striker: Sabotage | Rivalry | None,
+        random: Random,
     ) -> None:
+        self._node = node = nodes.servers["primary"]
+        self._session, self._sabotage = session, striker if isinstance(striker, Sabotage) else None
         self.witness = Witness(session, node.lives[-1].now, self._strikes)
-        self.sql = RandomSql(self.witness.around)
-        self._node, self._session, self._sabotage = node, session, sabotage
-        if sabotage:
-            self.sql.sabotage, node.met_full_disk = sabotage.during, True
+        # The witness could not tell in which order two statements at once take effect.
+        self.sql = RandomSql() if isinstance(striker, Rivalry) else RandomSql(self.witness.around)
+        self.sql.tell = tell
+        nodes.callback(self.sql.close)
+        if isinstance(striker, Sabotage):
+            self.sql.sabotage, node.met_full_disk = striker.during, True
+        elif striker:
+            rival = Rival(self.sql, striker, random, node, nodes.servers.get("standby"))
+            self.sql.rival = rival.against
+            nodes.callback(rival.close)
 
     def run(self, topic: str, seed: int, turns: int, restart: Callable[[], None]) -> None:
         strikes = self._strikes()

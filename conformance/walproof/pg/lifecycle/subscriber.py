@@ -1,0 +1,104 @@
+"""A logical subscriber of the primary's random tables. It must get each change exactly once."""
+
+import contextlib
+import itertools
+import re
+
+import psycopg
+
+from walproof.cluster.node import conninfo
+from walproof.pg.lifecycle.administrator import Administrator, ask
+from walproof.pg.lifecycle.world import Broken, World
+from walproof.pg.workloads import random_sql
+from walproof.pg.workloads.sql_topics import COLUMNS
+
+_TABLES = random_sql.names("table")
+_LATECOMER = _TABLES[-1]
+# Logical replication does not carry what these do, or needs what they drop.
+_UNREPLICATED = re.compile(
+    r"DROP (TABLE|INDEX)|USING n|SET UNLOGGED|DATABASE|connect|REINDEX INDEX CONCURRENTLY"
+)
+# One key in sixteen is so wide that it is stored out of line.
+_TABLE = """
+    CREATE TABLE {table} ({columns}, extra int, serial bigserial,
+        wide text DEFAULT repeat('w', 2200 * (lastval() % 16 = 0)::int),
+        PRIMARY KEY (serial, id, wide));
+    ALTER TABLE {table} ALTER wide SET STORAGE EXTERNAL
+"""
+_ROWS = """
+    SELECT count(*), sum(hashtext((serial, id, wide, n, tags, p, word, body)::text)) FROM {}
+"""
+_HAS_ALL = """
+    SELECT EXISTS (SELECT FROM marks WHERE n = %s)
+       AND NOT EXISTS (SELECT FROM pg_subscription_rel WHERE srsubstate <> 'r')
+"""
+_ERROR = re.compile(r"logical replication[^\[]*\[[0-9]+\] ERROR: ")
+_MOST_ERRORS = 100
+
+
+class Subscriber:
+    """It must be made before any random SQL has run."""
+
+    def __init__(self, world: World, admin: Administrator, options: str) -> None:
+        self._world, self._admin, self._marks = world, admin, itertools.count()
+        self._tables, self._may_grow = _TABLES[:-1], "two_phase" not in options
+        self.server = world.add(world.primary, subscribes=True)
+        world.sql.avoids = _UNREPLICATED
+        admin.bring_up(world.primary)
+        admin.bring_up(self.server)
+        for server in (world.primary, self.server):
+            with server.node.connect() as connection:
+                connection.execute("CREATE TABLE marks (n int)")
+                for table in _TABLES:
+                    connection.execute(_TABLE.format(table=table, columns=COLUMNS))
+        with world.primary.node.connect() as connection:
+            connection.execute(f"ALTER TABLE {_TABLES[0]} REPLICA IDENTITY FULL")
+            connection.execute(f"CREATE PUBLICATION p FOR TABLE marks, {', '.join(self._tables)}")
+        with self.server.node.connect() as connection:
+            source = f"{conninfo(world.link(self.server))} dbname=postgres"
+            subscribe = f"CREATE SUBSCRIPTION s CONNECTION '{source}' PUBLICATION p"
+            connection.execute(f"{subscribe} WITH ({options})")
+
+    def add_table(self) -> None:
+        """It is copied while transactions that write to it may be open."""
+        if _LATECOMER in self._tables or not self._may_grow:
+            return
+        self._admin.bring_up(self.server)
+        with self._world.primary.node.connect(options="-c lock_timeout=10") as connection:
+            try:
+                connection.execute(f"ALTER PUBLICATION p ADD TABLE {_LATECOMER}")
+            except psycopg.errors.LockNotAvailable:
+                return
+        with self.server.node.connect() as connection:
+            connection.execute("ALTER SUBSCRIPTION s REFRESH PUBLICATION")
+        self._tables = _TABLES
+
+    def compare(self) -> None:
+        """A table's copy waits for the primary's transactions, so these end first."""
+        world, node, mark = self._world, self.server.node, next(self._marks)
+        self._admin.bring_up(self.server)
+        world.sql.end_transactions(world.primary.node)
+        with world.primary.node.connect() as connection:
+            connection.execute("INSERT INTO marks VALUES (%s)", [mark])
+        before = len(node.since_start())
+
+        def keeps_failing() -> bool:
+            """Its retries would keep the servers from ever resting."""
+            return sum(map(bool, map(_ERROR.search, node.since_start()[before:]))) > _MOST_ERRORS
+
+        with contextlib.closing(node.connect()) as session:
+
+            def has_all() -> bool:
+                return session.execute(_HAS_ALL, [mark]).fetchone() == (True,)
+
+            world.wait(self.server, lambda: has_all() or keeps_failing())
+            if not has_all():
+                cause = f"the subscriber does not follow the primary:\n{world.words(self.server)}"
+                raise Broken(cause, "FlushedWalIsApplied")
+        for table in self._tables:
+            wanted, got = (ask(each, _ROWS.format(table)) for each in (world.primary.node, node))
+            if got != wanted:
+                other = "other " * (got[0] == wanted[0])
+                cause = "a subscriber that has caught up differs from the primary"
+                rows = f"{table}: {got[0]} {other}rows, not {wanted[0]}"
+                raise Broken(f"{cause}\n{rows}", "RecoveredIsPrefix")

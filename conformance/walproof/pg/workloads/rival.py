@@ -1,0 +1,68 @@
+"""A fourth session of random SQL, which runs while a statement of the others is held."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from random import Random
+
+import psycopg
+
+from walproof.cluster.node import Connection, Node
+from walproof.pg.holds.rivalry import Rivalry
+from walproof.pg.workloads import sql_topics
+from walproof.pg.workloads.random_sql import SESSIONS, Holes, RandomSql, Turn
+
+_STATEMENTS = 2
+_SHARE_OF_TWINS, _SHARE_READ_ON_THE_STANDBY = 0.25, 0.3
+_OPTIONS = "-c lock_timeout=10 -c jit=off"
+
+
+class Rival(RandomSql):
+    def __init__(
+        self, of: RandomSql, rivalry: Rivalry, random: Random, primary: Node, follower: Node | None
+    ) -> None:
+        super().__init__()
+        self.transcript, self.tell, self._turn = of.transcript, of.tell, SESSIONS
+        self._rivalry, self._random = rivalry, random
+        self._primary, self._standby = primary, follower
+        self._reader: Connection | None = None
+        self.races = of.races = True
+
+    @contextlib.contextmanager
+    def against(self, turn: Turn, pid: int) -> Iterator[None]:
+        """Some statements are followed by a search on the standby, which redo then races with."""
+        with self._rivalry.during(pid, functools.partial(self._cut_in, turn)):
+            yield
+        if self._standby and turn.table and self._random.random() < _SHARE_READ_ON_THE_STANDBY:
+            self._search(self._standby, turn)
+
+    def _search(self, follower: Node, turn: Turn) -> None:
+        if not self._reader or self._reader.closed:
+            self._reader = follower.keep_connection(options=_OPTIONS)
+        probe = self._random.choice(sql_topics.PROBES)
+        search = " ".join(sql_topics.SEARCH.format(table=turn.table, probe=probe).split())
+        self.transcript.append(f"-- on the standby: {search}\n")
+
+        pid, other = self._reader.info.backend_pid, turn._replace(statement="")
+        try:
+            with self._rivalry.during(pid, functools.partial(self._cut_in, other), settles=True):
+                self._reader.execute(search)
+        except psycopg.Error as error:
+            if "conflict with recovery" not in str(error) and self._is_grave(error):
+                raise
+
+    def _cut_in(self, turn: Turn, where: str) -> None:
+        """It leaves no transaction open, and flushes the WAL."""
+        self.transcript.append(f"-- while that is held {where}:\n")
+        is_twin = turn.statement and self._random.random() < _SHARE_OF_TWINS
+        first = [turn.statement.replace("{", "{{").replace("}", "}}")] if is_twin else []
+        # The held statement may have locked a catalog.
+        with contextlib.suppress(psycopg.errors.LockNotAvailable):
+            for _ in range(_STATEMENTS):
+                holes = Holes(self._random, self._session(self._primary), turn.table)
+                self._execute(self._primary, self._drawn(first, turn.topic, holes, self._random))
+        if self._is_in_a_transaction():
+            self._execute(self._primary, "COMMIT")
+        with contextlib.suppress(psycopg.errors.LockNotAvailable):
+            self._session(self._primary).execute("SELECT pg_logical_emit_message(true, '', '')")
+        self.transcript.append("-- session 4 is done\n")
