@@ -60,6 +60,23 @@ static void report_times(double began, clock_t used)
     report("processor_seconds", (double)(clock() - used) / CLOCKS_PER_SEC);
 }
 
+static void must_succeed(bool succeeded, const char *verb)
+{
+    if (!succeeded)
+        give_up(wp_io(errno ? errno : EIO, verb, "the accounts"));
+}
+
+static int open_uncached(const char *folder)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder,
+             wp_numbered_name(WP_RELATION_PREFIX, ACCOUNTS).text);
+    int file = open(path, O_RDWR | O_CLOEXEC);
+    must_succeed(file >= 0, "open");
+    must_succeed(posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED) == 0, "uncache");
+    return file;
+}
+
 void time_checkpoint(const char *folder)
 {
     wp_store *store = open_store(folder);
@@ -68,6 +85,8 @@ void time_checkpoint(const char *folder)
     for (uint32_t block = 0; block < setting("pages"); block++)
         put_account(store, block, &seed);
     must(wp_commit(store, store->wal.inserted));
+    if (setting("uncached"))
+        close(open_uncached(folder));
     wp_io_counts before = store->tracker.counts[WP_DATA_FILES];
     double began = now();
     clock_t used = clock();
@@ -79,25 +98,14 @@ void time_checkpoint(const char *folder)
     must(wp_close(store));
 }
 
-static void must_succeed(bool succeeded, const char *verb)
-{
-    if (!succeeded)
-        give_up(wp_io(errno ? errno : EIO, verb, "the accounts"));
-}
-
 /* The checkpoint's writes to its data file and the sync, and nothing else. */
 static void time_writes(const char *folder, bool hints)
 {
     size_t pages = setting("pages"), combine = wp_min(setting("combine"), WP_MAX_COMBINE_LIMIT);
     uint8_t *bytes = malloc(pages * WP_PAGE_SIZE);
     must(bytes ? WP_OK : WP_OUT_OF_MEMORY());
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", folder,
-             wp_numbered_name(WP_RELATION_PREFIX, ACCOUNTS).text);
-    int file = open(path, O_RDWR | O_CLOEXEC);
-    must_succeed(file >= 0, "open");
     /* It finds the file as the engine does: dropped from the cache, and read again. */
-    must_succeed(posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED) == 0, "uncache");
+    int file = open_uncached(folder);
     for (size_t at = 0; at < pages * WP_PAGE_SIZE; at += WP_PAGE_SIZE)
         must_succeed(pread(file, bytes + at, WP_PAGE_SIZE, (off_t)at) == WP_PAGE_SIZE, "read");
 

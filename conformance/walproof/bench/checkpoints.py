@@ -15,11 +15,14 @@ _TABLE = Setup(protection="full_pages", pool=16_384)
 _SINGLE, _COMBINED, _PLAIN = "single writes", "combined writes", "plain pwritev"
 # The engine lets the device start early. Against this, that hides none of its own work.
 _HINTED = "pwritev with early write-back"
+_COLD_SINGLE, _COLD_COMBINED = "single, not in the OS cache", "combined, not in the OS cache"
 _WAYS = {
     _SINGLE: ("checkpoint", replace(_TABLE, combine=1)),
     _COMBINED: ("checkpoint", _TABLE),
     _PLAIN: ("plain", _TABLE),
     _HINTED: ("hinted", _TABLE),
+    _COLD_SINGLE: ("checkpoint", replace(_TABLE, combine=1, uncached=True)),
+    _COLD_COMBINED: ("checkpoint", replace(_TABLE, uncached=True)),
     "combined, in place": ("checkpoint", replace(_TABLE, in_place=True)),
     "combined, double_writes": ("checkpoint", replace(_TABLE, protection="double_writes")),
 }
@@ -52,6 +55,8 @@ def _against_combined(way: str, context: Context) -> Finding:
     if way == _SINGLE:
         used = measuring.ratio(measured[BARE][way], measured[BARE][_COMBINED], _PROCESSOR)
         remark += f" In processor time on the bare device it is {used.median:.2f}."
+        cold = measuring.ratio(measured[BARE][_COLD_SINGLE], measured[BARE][_COLD_COMBINED], _TIME)
+        remark += f" For pages that have left the OS cache it is {cold.median:.2f}."
     if way == _PLAIN:
         hinted = measuring.ratio(measured[BARE][_HINTED], measured[BARE][_COMBINED], _TIME)
         remark += f" On the bare device, against {_HINTED}, it is {hinted.median:.2f}."

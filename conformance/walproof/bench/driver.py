@@ -56,6 +56,8 @@ class Setup:
     slots: int = 0
     combine: int = 16
     in_place: bool = False
+    # Whether a timed checkpoint finds its pages gone from the OS cache.
+    uncached: bool = False
     clients: int = 64
     # A checkpoint is due after this much WAL, or if that is 0 after this many transactions.
     after_wal: int = 2 << 20

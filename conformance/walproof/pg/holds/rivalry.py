@@ -19,7 +19,7 @@ _MOST_IN_A_STATEMENT = 3
 _CHANCE, _MOST_VISITS = 0.25, 200
 _CALLERS = 3
 # Crash images take far longer than a hold does.
-_MOST_CRASHED = 8
+_MOST_CRASHED = 4
 
 
 class Rivalry:

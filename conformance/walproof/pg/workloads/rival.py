@@ -48,7 +48,8 @@ class Rival(RandomSql):
             with self._rivalry.during(pid, functools.partial(self._cut_in, other), settles=True):
                 self._reader.execute(search)
         except psycopg.Error as error:
-            if "conflict with recovery" not in str(error) and self._is_grave(error):
+            # A conflict with recovery may end the session, and its message may be lost.
+            if follower.failed() or (error.sqlstate and self._is_grave(error)):
                 raise
 
     def _cut_in(self, turn: Turn, where: str) -> None:
