@@ -183,6 +183,8 @@ def _strays(world: World) -> Iterator[Finding]:
 def _case(world: World, life: Life, promising: bool) -> Case:
     sizes, ledger = world.base.layout, life.work.ledger(promising)
     settings = {**world.settings, **world.changed, "archive_mode": "off"}
+    # Without the older WAL it fails, and then holds up a shutdown for ten seconds.
+    settings |= {"summarize_wal": "off"} if world.harness.installed.major >= 17 else {}
     return Case(settings, None, sizes.checksums, sizes.block_size, ledger, ())
 
 
