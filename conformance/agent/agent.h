@@ -6,6 +6,7 @@
  *
  *   WALPROOF_COMMITS   a socket that hears of each commit before the client does (commits.c)
  *   WALPROOF_HOLDS     a socket whose other end may hold any process in mid-operation (holds.c)
+ *   WALPROOF_SAMPLES   beside WALPROOF_HOLDS: some records are checked by redo (redo_checks.c)
  *   WALPROOF_RMGRS     a socket on which the resource managers' functions are served (rmgrs.c)
  */
 #ifndef WALPROOF_AGENT_H
@@ -14,6 +15,7 @@
 #include <dlfcn.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/un.h>
 
 /* An address for connect(). Its path is empty if the variable is not set. */
@@ -25,6 +27,9 @@ int connect_to(const struct sockaddr_un *address);
 /* Each moves all of the bytes, or returns false. */
 bool send_all(int fd, const void *bytes, size_t length);
 bool receive_all(int fd, void *bytes, size_t length);
+
+/* The `info` to give XLogInsert. */
+uint8_t with_redo_check(uint8_t rmgr, uint8_t info, const void *caller);
 
 #define SERVER(name) dlsym(RTLD_DEFAULT, name)
 

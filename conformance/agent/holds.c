@@ -150,7 +150,7 @@ static uint64_t hooked_insert(uint8_t rmgr, uint8_t info)
 
     snprintf(kind, sizeof kind, "%d/%d", rmgr, info & 0xF0);
     reach("before", kind, false);
-    uint64_t end = real_insert(rmgr, info);
+    uint64_t end = real_insert(rmgr, with_redo_check(rmgr, info, __builtin_return_address(0)));
     reach("after", kind, false);
     return end;
 }

@@ -56,6 +56,12 @@ CASES = {
         {"facts": ("no page images", "old lost size base/5/1", "old lost write base/5/16384")},
         {"cause": "PANIC:  WAL contains references to invalid pages"},
     ),
+    "drop-outlasts-checkpoint": (
+        Seen("18.6", INVALID_LP, ("no page images", "passed in smgrdounlinkall")),
+        {"facts": ("passed in smgrdounlinkall",)},
+        {"facts": ("no page images", "passed in RelationTruncate")},
+        {"cause": "1 of 9 acknowledged commits missing"},
+    ),
     "init-fork-exists": (
         Seen(
             "15.14",

@@ -145,4 +145,5 @@ class Director:
             racer = self._latest if progress.stage < stage else racer
         progress.is_held = False
         keys, now = [places.key(racer, point, self._kinds)], self._now()
-        self.holds.append(Hold(keys, point.role, where, racer, began, now, now, point.is_of_a_page))
+        place = point.is_of_a_page, places.functions(point.callers)
+        self.holds.append(Hold(keys, point.role, where, racer, began, now, now, *place))

@@ -18,6 +18,8 @@ class Hold:
     racer_ended: int
     # Whether it is at a record that changes a relation's page.
     is_of_a_page: bool = False
+    # Those of its callers that the build exports.
+    inside: Sequence[str] = ()
 
     def was_overtaken(self) -> bool:
         """The racer did not wait for the held process."""

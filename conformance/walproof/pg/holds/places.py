@@ -34,11 +34,11 @@ def key(what: str, point: Point, kinds: Kinds, depth: int = 0) -> str:
 def within(what: str, point: Point, kinds: Kinds) -> list[str]:
     """A key for each of the nearer functions that the place lies inside."""
     near = point.callers[: _NEAR_FRAMES + _PLUMBING_FRAMES * point.is_io]
-    return [f"{key(what, point, kinds)}|in {each}" for each in _functions(near)]
+    return [f"{key(what, point, kinds)}|in {each}" for each in functions(near)]
 
 
 def described(point: Point, kinds: Kinds) -> str:
-    named = _functions(point.callers)
+    named = functions(point.callers)
     inside = f" in {named[min(1, len(named) - 1)]}" if named and not point.is_io else ""
     return _where(point, kinds) + inside
 
@@ -47,7 +47,7 @@ def but_a_few(tried: Collection[str], random: Random) -> set[str]:
     return {each for each in sorted(tried) if random.random() > _SHARE_TRIED_AGAIN}
 
 
-def _functions(callers: Iterable[str]) -> list[str]:
+def functions(callers: Iterable[str]) -> list[str]:
     """Those that the build exports."""
     functions = (each.partition("+")[0] for each in callers)
     return [each for each in functions if not re.search(r"^postgres$|\.so", each)]

@@ -149,7 +149,8 @@ class Sweep:
             assert self._racer
             where = places.described(point, self._kinds)
             times = began, self._now(), 0
-            hold = Hold(keys, point.role, where, racer, *times, point.is_of_a_page)
+            place = point.is_of_a_page, places.functions(point.callers)
+            hold = Hold(keys, point.role, where, racer, *times, *place)
             self._times[keys[0]] += 1
             if not of_checkpointer or self._times[keys[0]] == _HOLDS_AT_A_PLACE_OF_CHECKPOINTS:
                 self._tried.update(keys)

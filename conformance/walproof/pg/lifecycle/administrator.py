@@ -19,6 +19,7 @@ from walproof.crash.disk import nothing_survives
 from walproof.crash.image import Image
 from walproof.pg.io import layout
 from walproof.pg.lifecycle import timelines
+from walproof.pg.lifecycle.archive import is_written
 from walproof.pg.lifecycle.backups import Backups
 from walproof.pg.lifecycle.world import STANDBY, Broken, Server, World
 from walproof.pg.run.recording import PROMOTING
@@ -35,8 +36,8 @@ _LACKS_HISTORY = re.compile(r'could not open file "pg_wal/(\w{8})\.history"')
 _REFUSED = re.compile("could not (receive data from WAL stream|start WAL streaming): ERROR")
 _MOST_REFUSALS, _MOST_CONFLICTS = 150, 20
 _NUDGE_SECONDS = 0.3
-# Of the runs of pg_rewind. The others have a running source.
-_SHARE_FROM_FILES = 0.25
+# Of the runs of pg_rewind: with a stopped source, and after a dry run.
+_SHARE_FROM_FILES, _SHARE_REHEARSED = 0.25, 0.3
 _STREAMS = """
     SELECT coalesce(pg_last_wal_replay_lsn() - '0/0', 0),
            (SELECT received_tli FROM pg_stat_wal_receiver WHERE status = 'streaming')
@@ -199,14 +200,14 @@ class Administrator:
         meanwhile: Callable[[], None] | None = None,
     ) -> None:
         """Power fails as soon as the tools are done, since they promise to have synced."""
-        world, node = self._world, server.node
+        world = self._world
         source = source if self._has_page_images else world.primary
         self.bring_up(source)
         world.stop(server, "immediate")
         world.replace(server, Image(0, [], {}, []))
         server.upstream = source
         self._provide_for(server)
-        if not (incremental and source is world.primary and self.backups.combine(node)):
+        if not (incremental and source is world.primary and self.backups.combine(server)):
             self.backups.copy(source, server, meanwhile)
         self._rebuilt(server)
 
@@ -249,6 +250,8 @@ class Administrator:
             world.stop(primary, "fast")
             source = f"--source-pgdata={primary.node.data}"
         try:
+            if world.random.random() < _SHARE_REHEARSED:
+                world.dry_run("pg_rewind", node, source, *options)
             world.run_tool("pg_rewind", node, source, *options)
         except Broken as broken:
             if world.archive or not _LACKS_WAL.search(str(broken)):
@@ -378,10 +381,9 @@ class Administrator:
             return
         sizes, written = self._world.base.layout, {}
         for file in (self._world.primary.node.data / "pg_wal").glob(f"{self.timeline:08X}*"):
-            with contextlib.suppress(FileNotFoundError), file.open("rb") as opened:
-                # A recycled segment has the address of its earlier life.
-                start = int.from_bytes(opened.read(16)[8:], "little")
-                if start == sizes.segment_start(f"pg_wal/{file.name}"):
+            with contextlib.suppress(FileNotFoundError):
+                if is_written(file, sizes):
+                    start = sizes.segment_start(f"pg_wal/{file.name}") or 0
                     written[file] = start + sizes.segment_size
         last = max(written.values(), default=0)
         for file in [history, *(f for f, end in written.items() if end < last or end <= fork)]:

@@ -3,6 +3,7 @@
 import re
 import struct
 import tarfile
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,7 +19,11 @@ from walproof.pg.lifecycle.world import Broken, Server, World
 # After a failover, the new primary may not descend from a backup, or have summarized all since.
 _UNRELATED = re.compile("not in this server's history|manifest requires WAL|summaries are required")
 _STALLS_AT = ("base/", "base/5/1", "base/5/26", "global/", "pg_xact")
-_SHARE_FETCHED, _SHARE_PACKED = 0.4, 0.25
+_WAL_METHODS = ("stream", "fetch", "none")
+_SHARE_PACKED = _SHARE_ON_A_FULL_DISK = 0.25
+_PACKINGS = (["--format=tar"], ["--format=tar", "--compress=1"])
+_FILES = ("base/", "global/pg_control", "pg_wal/", "pg_xact/", "backup_label", "backup_manifest")
+_PACKED_FILES = ("base.tar", "base.tar", "pg_wal.tar")
 _TRUNCATIONS = """
     SELECT FROM pg_available_wal_summaries(), pg_wal_summary_contents(tli, start_lsn, end_lsn)
     WHERE (relfilenode::bigint, reldatabase::bigint, relforknumber) = (%s, %s, 0)
@@ -33,7 +38,7 @@ def _lsns(file: Path, block_size: int) -> list[int]:
 
 
 def _add(unpacked: Image, archive: Path, prefix: str) -> None:
-    with tarfile.open(archive, "r:") as tar:
+    with tarfile.open(archive) as tar:
         for member in tar:
             path = prefix + member.name.removeprefix("./")
             if file := tar.extractfile(member):
@@ -63,13 +68,18 @@ class Backups:
     ) -> None:
         """Into the server's empty data directory."""
         world, node = self._world, server.node
-        # To fetch the WAL in the end, the source must have kept it.
-        fetches = world.keeping == "wal_keep_size" and world.random.random() < _SHARE_FETCHED
-        options = ["--wal-method=fetch"] * fetches
+        # Unless it is streamed along, the source must keep the WAL.
+        method = world.random.choice(_WAL_METHODS) if world.keeping == "wal_keep_size" else "stream"
+        options = [f"--wal-method={method}"]
         if not meanwhile:
             has_tablespaces = any(source.node.data.glob("pg_tblspc/*"))
             is_packed = not has_tablespaces and world.random.random() < _SHARE_PACKED
-            self._run(source, node.data, node, *options, *["--format=tar"] * is_packed)
+            options += world.random.choice(_PACKINGS) if is_packed else []
+
+            def run() -> None:
+                self._run(source, node.data, node, *options)
+
+            self._after_a_full_disk("pg_basebackup", server, run, is_packed)
             if is_packed:
                 self._unpack(server)
             return
@@ -81,20 +91,41 @@ class Backups:
                 meanwhile()
             backup.result()
 
+    def _after_a_full_disk(
+        self, tool: str, server: Server, run: Callable[[], None], is_packed: bool = False
+    ) -> None:
+        """Now and then its first attempt finds no room for some files, and must say so."""
+        world = self._world
+        if world.random.random() < _SHARE_ON_A_FULL_DISK:
+            prefix = world.random.choice(_PACKED_FILES if is_packed else _FILES)
+            with journal.out_of_space(server.node.lives[-1].journal, prefix) as failures:
+                try:
+                    run()
+                except Broken:
+                    if not failures():
+                        raise
+                else:
+                    if failures():
+                        raise Broken(f"{tool} reports success after a write has failed\n{prefix}")
+                    return
+            world.replace(server, Image(0, [], {}, []))
+        run()
+
     def _unpack(self, server: Server) -> None:
         """What a power loss has left of the archives."""
         self._world.reinstall(server, nothing_survives)
         unpacked, data = Image(0, [], {}, []), server.node.data
         try:
-            _add(unpacked, data / "base.tar", "")
-            for streamed in data.glob("pg_wal.tar"):
+            _add(unpacked, next(data.glob("base.tar*"), data / "base.tar"), "")
+            for streamed in data.glob("pg_wal.tar*"):
                 _add(unpacked, streamed, "pg_wal/")
-        except (tarfile.TarError, FileNotFoundError) as error:
+        except (tarfile.TarError, FileNotFoundError, EOFError, zlib.error) as error:
             raise Broken(f"a backup in tar format cannot be unpacked\n{error}") from error
         self._world.replace(server, unpacked)
 
-    def combine(self, node: Node) -> bool:
+    def combine(self, server: Server) -> bool:
         """The same from a new increment of the primary's. False if there can be none."""
+        node = server.node
         if not self._chain:
             return False
         increment = self._world.folder() / "increment"
@@ -107,7 +138,11 @@ class Backups:
             raise
         self._chain.append(increment)
         self._world.facts.add("incremental backup")
-        self._world.run_tool("pg_combinebackup", node, *self._chain, "--output", node.data)
+
+        def run() -> None:
+            self._world.run_tool("pg_combinebackup", node, *self._chain, "--output", node.data)
+
+        self._after_a_full_disk("pg_combinebackup", server, run)
         self._check_blocks(node.data)
         return True
 

@@ -23,7 +23,7 @@ from walproof.pg.finding import Examination, Finding, shows_damage
 from walproof.pg.harness import Harness
 from walproof.pg.io import layout
 from walproof.pg.io.log import Log
-from walproof.pg.lifecycle import narration, remains, timelines
+from walproof.pg.lifecycle import archive, narration, remains, timelines
 from walproof.pg.lifecycle.life import Life
 from walproof.pg.lifecycle.world import Broken, Keeping, World
 from walproof.pg.outcome import story
@@ -210,6 +210,7 @@ def _at_the_end(world: World, life: Life, found: Examination) -> Iterator[Findin
         for finding in workers.twice(judge(), judge, found).findings:
             yield replace(finding, how=how)
     if world.archive:
+        archive.check(world.archive, world.base.layout)
         judge = functools.partial(trial.judge, world.harness, case, final, _archived(world, life))
         how = "The first base backup was restored with the archive, and compared with the primary."
         for finding in workers.twice(judge(), judge, found).findings:

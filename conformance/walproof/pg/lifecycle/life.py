@@ -9,13 +9,12 @@ import contextlib
 import functools
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Literal
 
 from walproof.cluster.node import Connection
 from walproof.pg.finding import RENAMING
 from walproof.pg.io.layout import lsn_text
-from walproof.pg.lifecycle import readers
+from walproof.pg.lifecycle import readers, target
 from walproof.pg.lifecycle.administrator import Administrator, ask, despite_conflicts
 from walproof.pg.lifecycle.subscriber import Subscriber
 from walproof.pg.lifecycle.work import STATEMENTS, Work
@@ -39,7 +38,7 @@ class Life:
     def __init__(self, world: World) -> None:
         self.work, self._world = Work(world.random, self._note_told), world
         self._admin, self._readers = Administrator(world), world.enter_context(readers.Readers())
-        self._mark: tuple[Path | None, dict[str, str], readers.Reading] | None = None
+        self._mark: target.Target | None = None
         self._subscriber: Subscriber | None = None
         self._admin.bring_up(world.add(world.add(None)))
 
@@ -274,42 +273,43 @@ class Life:
         if name not in self._world.harness.settings:
             self._world.changed[name] = value
 
-    def mark(self, by: Literal["name", "xid", "lsn", "time"]) -> None:
+    def mark(self, by: target.Kind) -> None:
         """Notes a recovery target after the last backup, and what clients see there."""
         if not self._admin.backups.full:
             self.back_up()
-        primary, name = self._world.primary, f"point_{self._world.random.getrandbits(32)}"
-        self._admin.bring_up(primary)
+        world, backup = self._world, self._admin.backups.full
+        assert backup
+        self._admin.bring_up(world.primary)
         self._flush()
-        reading = self._readers.read(primary, readers.REPLICATED)
+        reading = self._readers.read(world.primary, readers.REPLICATED)
         with self._client() as connection:
-            emit = "SELECT xid(pg_current_xact_id())::text, pg_logical_emit_message(true, '', '')"
-            [(xid, _)] = connection.execute(emit)
-            [(lsn,)] = connection.execute("SELECT pg_create_restore_point(%s)::text", [name])
-            [(now,)] = connection.execute("SELECT to_char(now(), 'YYYY-MM-DD HH24:MI:SS.USOF')")
+            self._mark = target.mark(connection, by, backup, reading, world.random)
         self._flush()
-        target = {f"recovery_target_{by}": {"name": name, "xid": xid, "lsn": lsn, "time": now}[by]}
-        self._mark = self._admin.backups.full, target, reading
 
     def go_back(self, number: int, old: Stop) -> None:
         """The primary stops, and that standby's place is taken by a recovery to the last mark."""
         world, new = self._world, self._server(number or 1)
         # Slots alone keep no WAL for a backup.
-        if not self._mark or self._mark[0] != self._admin.backups.full or world.keeping == "slots":
+        mark = self._mark
+        if not mark or mark.backup != self._admin.backups.full or world.keeping == "slots":
             return
-        backup, target, reading = self._mark
-        assert backup
         world.stop(world.primary, old)
-        self._admin.restore_to(new, backup, target)
+        self._admin.restore_to(new, mark.backup, mark.settings)
         self.work.lose_server(self._admin.take_over(new))
-        cause = "a recovery to a target differs from what clients saw there"
-        got = self._readers.read(new, readers.REPLICATED)
-        readers.compare(reading, got, cause, "RecoveredIsPrefix")
+        mark.check(self._readers, new)
 
-    def clone(self, source: int, incremental: bool = False, meanwhile: str | None = None) -> None:
+    def clone(
+        self,
+        source: int,
+        incremental: bool = False,
+        meanwhile: str | None = None,
+        crash_at: int | None = None,
+        alone: Stop | None = None,
+    ) -> None:
         """Adds a standby of that server, or makes the last one anew.
 
-        With `meanwhile`, the backup stalls for random SQL on that topic, and a checkpoint.
+        With `meanwhile`, the backup stalls for random SQL on that topic, and a checkpoint. With
+        `alone`, its first start has no upstream, and ends in that way or at `crash_at`.
         """
         world, upstream = self._world, self._server(source)
         if len(world.servers) < _MOST_SERVERS:
@@ -330,7 +330,26 @@ class Life:
                     connection.execute("CHECKPOINT")
 
         self._admin.clone(server, upstream, incremental, work if meanwhile else None)
+        if alone:
+            world.disconnect(server)
+            with world.crashing(server, crash_at):
+                world.start(server)
+                world.wait(server, lambda: False, rest=3)
+            world.stop(server, alone)
         self._admin.launch(server)
+
+    def abandon_promotion(self, number: int, crash_at: int) -> None:
+        """The primary lives on. If the standby is still one after its crash, it must follow."""
+        world, server = self._world, self._server(number or 1)
+        # Others would hear of its timeline.
+        if world.archive or any(each.upstream is server for each in world.servers):
+            return
+        self._admin.bring_up(server)
+        with world.crashing(server, crash_at):
+            self._admin.promote(server)
+        if (server.node.data / "standby.signal").exists():
+            self._admin.bring_up(server)
+        self._admin.clone(server, world.primary)
 
     def fail_over(
         self,

@@ -37,12 +37,15 @@ def event(step: int, verb: Verb, server: Callable[[int], str]) -> Event:
     notes = []
     if at := options.get("crash_at"):
         victim = server(int(options.get("on") or 0)) if actor == "client" else "it"
+        victim = "the new standby" if verb.name == "clone" else victim
         during = " of the recovery" * (verb.name == "restart")
         notes.append(f"{victim} crashes at file change {at}{during}, if there are so many")
     if at := options.get("restartpoint_at"):
         notes.append(f"a restartpoint is held at its file change {at}")
     if topic := options.get("meanwhile"):
         notes.append(f"the backup stalls for random SQL on {topic} and a checkpoint")
+    if how := options.get("alone"):
+        notes.append(f"that first starts with no upstream, and {_STOPS[str(how)]}")
     if actor.startswith("the "):
         # A server's role is its column in the report.
         _, actor, name = actor.split()
@@ -104,6 +107,8 @@ def _deed(verb: Verb, server: Callable[[int], str]) -> tuple[str, str]:
         case "clone", int(number):
             kind = "an incremental backup, if it can," if options.get("incremental") else "a backup"
             return server(number), f"gives {kind} from which a standby is made"
+        case "abandon_promotion", int(number):
+            return server(number or 1), f"is promoted in vain, as {primary} goes on"
         case "fail_over", int(number), str(how), *by:
             takes_over, stop = _TAKEOVERS[str(by[0]) if by else "promotion"], _STOPS[how]
             if not number:

@@ -120,7 +120,9 @@ def _read(
         if " rows " in state:
             session.execute(f"SET enable_seqscan = {not server.upstream}")
             counts = ", ".join(f"(SELECT count(*) FROM {name} WHERE {each})" for each in PROBES)
-            [row] = session.execute(f"SELECT {counts}", prepare=False)
+            # Within an old snapshot, every other table is read in a subtransaction.
+            with session.transaction() if int(name[-1]) % 2 else contextlib.nullcontext():
+                [row] = session.execute(f"SELECT {counts}", prepare=False)
             for probe, count in zip(PROBES, row, strict=True):
                 yield f"{name} WHERE {probe}", f"{count} rows"
 

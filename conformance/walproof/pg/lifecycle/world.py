@@ -289,6 +289,15 @@ class World(contextlib.ExitStack):
                 raise Broken(f"a server fails in single-user mode: {fatal[0]}")
             raise Broken(f"{name} fails:\n{last_lines}")
 
+    def dry_run(self, name: str, target: Node, *arguments: str | Path) -> None:
+        def is_scratch(path: str) -> bool:
+            return path == "pg_wal/RECOVERYXLOG"
+
+        before = target.digests(is_scratch)
+        self.run_tool(name, target, "--dry-run", *arguments)
+        if changed := {path for path, _ in before.items() ^ target.digests(is_scratch).items()}:
+            raise Broken(f"{name} --dry-run changes a file\n{min(changed)}")
+
     # ---- Lines ----
 
     def link(self, server: Server) -> Path:

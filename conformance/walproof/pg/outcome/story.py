@@ -62,8 +62,9 @@ def told(recording: Recording, finding: Finding, are_needed: bool = False) -> Fi
     passed = [h for h in recording.holds if h.released <= image.point and "point" in h.racer]
     raced = (f"held {h.where}" for h in (*last_holds(recording, image.point), *passed[-2:]))
     known = frozenset({recording.node, *facts(recording.history, image), *raced})
+    known |= {f"passed in {name}" for h in passed[-1:] if h.was_overtaken() for name in h.inside}
     known |= of_settings(recording.settings, recording.base) | recording.facts
-    if stops_early:
+    if stops_early and not recording.backup:
         known |= stopped_early(recording.history, image)
     if _lacks_a_redone_page(image, recording.layout, finding.cause):
         known |= {"lacks a page of the record"}
@@ -195,8 +196,10 @@ def last_holds(recording: Recording, point: int) -> list[Hold]:
 
 
 def _how(recording: Recording, stops_early: bool) -> str:
+    early = " Recovery was told to end at its first consistent point." * stops_early
     if recording.backup:
-        return "The server's I/O was recorded, and an online backup simulated, with torn reads."
+        how = "The server's I/O was recorded, and an online backup simulated, with torn reads."
+        return how + early
     if recording.scenario.redoes_more:
         return (
             "The server's I/O was recorded. Redo starts from an earlier checkpoint than the last, "
@@ -210,9 +213,7 @@ def _how(recording: Recording, stops_early: bool) -> str:
         how += " It struck during the recovery from an earlier one, or the shutdown after that."
     if other := recording.scenario.recovery_settings:
         how += f" Recovery was first tried with only {shlex.join(as_arguments(other))}."
-    if stops_early:
-        how += " Recovery was told to end at its first consistent point."
-    return how
+    return how + early
 
 
 def _timeline(

@@ -71,7 +71,7 @@ class Recording:
     sql: Sequence[tuple[int, str]] = ()
     # The SQL that made the base cluster, if one session of psql can run the workload's.
     setup: str | None = None
-    # Whether a standby's recovery is to end at its first consistent point.
+    # Whether a standby's or a backup's recovery is to end at its first consistent point.
     stops_early: bool = False
     # For the list of known faults: what the workload or an earlier life may have harmed.
     facts: frozenset[str] = frozenset()
@@ -114,8 +114,12 @@ class Recording:
     def as_recovered(self, image: Image) -> Image:
         """With the files that tell the server how to recover it."""
         if self.backup:
-            return image.with_files({"backup_label": self.backup.encode()})
-        return image if self.node == "primary" else image.with_files(PROMOTING)
+            image = image.with_files({"backup_label": self.backup.encode()})
+        return (
+            image
+            if self.node == "primary" and not self.stops_early
+            else image.with_files(PROMOTING)
+        )
 
     def case(self, image: Image) -> Case:
         harmed = sorted({self.history.steps[loss.step].path for loss in image.losses})

@@ -85,6 +85,8 @@ _EPISODES: list[list[st.SearchStrategy[object]]] = [
         _upheaval,
     ],
     [_work, call("clone", _server)],
+    [call("clone", _server, alone=_stop, crash_at=_maybe), call("catch_up")],
+    [_transact, call("abandon_promotion", _standby, crash_at=_change)],
     [_work, call("clone", _server, meanwhile=any_of(*TOPICS))],
     [_work, call("mark", _target), _work, call("go_back", _standby, _stop)],
     [call("configure", _setting, any_of("on", "off")), _upheaval, _work, _restart],

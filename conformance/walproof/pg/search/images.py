@@ -55,7 +55,8 @@ def of(
             of_copies = any(known.PATH.fullmatch(step.path) for known in harness.decoders)
             return isinstance(step, Write) and (of_copies or bool(layout.first_page(step.path)))
 
-        copies = sampling.copies(first.history, first.span, count, random, tears)
+        copies = sampling.copies(first.history, first.span, count + 1, random, tears)
+        yield replace(first, stops_early=True), alone(itertools.islice(copies, 1))
         yield first, iter(lambda: list(itertools.islice(copies, _COPIES_IN_A_GROUP)), [])
         return
     if first.node != "primary" and not scenario.streaming and not _is_long(first):
