@@ -12,11 +12,12 @@ from walproof.pg.checkers import rows, slots, xids
 from walproof.pg.checkers.catalog import Databases
 from walproof.pg.lifecycle import readers
 from walproof.pg.lifecycle.world import Broken, Server
+from walproof.pg.outcome import known
 from walproof.pg.run import ageing
 from walproof.pg.scenarios import _broad
 from walproof.pg.workloads import witness
 from walproof.pg.workloads.random_sql import RandomSql
-from walproof.pg.workloads.sql_topics import COLUMNS, TOPICS
+from walproof.pg.workloads.sql_topics import COLUMNS, SEARCH, TOPICS
 from walproof.pg.workloads.witness import NOTHING, UNKNOWN, Sighting
 
 SCENARIO = """
@@ -26,6 +27,12 @@ IMAGES = 2
 
 def drive(work):
     work.random_sql("rewrites", seed=1, turns=12)
+"""
+RIVALS = """
+TABLES, RIVALS, IMAGES = False, True, 1
+
+def drive(work):
+    work.random_sql("btree", seed=1, turns=6)
 """
 
 
@@ -176,3 +183,42 @@ def test_sabotage_strikes_and_a_stock_server_copes(walproof):
     done = walproof("pg", "--scenario", "storage-random-faults", results=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.results[0]["holds"] > 5
+
+
+def test_a_search_tells_an_index_that_lacks_rows(node):
+    search = SEARCH.format(table="t", probe="id > 0")
+    with node.connect() as connection:
+        connection.execute("CREATE TABLE t (id int); CREATE INDEX i ON t (id)")
+        connection.execute(search)
+        ready = "UPDATE pg_index SET indisready = %s WHERE indexrelid = 'i'::regclass"
+        connection.execute(ready, [False])
+        connection.execute("INSERT INTO t VALUES (1)")
+        connection.execute(ready, [True])
+        with pytest.raises(psycopg.errors.IndexCorrupted, match="finds 0 rows of 1"):
+            connection.execute(search)
+
+
+def test_the_witness_tells_a_vacuum_that_changes_rows(node):
+    with node.connect() as connection:
+        connection.execute("CREATE TABLE random_table_0 AS SELECT 1 AS id")
+        seer = witness.Witness(lambda: connection, lambda: 0, lambda: 0)
+        for statement, findings in ("VACUUM random_table_0", 0), ("TRUNCATE random_table_0", 1):
+            with seer.around(0, "VACUUM random_table_0", lambda: False):
+                connection.execute(statement)
+            assert len(seer.findings) == findings
+    assert "VACUUM has changed a table's rows" in seer.findings[0].cause
+
+
+def test_a_rival_cuts_in_and_a_stock_server_copes(walproof, tmp_path):
+    (tmp_path / "rivals.py").write_text(RIVALS)
+    done = walproof("pg", "--scenario", "rivals.py", results=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.results[0]["holds"] > 3
+
+
+@pytest.mark.deep
+def test_a_sample_of_records_shows_a_fault_of_redo(walproof, harness):
+    [fault] = [each for each in known.faults() if each.id == "gist-deleted-flag"]
+    [result] = walproof("pg", "--scenario", "storage-redo", results=True).results
+    assert result["outcome"] == ("violated" if fault.is_in(harness.installed.version) else "holds")
+    assert result["outcome"] == "holds" or "Gist/DELETE" in result["cause"]

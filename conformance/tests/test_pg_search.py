@@ -12,7 +12,7 @@ from hypothesis import given, settings
 
 from walproof.pg.lifecycle import narration
 from walproof.pg.outcome import known
-from walproof.pg.scenarios import life_cycles, life_cycles_gone
+from walproof.pg.scenarios import life_cycles, life_cycles_gone, life_cycles_logical
 from walproof.pg.search.budget import Budget
 from walproof.pg.workloads.programs import verb
 from walproof.results import Event
@@ -21,7 +21,7 @@ from walproof.runs import Run
 # As .ci/debian-releases unpacks them.
 RELEASES = sorted(Path(sys.prefix).glob("releases/*"))
 [RACE] = [each for each in known.faults() if each.id == "prepared-abort-lost"]
-SERVERS = ["the primary b", "the standby c", "the standby a"]
+SERVERS = ["the primary b", "the standby c", "the standby a", "the subscriber c"]
 ABORT = """
 SETTINGS = {"max_prepared_transactions": "2"}
 SWEEP = True
@@ -167,7 +167,7 @@ def test_ctrl_c_keeps_a_finding_that_is_being_shrunk(walproof, public, tmp_path,
     assert again["outcome"] == "violated"
 
 
-@pytest.mark.parametrize("scenario", [life_cycles, life_cycles_gone])
+@pytest.mark.parametrize("scenario", [life_cycles, life_cycles_gone, life_cycles_logical])
 def test_every_step_of_a_life_cycle_is_told_in_words(scenario):
     @settings(derandomize=True, max_examples=60, deadline=None, database=None)
     @given(scenario.PROGRAMS)

@@ -51,7 +51,6 @@ def with_holds(scenario: Scenario) -> Scenario:
         sweeps=True,
         long=True,
         standby=False,
-        checks_redo=False,
         images=1,
         examples=1,
         expects=(),

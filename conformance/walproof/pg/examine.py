@@ -25,7 +25,6 @@ def examine(harness: Harness, scenario: Scenario, found: Examination, label: str
     random = Random(f"{scenario.name} {harness.seed}")
     run = runner.record(harness, scenario, random)
     found.logs, found.doubts = run.logs, found.doubts + run.doubts
-    found.notes += run.notes
     found.reached |= run.faults
     found.holds += len(run.faults)
     for finding in run.findings:
@@ -60,6 +59,8 @@ def _crash(harness: Harness, run: Run, random: Random, found: Examination, label
     first, *others = (replace(each, samples=samples) for each in run.recordings)
     if "standby" in run.final and not found.has_damage():
         check_end(harness, first, run.final["standby"], "promoted", found)
+    if first.scenario.checks_redo:
+        return
 
     def judging(hold: Hold) -> None:
         found.holds += 1

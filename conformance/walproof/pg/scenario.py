@@ -65,7 +65,8 @@ class Scenario:
     sabotage: bool = False
     # Whether they are held in the middle, while another session works.
     rivals: bool = False
-    # Whether a sample of its records is written as under wal_consistency_checking.
+    # Whether a sample of its records is written as under wal_consistency_checking. Its standby
+    # then takes the place of crash images.
     checks_redo: bool = False
     # Whether it runs only under --budget, or when it is named.
     long: bool = False

@@ -20,8 +20,8 @@ from walproof.pg.lifecycle.world import Broken, Server, World
 _UNRELATED = re.compile("not in this server's history|manifest requires WAL|summaries are required")
 _STALLS_AT = ("base/", "base/5/1", "base/5/26", "global/", "pg_xact")
 _WAL_METHODS = ("stream", "fetch", "none")
-_SHARE_PACKED = _SHARE_ON_A_FULL_DISK = 0.25
-_PACKINGS = (["--format=tar"], ["--format=tar", "--compress=1"])
+_SHARE_ON_A_FULL_DISK = 0.5
+_FORMATS: list[list[str]] = [[], ["--format=tar"], ["--format=tar", "--compress=1"]]
 _FILES = ("base/", "global/pg_control", "pg_wal/", "pg_xact/", "backup_label", "backup_manifest")
 _PACKED_FILES = ("base.tar", "base.tar", "pg_wal.tar")
 _TRUNCATIONS = """
@@ -72,15 +72,16 @@ class Backups:
         method = world.random.choice(_WAL_METHODS) if world.keeping == "wal_keep_size" else "stream"
         options = [f"--wal-method={method}"]
         if not meanwhile:
-            has_tablespaces = any(source.node.data.glob("pg_tblspc/*"))
-            is_packed = not has_tablespaces and world.random.random() < _SHARE_PACKED
-            options += world.random.choice(_PACKINGS) if is_packed else []
+            # A tablespace would have an archive of its own.
+            formats = [[]] if any(source.node.data.glob("pg_tblspc/*")) else _FORMATS
+            doomed, packing = world.random.choice(formats), world.random.choice([[], *formats])
 
-            def run() -> None:
-                self._run(source, node.data, node, *options)
+            def run(*more: str) -> None:
+                self._run(source, node.data, node, *options, *more)
 
-            self._after_a_full_disk("pg_basebackup", server, run, is_packed)
-            if is_packed:
+            self._on_a_full_disk("pg_basebackup", server, lambda: run(*doomed), bool(doomed))
+            run(*packing)
+            if packing:
                 self._unpack(server)
             return
         prefix = self._world.random.choice(_STALLS_AT)
@@ -91,25 +92,24 @@ class Backups:
                 meanwhile()
             backup.result()
 
-    def _after_a_full_disk(
+    def _on_a_full_disk(
         self, tool: str, server: Server, run: Callable[[], None], is_packed: bool = False
     ) -> None:
-        """Now and then its first attempt finds no room for some files, and must say so."""
+        """A first attempt, if any, finds no room for some files. It must then say so."""
         world = self._world
-        if world.random.random() < _SHARE_ON_A_FULL_DISK:
-            prefix = world.random.choice(_PACKED_FILES if is_packed else _FILES)
-            with journal.out_of_space(server.node.lives[-1].journal, prefix) as failures:
-                try:
-                    run()
-                except Broken:
-                    if not failures():
-                        raise
-                else:
-                    if failures():
-                        raise Broken(f"{tool} reports success after a write has failed\n{prefix}")
-                    return
-            world.replace(server, Image(0, [], {}, []))
-        run()
+        if world.random.random() > _SHARE_ON_A_FULL_DISK:
+            return
+        prefix = world.random.choice(_PACKED_FILES if is_packed else _FILES)
+        with journal.out_of_space(server.node.lives[-1].journal, prefix) as failures:
+            try:
+                run()
+            except Broken:
+                if not failures():
+                    raise
+            else:
+                if failures():
+                    raise Broken(f"{tool} reports success after a write has failed\n{prefix}")
+        world.replace(server, Image(0, [], {}, []))
 
     def _unpack(self, server: Server) -> None:
         """What a power loss has left of the archives."""
@@ -142,7 +142,8 @@ class Backups:
         def run() -> None:
             self._world.run_tool("pg_combinebackup", node, *self._chain, "--output", node.data)
 
-        self._after_a_full_disk("pg_combinebackup", server, run)
+        self._on_a_full_disk("pg_combinebackup", server, run)
+        run()
         self._check_blocks(node.data)
         return True
 

@@ -291,7 +291,8 @@ class World(contextlib.ExitStack):
 
     def dry_run(self, name: str, target: Node, *arguments: str | Path) -> None:
         def is_scratch(path: str) -> bool:
-            return path == "pg_wal/RECOVERYXLOG"
+            """It may fetch WAL from the archive."""
+            return path.startswith("pg_wal/")
 
         before = target.digests(is_scratch)
         self.run_tool(name, target, "--dry-run", *arguments)

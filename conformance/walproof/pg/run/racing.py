@@ -1,4 +1,4 @@
-"""Sets up a run's sweep, its sabotage or its rivalry."""
+"""Sets up what hooks a run's processes: a sweep, sabotage, rivalry, or checks of redo."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -46,14 +46,12 @@ class Racing:
         self.holds: list[Hold] = []
         self.findings: list[Finding] = []
         self.doubts: list[str] = []
-        self.notes: list[str] = []
-        self._is_gated = scenario.sweeps or scenario.sabotage or scenario.rivals
-        # Without page images redo meets pages that are gone, which the check takes for wrong.
-        has_images = settings.get("full_page_writes", "on") == "on" and nodes.base.logs_images()
-        self._checks_redo = scenario.checks_redo and has_images
-        if self._checks_redo:
+        self._is_gated = (
+            scenario.sweeps or scenario.sabotage or scenario.rivals or scenario.checks_redo
+        )
+        if scenario.checks_redo:
             nodes.environments["primary"]["WALPROOF_SAMPLES"] = "1"
-        if self._is_gated or self._checks_redo:
+        if self._is_gated:
             self._gate = nodes.enter_context(Gate(nodes.harness.box, scenario.rivals))
             for name in ("primary", "standby") if scenario.rivals else [self.node]:
                 nodes.environments[name] |= self._gate.environment
@@ -79,8 +77,6 @@ class Racing:
         needed = ["XLogInsert"] * self._is_gated + ["LockBuffer"] * scenario.rivals
         for name in (each for each in needed if each not in self._gate.hooked):
             self.doubts.append(f"{name} cannot be hooked in this build or on this processor")
-        if self._checks_redo and "XLogInsert" not in self._gate.hooked:
-            self.notes.append("no record's redo was checked, as XLogInsert cannot be hooked here")
         if self.rivalry:
             self.holds = self.rivalry.holds()
 

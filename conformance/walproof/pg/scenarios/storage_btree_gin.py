@@ -5,7 +5,6 @@ from walproof.pg.workload import Workload
 
 SETTINGS = _broad.SETTINGS
 STANDBY = True
-CHECKS_REDO = True
 IMAGES = 6
 EXPECTS = ("eviction",)
 SWEEP = True

@@ -5,7 +5,6 @@ from walproof.pg.scenarios import _broad, _random
 SETTINGS = _broad.SETTINGS
 TABLES = False
 STANDBY = True
-CHECKS_REDO = True
 SWEEP = True
 PROGRAMS = _random.PROGRAMS
 EXAMPLES = 2
