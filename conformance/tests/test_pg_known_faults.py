@@ -42,6 +42,9 @@ INVALID_LP = (
 )
 STALE_BIT = "in the table t, the visibility map has a bit for block 3 that should be clear"
 CRASHED = "LOG:  startup process (PID 7) was terminated by signal 11: Segmentation fault, in "
+SUBSCRIBER_DIFFERS = "a subscriber that has caught up differs from the primary"
+SUBSCRIBER_FAILS = "the subscriber does not follow the primary:\nERROR:  "
+NO_SLOT = SUBSCRIBER_FAILS + 'replication slot "{}" does not exist'
 NO_STATUS = (
     "FATAL:  could not access status of transaction {}\n"
     'DETAIL:  Could not open file "pg_xact/0000": No such file or directory.'
@@ -61,6 +64,16 @@ CASES = {
         {"facts": ("passed in smgrdounlinkall",)},
         {"facts": ("no page images", "passed in RelationTruncate")},
         {"cause": "1 of 9 acknowledged commits missing"},
+    ),
+    "subscriber-confirms-unflushed": (
+        Seen("18.6", SUBSCRIBER_DIFFERS, ("a subscriber crashed after a worker's restart",)),
+        {"facts": ("a subscriber crashed",)},
+        {"cause": f"{SUBSCRIBER_FAILS}duplicate key value"},
+    ),
+    "table-sync-slot-gone": (
+        Seen("15.20", NO_SLOT.format("pg_1_sync_2_3"), ("a subscriber crashed",)),
+        {"facts": ()},
+        {"cause": NO_SLOT.format("s")},
     ),
     "init-fork-exists": (
         Seen(

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from walproof.cluster import installation
-from walproof.pg.lifecycle import archive
+from walproof.pg.lifecycle import archive, subscriber
 from walproof.pg.lifecycle.world import Broken
 from walproof.pg.run import variety
 from walproof.pg.scenario import Scenario
@@ -28,6 +28,7 @@ PROGRAMS = st.just(Program("16MB", (BEGIN, {verbs}, *[verb("transact", 1)] * 3))
 """
 SUBSCRIBE = 'verb("subscribe", "streaming = on"), verb("catch_up")'
 REWIND = 'verb("fail_over", 1, "immediate", split="switch")'
+STARTED = 'LOG:  logical replication apply worker for subscription "s" has started\n'
 GO_BACK = 'verb("mark", "time"), verb("go_back", 1, "fast")'
 
 
@@ -117,3 +118,17 @@ def test_a_build_gets_only_the_settings_and_values_that_it_knows():
     known = {"wal_compression": ["off", "pglz"], "wal_buffers": None}
     drawn = {item for seed in range(200) for item in variety.drawn(Random(seed), known).items()}
     assert drawn == {("wal_compression", "pglz"), ("wal_buffers", "32kB")}
+
+
+@pytest.mark.parametrize(
+    ("life", "options", "count"),
+    [
+        (STARTED * 2, "streaming = on", 2),
+        (STARTED * 2, "synchronous_commit = local", 1),
+        (STARTED, "streaming = on", 1),
+        (STARTED * 2 + "received fast shutdown request", "streaming = on", 0),
+    ],
+)
+def test_only_a_crash_after_a_restart_of_its_worker_excuses_a_subscriber(life, options, count):
+    log = f"starting PostgreSQL\n{life}\nstarting PostgreSQL\n{STARTED * 2}"
+    assert len(set(subscriber.facts(log, options))) == count

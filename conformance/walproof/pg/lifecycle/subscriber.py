@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import re
+from collections.abc import Iterator
 
 import psycopg
 
@@ -32,8 +33,19 @@ _HAS_ALL = """
     SELECT EXISTS (SELECT FROM marks WHERE n = %s)
        AND NOT EXISTS (SELECT FROM pg_subscription_rel WHERE srsubstate <> 'r')
 """
-_ERROR = re.compile(r"logical replication[^\[]*\[[0-9]+\] ERROR: ")
+_ERROR = re.compile(r"logical replication[^\[]*\[[0-9]+\] (ERROR: .*)")
 _MOST_ERRORS = 100
+_WORKER_STARTS = re.compile(r"logical replication (.*) has started")
+
+
+def facts(log: str, options: str) -> Iterator[str]:
+    """Of its crashes, for the list of known faults."""
+    lives = re.split("starting PostgreSQL|reinitializing", log)
+    for life in (each for each in lives[1:-1] if "received fast shutdown" not in each):
+        yield "a subscriber crashed"
+        starts = _WORKER_STARTS.findall(life)
+        if len(starts) > len(set(starts)) and "synchronous_commit" not in options:
+            yield "a subscriber crashed after a worker's restart"
 
 
 class Subscriber:
@@ -41,7 +53,7 @@ class Subscriber:
 
     def __init__(self, world: World, admin: Administrator, options: str) -> None:
         self._world, self._admin, self._marks = world, admin, itertools.count()
-        self._tables, self._may_grow = _TABLES[:-1], "two_phase" not in options
+        self._tables, self._options = _TABLES[:-1], options
         self.server = world.add(world.primary, subscribes=True)
         world.sql.avoids = _UNREPLICATED
         admin.bring_up(world.primary)
@@ -61,7 +73,7 @@ class Subscriber:
 
     def add_table(self) -> None:
         """It is copied while transactions that write to it may be open."""
-        if _LATECOMER in self._tables or not self._may_grow:
+        if _LATECOMER in self._tables or "two_phase" in self._options:
             return
         self._admin.bring_up(self.server)
         with self._world.primary.node.connect(options="-c lock_timeout=10") as connection:
@@ -77,24 +89,29 @@ class Subscriber:
         """A table's copy waits for the primary's transactions, so these end first."""
         world, node, mark = self._world, self.server.node, next(self._marks)
         self._admin.bring_up(self.server)
+        world.facts.update(facts(node.log(), self._options))
         world.sql.end_transactions(world.primary.node)
         with world.primary.node.connect() as connection:
             connection.execute("INSERT INTO marks VALUES (%s)", [mark])
         before = len(node.since_start())
 
-        def keeps_failing() -> bool:
-            """Its retries would keep the servers from ever resting."""
-            return sum(map(bool, map(_ERROR.search, node.since_start()[before:]))) > _MOST_ERRORS
+        def errors() -> list[str]:
+            return _ERROR.findall("\n".join(node.since_start()[before:]))
 
         with contextlib.closing(node.connect()) as session:
 
             def has_all() -> bool:
                 return session.execute(_HAS_ALL, [mark]).fetchone() == (True,)
 
-            world.wait(self.server, lambda: has_all() or keeps_failing())
+            # Its retries would keep the servers from ever resting.
+            world.wait(self.server, lambda: has_all() or len(errors()) > _MOST_ERRORS)
             if not has_all():
-                cause = f"the subscriber does not follow the primary:\n{world.words(self.server)}"
+                why = "".join(errors()[-1:]) or world.words(self.server)
+                cause = f"the subscriber does not follow the primary:\n{why}"
                 raise Broken(cause, "FlushedWalIsApplied")
+            for (gid,) in session.execute("SELECT gid FROM pg_prepared_xacts"):
+                cause = "a subscriber keeps a prepared transaction that the primary has ended"
+                raise Broken(f"{cause}\n{gid}", "RecoveredIsPrefix")
         for table in self._tables:
             wanted, got = (ask(each, _ROWS.format(table)) for each in (world.primary.node, node))
             if got != wanted:

@@ -19,10 +19,12 @@ IMAGES = 4
 _BEGIN = verb("begin", "slots", "young", wal_level="logical", max_wal_size="4MB")
 _SUBSCRIBER = 3
 
-_subscribe = call(
-    "subscribe",
-    any_of("streaming = off", "streaming = on", "two_phase = on", "two_phase = on, streaming = on"),
+_options = st.tuples(
+    any_of("streaming = off", "streaming = on"),
+    any_of("", ", two_phase = on"),
+    any_of("", ", synchronous_commit = local"),
 )
+_subscribe = call("subscribe", _options.map("".join))
 _server = any_of(0, _SUBSCRIBER)
 _stop = any_of("immediate", "fast", "power", "power, by file", "fast, then power", "process")
 _maybe = st.none() | any_of(1, 2, 3, 4, 6, 8, 12)
