@@ -75,6 +75,12 @@ CASES = {
         {"facts": ()},
         {"cause": NO_SLOT.format("s")},
     ),
+    "stream-abort-unstreamed": (
+        Seen("18.6", f"the subscriber c fails: {CRASHED}FileSetOpen from BufFileOpenFileSet"),
+        {"version": "18.7"},
+        {"version": "17.2"},
+        {"cause": f"the subscriber c fails: {CRASHED}heap_insert"},
+    ),
     "init-fork-exists": (
         Seen(
             "15.14",

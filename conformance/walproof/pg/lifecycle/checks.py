@@ -194,6 +194,10 @@ def _at_the_end(world: World, life: Life, found: Examination) -> Iterator[Findin
     primary = world.primary
     with primary.node.connect() as connection:
         world.relations |= base_cluster.relations(connection)
+        if world.archive:
+            # Nothing else keeps the last checkpoint from removing WAL that is still being sent.
+            connection.execute("ALTER SYSTEM SET wal_keep_size = '1GB'")
+            connection.execute("SELECT pg_reload_conf()")
     world.stop(primary, "fast")
     end, _ = layout.checkpoint_and_redo((primary.node.data / layout.CONTROL_FILE).read_bytes())
     for server in world.standbys:

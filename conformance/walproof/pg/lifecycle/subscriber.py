@@ -9,6 +9,7 @@ import psycopg
 
 from walproof.cluster.node import conninfo
 from walproof.pg.lifecycle.administrator import Administrator, ask
+from walproof.pg.lifecycle.readers import EXCLUSIVE_LOCKS
 from walproof.pg.lifecycle.world import Broken, World
 from walproof.pg.workloads import random_sql
 from walproof.pg.workloads.sql_topics import COLUMNS
@@ -77,6 +78,9 @@ class Subscriber:
             return
         self._admin.bring_up(self.server)
         with self._world.primary.node.connect(options="-c lock_timeout=10") as connection:
+            # The refresh would wait for any of them.
+            if connection.execute(EXCLUSIVE_LOCKS).rowcount:
+                return
             try:
                 connection.execute(f"ALTER PUBLICATION p ADD TABLE {_LATECOMER}")
             except psycopg.errors.LockNotAvailable:
