@@ -241,12 +241,13 @@ void forget_fd(int fd)
         watched_inodes[fd] = 0;
 }
 
-uint64_t watched_path(int at, const char *path)
+static uint64_t look_up(int at, const char *path, bool *is_missing)
 {
     int saved = errno;
     uint64_t inode = 0;
     int fd = raw_open(at, path, O_PATH);
 
+    *is_missing = fd < 0 && errno == ENOENT;
     if (fd >= 0) {
         forget_fd(fd);
         inode = watched_fd(fd);
@@ -257,6 +258,13 @@ uint64_t watched_path(int at, const char *path)
     }
     errno = saved;
     return inode;
+}
+
+uint64_t watched_path(int at, const char *path)
+{
+    bool is_missing;
+
+    return look_up(at, path, &is_missing);
 }
 
 struct entry watched_entry(int at, const char *path)
@@ -277,7 +285,7 @@ struct entry watched_entry(int at, const char *path)
         parent[start] = '\0';
     }
     memcpy(entry.name, path + start, end - start);
-    entry.folder = watched_path(at, parent);
+    entry.folder = look_up(at, parent, &entry.lacks_folder);
     return entry;
 }
 

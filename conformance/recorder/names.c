@@ -12,6 +12,7 @@
 
 struct change {
     struct entry entry;
+    bool is_locked;
     struct journal journal;
 };
 
@@ -19,8 +20,12 @@ static struct change begin_change(int at, const char *path)
 {
     struct change change = {.entry = watched_entry(at, path)};
 
-    if (change.entry.folder)
+    /* Another process may be about to make a folder that is missing. */
+    change.is_locked = change.entry.folder || (change.entry.lacks_folder && recording());
+    if (change.is_locked)
         journal_lock(&change.journal);
+    if (change.is_locked && !change.entry.folder)
+        change.entry = watched_entry(at, path);
     return change;
 }
 
@@ -37,11 +42,10 @@ static void record_name(struct change *change, enum record_kind kind, uint64_t f
 static int end_change(struct change *change, int result, enum record_kind kind, int at,
                       const char *path)
 {
-    if (change->entry.folder) {
-        if (result >= 0)
-            record_name(change, kind, kind == RECORD_REMOVE ? 0 : watched_path(at, path));
+    if (change->entry.folder && result >= 0)
+        record_name(change, kind, kind == RECORD_REMOVE ? 0 : watched_path(at, path));
+    if (change->is_locked)
         journal_unlock(&change->journal);
-    }
     return result;
 }
 
@@ -53,7 +57,7 @@ static int open_recorded(int at, const char *path, int flags, mode_t mode)
     int fd = REAL(openat)(at, path, flags, mode);
 
     forget_fd(fd);
-    if (!change.entry.folder)
+    if (!change.is_locked)
         return fd;
     uint64_t file = watched_fd(fd);
     if (file && !existed)

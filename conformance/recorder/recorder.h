@@ -106,6 +106,7 @@ void forget_fd(int fd);
 /* A path's last component, and the watched folder that holds it (0 if there is none). */
 struct entry {
     uint64_t folder;
+    bool lacks_folder; /* as against having one that is not watched */
     char name[NAME_MAX + 1];
 };
 struct entry watched_entry(int at, const char *path);

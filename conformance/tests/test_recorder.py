@@ -221,6 +221,24 @@ if child:
     assert len({step.pid for step in recorded.steps}) == 2
 
 
+def test_a_file_is_seen_though_its_folder_appears_during_the_call(record):
+    recorded = record("""
+if not os.fork():
+    for n in range(300):
+        os.mkdir(f"sub/{n}")
+        while not os.path.exists(f"sub/{n}/file"):
+            os.sched_yield()
+    os._exit(0)
+for n in range(300):
+    while (made := c.open(f"sub/{n}/file".encode(), O_CREAT | O_WRONLY, 0o600)) < 0:
+        pass
+    os.write(made, b"x")
+    os.close(made)
+os.wait()
+""")
+    assert len(files(recorded, survives=True)) == 301
+
+
 def test_a_program_may_close_every_descriptor_and_use_their_numbers(record):
     recorded = record("""
 os.closerange(fd + 1, 1000)
