@@ -5,12 +5,14 @@ import java.io.PrintStream;
 import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.StringJoiner;
 import tla2sany.drivers.SANY;
 import tla2sany.modanalyzer.SpecObj;
 import tla2sany.parser.SimpleCharStream;
 import tla2sany.parser.TLAplusParserConstants;
 import tla2sany.parser.TLAplusParserTokenManager;
 import tla2sany.parser.TokenMgrError;
+import tla2sany.semantic.FormalParamNode;
 import tla2sany.semantic.ModuleNode;
 import tla2sany.semantic.OpDeclNode;
 import tla2sany.semantic.OpDefNode;
@@ -70,7 +72,21 @@ public final class ConfigFacts {
         }
         for (OpDefNode operator : root.getOpDefs()) {
             say("level", operator.getName(), operator.getLevel());
+            say("home", operator.getName(), operator.getLocation().source());
+            say("parameters", operator.getName(), parameters(operator));
         }
+    }
+
+    /** As another operator with the same signature would declare them. */
+    private static String parameters(OpDefNode operator) {
+        StringJoiner list = new StringJoiner(", ", "(", ")").setEmptyValue("");
+        int count = 0;
+        for (FormalParamNode parameter : operator.getParams()) {
+            int arity = parameter.getArity();
+            String own = arity == 0 ? "" : "(_" + ", _".repeat(arity - 1) + ")";
+            list.add("walproofArgument" + ++count + own);
+        }
+        return list.toString();
     }
 
     private static SpecObj parse(String module, String[] library) throws Exception {

@@ -72,6 +72,36 @@ def test_the_unsafe_variant_does_not_hold_for_want_of_a_check(walproof, tmp_path
     assert "names no invariant" in done.results[1]["cause"]
 
 
+def test_a_replaced_rule_that_is_never_evaluated_is_no_verdict(walproof, tmp_path):
+    edits = {
+        "unused": ('{"double_writes"}', '{"full_pages"}'),
+        "used": ("CopiesBeforeDataWrite <- NoFsync", "SlotReusable <- IfFree"),
+    }
+    write_variants(tmp_path, edits, 'IfFree(s) == slotState[s] = "free"')
+    unused, used = walproof("check", "--models", ".", results=True).results
+    assert (unused["outcome"], used["outcome"]) == ("inconclusive", "holds")
+    assert "CopiesBeforeDataWrite is never evaluated" in unused["cause"]
+
+
+@pytest.mark.parametrize(("most", "outcome"), [("r.n", "holds"), ("0", "inconclusive")])
+def test_a_rule_that_only_wider_bounds_evaluate_has_a_verdict(walproof, tmp_path, most, outcome):
+    module = COUNTER.replace("VARIABLE r", "VARIABLE r\nCONSTANT MaxN\nASSUME MaxN < 4").replace(
+        "====",
+        f"""Rule(F(_)) == TRUE
+Mine(F(_)) == F(r.n) < 9
+Step == r.n < MaxN /\\ ({most} > 1 => Rule(LAMBDA n : n)) /\\ r' = [n |-> r.n + 1]
+Any == r.n < 9
+====""",
+    )
+    config = (
+        "INIT Init NEXT Step INVARIANT Any CHECK_DEADLOCK FALSE CONSTANTS MaxN = 1 Rule <- Mine"
+    )
+    write(tmp_path, module, {"m": config})
+    [result] = walproof("check", "--models", ".", "--widen", "1m", results=True).results
+    assert result["outcome"] == outcome, result
+    assert ("Rule is never evaluated" in (result.get("cause") or "")) == (outcome != "holds")
+
+
 @pytest.mark.parametrize("extras", ['"Powerloss", "ProcessCrash"', "PowerLoss"])
 def test_a_fault_that_the_spec_lacks_is_bad_input(walproof, tmp_path, extras):
     write_variants(tmp_path, {"m": ('"PowerLoss"', extras)})

@@ -14,8 +14,7 @@ _STRING = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
 def refuse_unknown(model: Model, config: Config) -> None:
     choices = tomllib.loads(read_text(paths.MODELS / "choices.toml"))
     # A user's module may add steps of its own.
-    beside = [model.folder / f"{name}.tla" for name in config.modules]
-    own = [file for file in beside if file.is_file() and not file.is_relative_to(paths.MODELS)]
+    own = model.own_modules(config.modules)
     added = {word for file in own for word in _STRING.findall(file.read_text("utf-8", "replace"))}
     for module in config.modules:
         for constant, known in choices.get(module, {}).items():

@@ -15,7 +15,7 @@ from walproof import durations, paths, progress
 from walproof.errors import BadInput, NoVerdict
 from walproof.executor import shards, spread
 from walproof.executor.session import Where
-from walproof.models import choices, manifest, unread, widen
+from walproof.models import choices, manifest, unread, unused, widen
 from walproof.models.manifest import Model, Tier
 from walproof.results import Event, Frame, Result
 from walproof.timeline import layers, narrate
@@ -101,9 +101,7 @@ class _Session:
         def check(name: str) -> Result:
             model = models[name]
             seconds = self.timeout or _SECONDS[model.entry.tier]
-            own = _check(model, self.configs, jar, cores, seconds)
-            if own.outcome != "holds" or not self.to_widen:
-                return own
+            result, held = _check(model, self.configs, jar, cores, seconds), [_job(model)]
 
             def wider(values: Mapping[str, str], left: float) -> Result:
                 raised = replace(_job(model), config=widen.with_values(model.config, values))
@@ -113,9 +111,19 @@ class _Session:
                     return Result(name=name, outcome="not-run", seconds=0, cause=cause)
                 progress.say(f"check {name}: with {', '.join(map(' = '.join, values.items()))}")
                 limit = min(left, self.timeout or left)
-                return _check(model, {**self.configs, name: asked}, jar, cores, limit, raised)
+                found = _check(model, {**self.configs, name: asked}, jar, cores, limit, raised)
+                held.extend([raised] if found.outcome == "holds" else [])
+                return found
 
-            return widen.widened(own, self.configs[name], wider, self.to_widen)
+            if result.outcome == "holds" and self.to_widen:
+                result = widen.widened(result, self.configs[name], wider, self.to_widen)
+            if result.outcome != "holds" or not _is_own(model):
+                return result
+            if cause := unused.why_no_verdict(model, self.configs[name], held, jar, seconds):
+                return msgspec.structs.replace(
+                    result, outcome="inconclusive", cause=cause, surprise=None
+                )
+            return result
 
         yield check
 

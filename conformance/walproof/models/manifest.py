@@ -99,6 +99,11 @@ class Model:
     def may_be_idle(self) -> frozenset[str]:
         return self.optional_actions - frozenset(self.entry.uses)
 
+    def own_modules(self, names: Sequence[str]) -> list[Path]:
+        """The files of those modules that a user has put beside the manifest."""
+        beside = (self.folder / f"{name}.tla" for name in names)
+        return [file for file in beside if file.is_file() and not file.is_relative_to(paths.MODELS)]
+
     def place(self, config_line: int | None = None) -> str:
         """Where the user wrote that line of its config."""
         if self.settings is not None:

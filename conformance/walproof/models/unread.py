@@ -5,7 +5,6 @@ import re
 import shlex
 from pathlib import Path
 
-from walproof import paths
 from walproof.errors import BadInput
 from walproof.models.manifest import Model
 from walproof.tools import tlc
@@ -14,8 +13,7 @@ from walproof.tools.tlc_config import Config, read_text
 
 def refuse(model: Model, config: Config) -> None:
     """Raises BadInput if TLC would pass over a user's module, or over the PlusCal in it."""
-    beside = (model.folder / f"{name}.tla" for name in config.modules)
-    for file in (f for f in beside if f.is_file() and not f.is_relative_to(paths.MODELS)):
+    for file in model.own_modules(config.modules):
         if model.module.parent != model.folder:
             raise BadInput(
                 f"{model.place()}: TLC would read walproof's {file.name} and not {file}; "

@@ -28,6 +28,9 @@ class Config:
     modules: list[str]
     # For each invariant and property: 0 is constant, 1 of a state, 2 of a step and 3 temporal.
     levels: dict[str, int]
+    # For each operator: the module that defines it, and its list of parameters, if it has any.
+    homes: dict[str, str]
+    parameters: dict[str, str]
     # Names that are given a value, and that no module has.
     unknown: list[str]
     # TLC's lexical error, if it reads no further than to that.
@@ -98,6 +101,8 @@ def _config(said: str, text: str) -> Config:
         properties=list(facts["property"]),
         modules=list(facts["module"]),
         levels={n: 0 if by in values else int(levels.get(by, 0)) for n, by in checked.items()},
+        homes=facts["home"],
+        parameters=facts["parameters"],
         # `a = a` only declares a model value.
         unknown=[name for name, value in values.items() if name not in levels and name != value],
         stops=next(iter(facts["stops"]), None),
