@@ -75,12 +75,20 @@ def test_the_unsafe_variant_does_not_hold_for_want_of_a_check(walproof, tmp_path
 def test_a_replaced_rule_that_is_never_evaluated_is_no_verdict(walproof, tmp_path):
     edits = {
         "unused": ('{"double_writes"}', '{"full_pages"}'),
-        "used": ("CopiesBeforeDataWrite <- NoFsync", "SlotReusable <- IfFree"),
+        "used": ("CopiesBeforeDataWrite <- NoFsync", "SlotReusable (* ours *) <- IfFree"),
     }
     write_variants(tmp_path, edits, 'IfFree(s) == slotState[s] = "free"')
-    unused, used = walproof("check", "--models", ".", results=True).results
-    assert (unused["outcome"], used["outcome"]) == ("inconclusive", "holds")
-    assert "CopiesBeforeDataWrite is never evaluated" in unused["cause"]
+    with (tmp_path / "manifest.toml").open("a") as manifest_file:
+        manifest_file.write(
+            ENTRY.format("inherited")
+            + 'like = "rule-dw3-copy-durable-first"\nmodule = "StorageVariants"\n'
+            + 'constants = { Modes = ["full_pages"], MaxChanges = 1, MaxCheckpoints = 0 }\n'
+        )
+    *unused, used = sorted(
+        walproof("check", "--models", ".", results=True).results, key=lambda r: r["name"]
+    )
+    assert [r["outcome"] for r in (*unused, used)] == ["inconclusive", "inconclusive", "holds"]
+    assert all("CopiesBeforeDataWrite is never evaluated" in r["cause"] for r in unused)
 
 
 @pytest.mark.parametrize(("most", "outcome"), [("r.n", "holds"), ("0", "inconclusive")])

@@ -92,7 +92,7 @@ def test_an_error_at_wider_bounds_is_no_verdict(walproof, tmp_path, limit, statu
 
 
 def config_of(values, modules=()):
-    return Config("", [], values, {}, [], [], [], list(modules), {}, [], None, True)
+    return Config("", [], values, {}, [], [], [], list(modules), {}, {}, {}, [], None, True)
 
 
 def searched(values, states_of):

@@ -1,16 +1,21 @@
 """A replaced rule that TLC never evaluates would pass for a variant that holds."""
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from walproof import paths
+from walproof.models import manifest
 from walproof.models.manifest import Model
 from walproof.tools import children, tlc
 from walproof.tools.tlc_config import Config
 from walproof.tools.tlc_output import Run
 
 _TRAP = "WalproofTrap"
+# Spaces and comments.
+_GAP = r"(?:\s|\\\*.*|\(\*[\s\S]*?\*\))*?"
 
 
 def why_no_verdict(
@@ -33,15 +38,27 @@ def why_no_verdict(
 
 
 def _own_overrides(model: Model, config: Config) -> dict[str, str]:
-    """Without those that it takes over from a model of ours, which need not all matter here."""
+    """Without the bounds and mends that it copies from ours, which need not all matter here."""
     named = {operator.rpartition("!")[2] for operator in model.entry.overrides}
     own = {file.stem for file in model.own_modules(config.modules)}
     return {
         rule: variant
         for rule, variant in config.replacements.items()
-        if rule not in config.constants
-        and variant in config.parameters
-        and (rule in named or config.homes[variant] in own)
+        if variant in config.parameters
+        and rule != config.specification
+        and (rule not in config.constants or config.parameters[variant])
+        and (rule in named or config.homes[variant] in own or (rule, variant) not in _sound())
+    }
+
+
+@functools.cache
+def _sound() -> set[tuple[str, str]]:
+    """The overrides of our models that hold."""
+    return {
+        (operator.rpartition("!")[2], variant)
+        for model in manifest.load(paths.MODELS)
+        if model.settings and model.entry.expected == "holds"
+        for operator, variant in model.settings.overrides.items()
     }
 
 
@@ -56,6 +73,8 @@ def _with_trap(
             f"---- MODULE {_TRAP} ----\nEXTENDS {job.module.stem}\n"
             f"{_TRAP}{parameters} == CHOOSE walproofNothing \\in {{}} : TRUE\n====\n"
         )
-        config = re.sub(rf"(\b{rule}\b[^<=]*<-[^<=]*?)\b{variant}\b", rf"\1{_TRAP}", job.config)
+        config = re.sub(
+            rf"(\b{rule}{_GAP}<-{_GAP}(\[\w+\]{_GAP})?){variant}\b", rf"\1{_TRAP}", job.config
+        )
         library = [job.module.parent, *job.library]
         return tlc.check(jar, replace(job, module=module, config=config, library=library), seconds)
