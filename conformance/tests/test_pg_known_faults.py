@@ -45,6 +45,8 @@ CRASHED = "LOG:  startup process (PID 7) was terminated by signal 11: Segmentati
 SUBSCRIBER_DIFFERS = "a subscriber that has caught up differs from the primary"
 SUBSCRIBER_FAILS = "the subscriber does not follow the primary:\nERROR:  "
 NO_SLOT = SUBSCRIBER_FAILS + 'replication slot "{}" does not exist'
+MISCOUNT = "an index of t finds too {} rows, 160 for 108: {} Scan of the {} index i"
+IN_A_DROP, EMPTIED = "passed in smgrdounlinkall", "then emptied base/5/16384"
 NO_STATUS = (
     "FATAL:  could not access status of transaction {}\n"
     'DETAIL:  Could not open file "pg_xact/0000": No such file or directory.'
@@ -60,15 +62,23 @@ CASES = {
         {"cause": "PANIC:  WAL contains references to invalid pages"},
     ),
     "drop-outlasts-checkpoint": (
-        Seen("18.6", INVALID_LP, ("no page images", "passed in smgrdounlinkall")),
-        {"facts": ("passed in smgrdounlinkall",)},
-        {"facts": ("no page images", "passed in RelationTruncate")},
+        Seen("18.6", INVALID_LP, ("no page images", IN_A_DROP, EMPTIED)),
+        {"facts": (IN_A_DROP, EMPTIED)},
+        {"facts": ("no page images", "passed in RelationTruncate", EMPTIED)},
+        {"facts": ("no page images", IN_A_DROP, "then emptied base/5/16390")},
         {"cause": "1 of 9 acknowledged commits missing"},
     ),
     "subscriber-confirms-unflushed": (
         Seen("18.6", SUBSCRIBER_DIFFERS, ("a subscriber crashed after a worker's restart",)),
         {"facts": ("a subscriber crashed",)},
         {"cause": f"{SUBSCRIBER_FAILS}duplicate key value"},
+    ),
+    "gist-index-only-scan": (
+        Seen("18.6", MISCOUNT.format("many", "Index Only", "gist"), ("a rival has vacuumed",)),
+        {"facts": ()},
+        {"cause": MISCOUNT.format("few", "Index Only", "gist")},
+        {"cause": MISCOUNT.format("many", "Bitmap Index", "gist")},
+        {"cause": MISCOUNT.format("many", "Index Only", "btree")},
     ),
     "table-sync-slot-gone": (
         Seen("15.20", NO_SLOT.format("pg_1_sync_2_3"), ("a subscriber crashed",)),

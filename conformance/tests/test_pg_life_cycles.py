@@ -131,4 +131,4 @@ def test_a_build_gets_only_the_settings_and_values_that_it_knows():
 )
 def test_only_a_crash_after_a_restart_of_its_worker_excuses_a_subscriber(life, options, count):
     log = f"starting PostgreSQL\n{life}\nstarting PostgreSQL\n{STARTED * 2}"
-    assert len(set(subscriber.facts(log, options))) == count
+    assert len(set(subscriber.facts(subscriber.ended_lives(log), options))) == count

@@ -194,7 +194,10 @@ def test_a_search_tells_an_index_that_lacks_rows(node):
         connection.execute(ready, [False])
         connection.execute("INSERT INTO t VALUES (1)")
         connection.execute(ready, [True])
-        with pytest.raises(psycopg.errors.IndexCorrupted, match="finds 0 rows of 1"):
+        with pytest.raises(
+            psycopg.errors.IndexCorrupted,
+            match="too few rows, 0 for 1: Bitmap Index Scan of the btree index",
+        ):
             connection.execute(search)
 
 
@@ -214,6 +217,21 @@ def test_a_rival_cuts_in_and_a_stock_server_copes(walproof, tmp_path):
     done = walproof("pg", "--scenario", "rivals.py", results=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.results[0]["holds"] > 3
+
+
+@pytest.mark.deep
+def test_it_is_no_verdict_if_no_rival_cuts_in(walproof, tmp_path):
+    never = "from walproof.pg.holds import rivalry\nrivalry._CHANCE = 0\n"
+    (tmp_path / "rivals.py").write_text(never + RIVALS)
+    [result] = walproof("pg", "--scenario", "rivals.py", results=True).results
+    assert result["outcome"] == "inconclusive" and "a rival could cut in" in result["cause"]
+
+
+@pytest.mark.deep
+def test_it_is_no_verdict_if_no_standby_checks_redo(walproof):
+    minimal = "-c", "wal_level=minimal", "-c", "max_wal_senders=0"
+    [result] = walproof("pg", "--scenario", "storage-redo", *minimal, results=True).results
+    assert result["outcome"] == "inconclusive" and "no standby has checked" in result["cause"]
 
 
 @pytest.mark.deep

@@ -60,6 +60,8 @@ def _crash(harness: Harness, run: Run, random: Random, found: Examination, label
     if "standby" in run.final and not found.has_damage():
         check_end(harness, first, run.final["standby"], "promoted", found)
     if first.scenario.checks_redo:
+        if "standby" not in run.final and not found.has_damage():
+            found.doubt("no standby has checked the redo of any record")
         return
 
     def judging(hold: Hold) -> None:

@@ -32,6 +32,10 @@ class Rivalry:
         self._rest, self._now = Rest(*nodes), nodes[0].lives[-1].now
         self._visits, self._holds = Counter[str](), list[Hold]()
 
+    @property
+    def was_reached(self) -> bool:
+        return bool(self.struck)
+
     def holds(self) -> list[Hold]:
         """Those at which power is to fail: a rival has committed amid a change."""
         overtaken = [each for each in self._holds if each.was_overtaken()]

@@ -37,16 +37,20 @@ _HAS_ALL = """
 _ERROR = re.compile(r"logical replication[^\[]*\[[0-9]+\] (ERROR: .*)")
 _MOST_ERRORS = 100
 _WORKER_STARTS = re.compile(r"logical replication (.*) has started")
+_CRASHED, _AFTER_A_RESTART = "a subscriber crashed", "a subscriber crashed after a worker's restart"
 
 
-def facts(log: str, options: str) -> Iterator[str]:
+def ended_lives(log: str) -> list[str]:
+    return re.split("starting PostgreSQL|reinitializing", log)[1:-1]
+
+
+def facts(lives: list[str], options: str) -> Iterator[str]:
     """Of its crashes, for the list of known faults."""
-    lives = re.split("starting PostgreSQL|reinitializing", log)
-    for life in (each for each in lives[1:-1] if "received fast shutdown" not in each):
-        yield "a subscriber crashed"
+    for life in (each for each in lives if "received fast shutdown" not in each):
+        yield _CRASHED
         starts = _WORKER_STARTS.findall(life)
         if len(starts) > len(set(starts)) and "synchronous_commit" not in options:
-            yield "a subscriber crashed after a worker's restart"
+            yield _AFTER_A_RESTART
 
 
 class Subscriber:
@@ -55,6 +59,8 @@ class Subscriber:
     def __init__(self, world: World, admin: Administrator, options: str) -> None:
         self._world, self._admin, self._marks = world, admin, itertools.count()
         self._tables, self._options = _TABLES[:-1], options
+        # How many of its lives are known to have lost nothing.
+        self._harmless = 0
         self.server = world.add(world.primary, subscribes=True)
         world.sql.avoids = _UNREPLICATED
         admin.bring_up(world.primary)
@@ -93,7 +99,8 @@ class Subscriber:
         """A table's copy waits for the primary's transactions, so these end first."""
         world, node, mark = self._world, self.server.node, next(self._marks)
         self._admin.bring_up(self.server)
-        world.facts.update(facts(node.log(), self._options))
+        lives = ended_lives(node.log())
+        world.facts.update(facts(lives[self._harmless :], self._options))
         world.sql.end_transactions(world.primary.node)
         with world.primary.node.connect() as connection:
             connection.execute("INSERT INTO marks VALUES (%s)", [mark])
@@ -123,3 +130,5 @@ class Subscriber:
                 cause = "a subscriber that has caught up differs from the primary"
                 rows = f"{table}: {got[0]} {other}rows, not {wanted[0]}"
                 raise Broken(f"{cause}\n{rows}", "RecoveredIsPrefix")
+        self._harmless = len(lives)
+        world.facts -= {_CRASHED, _AFTER_A_RESTART}

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from walproof.cluster.settings import Settings, as_arguments
 from walproof.crash.history import Create, FailedSync, History, Move, Resize, Step, Sync, Write
@@ -62,7 +63,9 @@ def told(recording: Recording, finding: Finding, are_needed: bool = False) -> Fi
     passed = [h for h in recording.holds if h.released <= image.point and "point" in h.racer]
     raced = (f"held {h.where}" for h in (*last_holds(recording, image.point), *passed[-2:]))
     known = frozenset({recording.node, *facts(recording.history, image), *raced})
-    known |= {f"passed in {name}" for h in passed[-1:] if h.was_overtaken() for name in h.inside}
+    for hold in (each for each in passed[-1:] if each.was_overtaken()):
+        known |= {f"passed in {name}" for name in hold.inside}
+        known |= {f"then emptied {path}" for path in _next_drop(recording.history, hold.released)}
     known |= of_settings(recording.settings, recording.base) | recording.facts
     if stops_early and not recording.backup:
         known |= stopped_early(recording.history, image)
@@ -77,6 +80,14 @@ def told(recording: Recording, finding: Finding, are_needed: bool = False) -> Fi
     if torn and page and page._replace(block=int(torn[1])) in recording.skipped_wal:
         known |= {SKIPPED_WAL}
     return replace(finding, timeline=timeline, how=_how(recording, stops_early), facts=known)
+
+
+def _next_drop(history: History, point: int) -> list[str]:
+    """The files that the next process to empty one empties in a row."""
+    later = history.steps[point:]
+    pid = next((step.pid for step in later if isinstance(step, Resize) and not step.size), None)
+    in_a_row = takewhile(lambda s: isinstance(s, Resize | Move), (s for s in later if s.pid == pid))
+    return [step.path for step in in_a_row if isinstance(step, Resize) and not step.size]
 
 
 def _lacks_a_redone_page(image: Image, sizes: Layout, cause: str) -> bool:

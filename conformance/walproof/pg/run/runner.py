@@ -98,7 +98,7 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
     now = primary.lives[0].now
     watch = nodes.enter_context(CommitWatch(nodes.harness.box, now))
     nodes.environments["primary"] |= watch.environment
-    racing = Racing(nodes, random)
+    racing, facts = Racing(nodes, random), set[str]()
     with blaming(nodes, run.findings, run.doubts):
         nodes.start("primary")
         replayable = _setting(primary, "wal_level") != "minimal"
@@ -111,7 +111,7 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
         striker = racing.sabotage or racing.rivalry
         run.faults = striker.struck if striker else set()
         work = Workload(nodes, books, watch, random, striker)
-        began = nodes.observer.places()
+        began, facts = nodes.observer.places(), work.witnessed.sql.facts
         work.transcript.is_a_script = not (scenario.prelude or scenario.sweeps or scenario.rivals)
         try:
             with racing.running(watch):
@@ -129,6 +129,7 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
             follower.shut_down()
         run.finished = True
     if not run.finished:
+        run.findings[:] = [replace(each, facts=each.facts | facts) for each in run.findings]
         return
 
     def recording(node: Node, history: History, last: int) -> Recording:
@@ -142,7 +143,7 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
             _recording(nodes, node, history, first, last),
             ledger=books.ledger(node.name, history.steps_before) if work.keeps_books else None,
             replayable=replayable,
-            facts=frozenset(work.witnessed.sql.facts),
+            facts=frozenset(facts),
             holds=[
                 each.at(history.steps_before) for each in racing.holds if node.name == racing.node
             ],

@@ -23,7 +23,7 @@ class Rival(RandomSql):
     ) -> None:
         super().__init__()
         self.transcript, self.tell, self._turn = of.transcript, of.tell, SESSIONS
-        self._rivalry, self._random = rivalry, random
+        self._rivalry, self._random, self.facts = rivalry, random, of.facts
         self._primary, self._standby = primary, follower
         self._reader: Connection | None = None
         self.races = of.races = True
@@ -61,7 +61,10 @@ class Rival(RandomSql):
         with contextlib.suppress(psycopg.errors.LockNotAvailable):
             for _ in range(_STATEMENTS):
                 holes = Holes(self._random, self._session(self._primary), turn.table)
-                self._execute(self._primary, self._drawn(first, turn.topic, holes, self._random))
+                statement = self._drawn(first, turn.topic, holes, self._random)
+                if statement.startswith("VACUUM"):
+                    self.facts.add("a rival has vacuumed")
+                self._execute(self._primary, statement)
         if self._is_in_a_transaction():
             self._execute(self._primary, "COMMIT")
         with contextlib.suppress(psycopg.errors.LockNotAvailable):

@@ -51,12 +51,20 @@ _COPY = "COPY {table} (id) FROM PROGRAM 'seq {low} {high}'"
 _DELETE = "DELETE FROM {table} WHERE {some}"
 _CREATE = "CREATE {persistence} TABLE {new_table} ({columns}) WITH (fillfactor = {fill})"
 # No index serves the second count, and one statement has one snapshot.
-SEARCH = """DO $search$ DECLARE indexed int; scanned int; BEGIN
+SEARCH = """DO $search$ DECLARE indexed int; scanned int; plan json; BEGIN
     SET LOCAL enable_seqscan = off;
     SELECT (SELECT count(*) FROM {table} WHERE {probe}),
            (SELECT count(CASE WHEN {probe} THEN ctid END) FROM {table}) INTO indexed, scanned;
-    IF indexed <> scanned THEN RAISE index_corrupted USING MESSAGE = format(
-        'an index of {table} finds %s rows of %s', indexed, scanned); END IF;
+    IF indexed <> scanned THEN
+        EXPLAIN (FORMAT json) SELECT count(*) FROM {table} WHERE {probe} INTO plan;
+        RAISE index_corrupted USING MESSAGE = format(
+            'an index of {table} finds too %s rows, %s for %s%s',
+            CASE WHEN indexed > scanned THEN 'many' ELSE 'few' END, indexed, scanned,
+            (SELECT concat(': ', node ->> 'Node Type', ' of the ', amname, ' index ', relname)
+             FROM jsonb_path_query(plan::jsonb, 'strict $.** ? (exists (@."Index Name"))') node,
+                  pg_class JOIN pg_am a ON a.oid = relam
+             WHERE relname = node ->> 'Index Name' LIMIT 1));
+    END IF;
     RESET enable_seqscan; END $search$"""
 _SUBTRANSACTIONS = """DO $$ BEGIN FOR g IN 1..least({count}, 150) LOOP BEGIN
     INSERT INTO {table} (id) VALUES ({low} + g); PERFORM 1 / (g % 10);

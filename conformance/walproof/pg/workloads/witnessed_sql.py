@@ -27,9 +27,10 @@ class WitnessedSql:
     ) -> None:
         self._node = node = nodes.servers["primary"]
         self._session, self._sabotage = session, striker if isinstance(striker, Sabotage) else None
+        self._rivalry = striker if isinstance(striker, Rivalry) else None
         self.witness = Witness(session, node.lives[-1].now, self._strikes)
         # The witness could not tell in which order two statements at once take effect.
-        self.sql = RandomSql() if isinstance(striker, Rivalry) else RandomSql(self.witness.around)
+        self.sql = RandomSql() if self._rivalry else RandomSql(self.witness.around)
         self.sql.tell = tell
         nodes.callback(self.sql.close)
         if isinstance(striker, Sabotage):
@@ -60,6 +61,8 @@ class WitnessedSql:
             return [f"most statements of the random SQL failed, the last with {errors[-1][3:-1]}"]
         if self._sabotage and not self._sabotage.was_reached:
             return ["no statement came to a place where it could be made to fail"]
+        if self._rivalry and not self._rivalry.was_reached:
+            return ["no statement came to a place where a rival could cut in"]
         return []
 
     def _strikes(self) -> int:
