@@ -7,7 +7,7 @@ import pytest
 
 from walproof.cluster import installation
 from walproof.pg.lifecycle import archive, subscriber
-from walproof.pg.lifecycle.world import Broken
+from walproof.pg.lifecycle.server import Broken
 from walproof.pg.run import variety
 from walproof.pg.scenario import Scenario
 

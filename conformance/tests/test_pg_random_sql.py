@@ -11,7 +11,7 @@ from walproof.cluster.node import Node
 from walproof.pg.checkers import rows, slots, xids
 from walproof.pg.checkers.catalog import Databases
 from walproof.pg.lifecycle import readers
-from walproof.pg.lifecycle.world import Broken, Server
+from walproof.pg.lifecycle.server import Broken, Server
 from walproof.pg.outcome import known
 from walproof.pg.run import ageing
 from walproof.pg.scenarios import _broad

@@ -18,10 +18,11 @@ from walproof.crash import image
 from walproof.crash.disk import nothing_survives
 from walproof.crash.image import Image
 from walproof.pg.io import layout
-from walproof.pg.lifecycle import timelines
+from walproof.pg.lifecycle import timelines, tools
 from walproof.pg.lifecycle.archive import is_written
 from walproof.pg.lifecycle.backups import Backups
-from walproof.pg.lifecycle.world import STANDBY, Broken, Server, World
+from walproof.pg.lifecycle.server import Broken, Server
+from walproof.pg.lifecycle.world import STANDBY, World
 from walproof.pg.run.recording import PROMOTING
 from walproof.pg.search.recovery import NO_RECORD_FOLLOWS
 
@@ -238,7 +239,7 @@ class Administrator:
         elif layout.state((node.data / layout.CONTROL_FILE).read_bytes()) != layout.SHUT_DOWN:
             # As pg_rewind would, but for its use of template1. The old WAL is to stay.
             single = "--single", "-F", "-D", node.data, "--wal_keep_size=1GB", "postgres"
-            world.run_tool("postgres", node, *single)
+            tools.run(world, "postgres", node, *single)
         world.end_span(server)
         if node.installation.major < 16:
             # It goes by the timeline of the source's last checkpoint.
@@ -251,8 +252,8 @@ class Administrator:
             source = f"--source-pgdata={primary.node.data}"
         try:
             if world.random.random() < _SHARE_REHEARSED:
-                world.dry_run("pg_rewind", node, source, *options)
-            world.run_tool("pg_rewind", node, source, *options)
+                tools.dry_run(world, "pg_rewind", node, source, *options)
+            tools.run(world, "pg_rewind", node, source, *options)
         except Broken as broken:
             if world.archive or not _LACKS_WAL.search(str(broken)):
                 raise

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from walproof.pg.io.layout import Layout
-from walproof.pg.lifecycle.world import Broken
+from walproof.pg.lifecycle.server import Broken
 
 
 def is_written(segment: Path, sizes: Layout) -> bool:

@@ -14,7 +14,9 @@ from walproof.crash.content import Content
 from walproof.crash.disk import nothing_survives
 from walproof.crash.image import Image
 from walproof.pg.io import layout
-from walproof.pg.lifecycle.world import Broken, Server, World
+from walproof.pg.lifecycle import tools
+from walproof.pg.lifecycle.server import Broken, Server
+from walproof.pg.lifecycle.world import World
 
 # After a failover, the new primary may not descend from a backup, or have summarized all since.
 _UNRELATED = re.compile("not in this server's history|manifest requires WAL|summaries are required")
@@ -140,7 +142,7 @@ class Backups:
         self._world.facts.add("incremental backup")
 
         def run() -> None:
-            self._world.run_tool("pg_combinebackup", node, *self._chain, "--output", node.data)
+            tools.run(self._world, "pg_combinebackup", node, *self._chain, "--output", node.data)
 
         self._on_a_full_disk("pg_combinebackup", server, run)
         run()
@@ -171,4 +173,4 @@ class Backups:
         server = f"--host={source.node.folder}", f"--port={PORT}", f"--username={USER}"
         given = *server, "--checkpoint=fast", f"--pgdata={target}", *options
         self._world.stall_archivers(False)
-        self._world.run_tool("pg_basebackup", recorded, *given)
+        tools.run(self._world, "pg_basebackup", recorded, *given)

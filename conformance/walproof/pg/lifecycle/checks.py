@@ -25,7 +25,8 @@ from walproof.pg.io import layout
 from walproof.pg.io.log import Log
 from walproof.pg.lifecycle import archive, narration, remains, timelines
 from walproof.pg.lifecycle.life import Life
-from walproof.pg.lifecycle.world import Broken, Keeping, World
+from walproof.pg.lifecycle.server import Broken
+from walproof.pg.lifecycle.world import Keeping, World
 from walproof.pg.outcome import story
 from walproof.pg.run import base_cluster, node_settings
 from walproof.pg.run.recording import PROMOTING, Glossary, Recording

@@ -14,11 +14,12 @@ from typing import Literal
 from walproof.cluster.node import Connection
 from walproof.pg.finding import RENAMING
 from walproof.pg.io.layout import lsn_text
-from walproof.pg.lifecycle import readers, target
+from walproof.pg.lifecycle import faults, readers, target
 from walproof.pg.lifecycle.administrator import Administrator, ask, despite_conflicts
+from walproof.pg.lifecycle.server import Broken, Server
 from walproof.pg.lifecycle.subscriber import Subscriber
 from walproof.pg.lifecycle.work import STATEMENTS, Work
-from walproof.pg.lifecycle.world import STANDBY, Broken, Server, Stop, World
+from walproof.pg.lifecycle.world import STANDBY, Stop, World
 from walproof.pg.workloads import edges, tables
 from walproof.pg.workloads.sql_topics import TOPICS
 
@@ -61,7 +62,7 @@ class Life:
 
     @contextlib.contextmanager
     def _crashing(self, server: Server, at: int | None) -> Iterator[list[bool]]:
-        with self._world.crashing(server, at) as fired:
+        with faults.crashing(self._world, server, at) as fired:
             yield fired
         if fired and not server.upstream:
             self.work.lose_server()
@@ -177,7 +178,7 @@ class Life:
         if how != "process":
             self.stop(number, how)
         elif server.node.is_ready() and not (number and self._world.sql.may_have_overflowed()):
-            self._world.crash_a_process(server)
+            faults.crash_a_process(self._world, server)
             if not number:
                 self.work.lose_server()
             crash_at = None
@@ -332,7 +333,7 @@ class Life:
         self._admin.clone(server, upstream, incremental, work if meanwhile else None)
         if alone:
             world.disconnect(server)
-            with world.crashing(server, crash_at):
+            with faults.crashing(world, server, crash_at):
                 world.start(server)
                 world.wait(server, lambda: False, rest=3)
             world.stop(server, alone)
@@ -345,7 +346,7 @@ class Life:
         if world.archive or any(each.upstream is server for each in world.servers):
             return
         self._admin.bring_up(server)
-        with world.crashing(server, crash_at):
+        with faults.crashing(world, server, crash_at):
             self._admin.promote(server)
         if (server.node.data / "standby.signal").exists():
             self._admin.bring_up(server)
@@ -381,10 +382,10 @@ class Life:
         if by != "promotion":
             admin.restore(new, backup, by == "early recovery")
         elif restartpoint_at:
-            with world.slow_checkpoint(new, restartpoint_at):
+            with faults.slow_checkpoint(world, new, restartpoint_at):
                 admin.promote(new)
         else:
-            with world.crashing(new, crash_at) as fired:
+            with faults.crashing(world, new, crash_at) as fired:
                 admin.promote(new)
             if fired:
                 # Nobody was told that it is a primary, so it is asked again.

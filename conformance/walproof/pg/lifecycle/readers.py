@@ -7,7 +7,7 @@ from typing import Any
 import psycopg
 
 from walproof.cluster.node import Connection
-from walproof.pg.lifecycle.world import Broken, Server
+from walproof.pg.lifecycle.server import Broken, Server
 from walproof.pg.workloads import random_sql, witness
 from walproof.pg.workloads.sql_topics import PROBES
 

@@ -9,7 +9,7 @@ from walproof.pg.case import Case
 from walproof.pg.finding import Finding
 from walproof.pg.harness import Harness
 from walproof.pg.io import layout
-from walproof.pg.lifecycle.world import Server
+from walproof.pg.lifecycle.server import Server
 from walproof.pg.outcome import causes
 from walproof.pg.run.recording import PROMOTING
 from walproof.pg.search import trial

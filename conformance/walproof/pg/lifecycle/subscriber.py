@@ -10,7 +10,8 @@ import psycopg
 from walproof.cluster.node import conninfo
 from walproof.pg.lifecycle.administrator import Administrator, ask
 from walproof.pg.lifecycle.readers import EXCLUSIVE_LOCKS
-from walproof.pg.lifecycle.world import Broken, World
+from walproof.pg.lifecycle.server import Broken
+from walproof.pg.lifecycle.world import World
 from walproof.pg.workloads import random_sql
 from walproof.pg.workloads.sql_topics import COLUMNS
 

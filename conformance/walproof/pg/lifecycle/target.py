@@ -7,7 +7,7 @@ from typing import Literal
 
 from walproof.cluster.node import Connection
 from walproof.pg.lifecycle import readers
-from walproof.pg.lifecycle.world import Broken, Server
+from walproof.pg.lifecycle.server import Broken, Server
 
 Kind = Literal["name", "xid", "lsn", "time"]
 

@@ -1,31 +1,25 @@
 """The servers of a life cycle, the lines between them, and their archive."""
 
 import contextlib
-import re
-import signal
 import time
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from random import Random
 from typing import Literal
 
-import psycopg
-
 from walproof.cluster import node as nodes
 from walproof.cluster import processes
 from walproof.cluster.node import Node
-from walproof.cluster.recorded import RecordedFolder
 from walproof.cluster.sandbox import joined
 from walproof.cluster.settings import Settings, as_lines
 from walproof.crash import sampling
 from walproof.crash.disk import Disk, Survival, everything_survives, nothing_survives
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
-from walproof.pg.finding import Finding
 from walproof.pg.harness import Harness
-from walproof.pg.holds.gate import Gate, Point
+from walproof.pg.holds.gate import Gate
 from walproof.pg.io import layout
+from walproof.pg.lifecycle.server import Broken, Server
 from walproof.pg.outcome import story
 from walproof.pg.run.base_cluster import BaseCluster
 from walproof.pg.workloads.random_sql import RandomSql
@@ -41,59 +35,6 @@ _MOST_SECONDS = 900
 _SAMPLE_SECONDS = 0.02
 # Rest is counted in samples that find every process asleep, so a loaded machine cannot fake it.
 _STUCK_SAMPLES = 500
-
-
-class Broken(Exception):
-    """`seen` is as in Case. With `promised`, the server lacks what the clients' books promise."""
-
-    def __init__(
-        self,
-        cause: str,
-        property: str = "RecoverySucceeds",
-        seen: Mapping[str, list[str]] | None = None,
-        promised: bool = False,
-    ) -> None:
-        super().__init__(cause)
-        self.finding, self.seen, self.promised = Finding(property, cause), seen or {}, promised
-
-
-@dataclass(eq=False)
-class Server:
-    node: Node
-    gate: Gate
-    # None for the primary.
-    upstream: "Server | None" = None
-    # Whether it follows by logical replication, and so is no standby.
-    subscribes: bool = False
-    # Whether it was started, and has not been stopped by us.
-    is_up: bool = False
-    # Whether it has been consistent since a tool last wrote its data directory.
-    is_consistent: bool = False
-    # The timeline on which a tool last wrote its data directory, and its log's length then.
-    rebuilt_on: int = 1
-    earlier_log: int = 0
-    # It has been seen to replay this far on the primary's present timeline.
-    caught_up_to: int = 0
-    # Whether its upstream has had a reason to keep WAL for it.
-    is_provided_for: bool = False
-    fork: Literal["none", "possible", "certain"] = "none"
-    # An old timeline's segment that pg_rewind has left it, and the missing one that it needs.
-    stray: tuple[str, str] | None = None
-    # Where its own timeline began, if it has been promoted.
-    promoted_at: int = 0
-    # Whether its redo began at a shutdown checkpoint, other than the base cluster's.
-    began_at_a_shutdown: bool = False
-    # Facts that would hold if its recovery ended at the first consistent point.
-    ahead: set[str] = field(default_factory=set)
-    # By life: from where in its journal, and until where, a power loss must do it no harm.
-    spans: dict[RecordedFolder, list[int]] = field(default_factory=dict)
-    # By life: places in its journal, each with a flush position that a client has been told of.
-    told: dict[RecordedFolder, list[tuple[int, int]]] = field(default_factory=dict)
-
-    @property
-    def name(self) -> str:
-        role = "subscriber" if self.subscribes else "standby" if self.upstream else "primary"
-        return f"the {role} {self.node.name}"
 
 
 class World(contextlib.ExitStack):
@@ -165,7 +106,7 @@ class World(contextlib.ExitStack):
         environment = joined(self.harness.environment, server.gate.environment)
         control = (node.data / layout.CONTROL_FILE).read_bytes()
         checkpoint, _ = layout.checkpoint_and_redo(control)
-        server.is_up, server.began_at_a_shutdown = True, self._begins_at_a_shutdown(node)
+        server.is_up, server.began_at_a_shutdown = True, self.begins_at_a_shutdown(node)
         is_new_primary = (
             layout.state(control) == layout.IN_PRODUCTION and checkpoint < server.promoted_at
         )
@@ -177,35 +118,12 @@ class World(contextlib.ExitStack):
         if server.is_consistent:
             self.note_consistent(server)
 
-    def _begins_at_a_shutdown(self, node: Node) -> bool:
+    def begins_at_a_shutdown(self, node: Node) -> bool:
         first, _ = layout.checkpoint_and_redo(bytes(self.base.image.files[layout.CONTROL_FILE]))
         checkpoint, redo = layout.checkpoint_and_redo(
             (node.data / layout.CONTROL_FILE).read_bytes()
         )
         return checkpoint == redo != first
-
-    def crash_a_process(self, server: Server) -> None:
-        """The postmaster lives on, with all that it remembers, and starts the others anew."""
-        node = server.node
-        with node.connect() as connection:
-            connection.execute("ALTER SYSTEM SET restart_after_crash = on")
-            connection.execute("SELECT pg_reload_conf()")
-        heard = len(node.since_start())
-        processes.terminate(node.pid or 0, "checkpointer", signal.SIGQUIT)
-
-        def is_back() -> bool:
-            """Its lock file says all along that it is ready."""
-            if not any("reinitializing" in line for line in node.since_start()[heard:]):
-                return False
-            with contextlib.suppress(psycopg.OperationalError), node.connect():
-                return True
-            return False
-
-        if not self.wait(server, is_back):
-            raise Broken(f"{server.name} does not come to accept connections: {self.words(server)}")
-        node.starts += 1
-        node.roles |= processes.roles(node.pid or 0)
-        server.began_at_a_shutdown = self._begins_at_a_shutdown(node)
 
     def note_consistent(self, server: Server) -> None:
         server.is_consistent, life = True, server.node.lives[-1]
@@ -276,29 +194,6 @@ class World(contextlib.ExitStack):
         if len(span := server.spans.get(life, [])) == 1:
             span.append(life.now())
 
-    def run_tool(self, name: str, recorded: Node | None, *arguments: str | Path) -> None:
-        box, installed = self.harness.box, self.harness.installed
-        variables = joined(
-            installed.environment, recorded.lives[-1].environment if recorded else {}
-        )
-        status, said = box.run([installed.program(name), *arguments], variables)
-        if status:
-            last_lines = "\n".join(said.replace(f"{box.fast_root}/", "").splitlines()[-4:])
-            # In single-user mode it is a server's recovery that fails.
-            if name == "postgres" and (fatal := re.search(r"(FATAL|PANIC): .*", said, re.DOTALL)):
-                raise Broken(f"a server fails in single-user mode: {fatal[0]}")
-            raise Broken(f"{name} fails:\n{last_lines}")
-
-    def dry_run(self, name: str, target: Node, *arguments: str | Path) -> None:
-        def is_scratch(path: str) -> bool:
-            """It may fetch WAL from the archive."""
-            return path.startswith("pg_wal/")
-
-        before = target.digests(is_scratch)
-        self.run_tool(name, target, "--dry-run", *arguments)
-        if changed := {path for path, _ in before.items() ^ target.digests(is_scratch).items()}:
-            raise Broken(f"{name} --dry-run changes a file\n{min(changed)}")
-
     # ---- Lines ----
 
     def link(self, server: Server) -> Path:
@@ -352,67 +247,3 @@ class World(contextlib.ExitStack):
         """What it last said, each thing once."""
         lines = (line.partition("] ")[2] for line in reversed(server.node.since_start()[-40:]))
         return "\n".join(reversed(list(dict.fromkeys(filter(None, lines)))[:4]))
-
-    # ---- Faults in mid-operation ----
-
-    @contextlib.contextmanager
-    def crashing(self, server: Server, after: int | None) -> Iterator[list[bool]]:
-        """Its power fails at that change to its files. The list then says that it did."""
-        fired: list[bool] = []
-        changes = _Changes(after)
-
-        def keep(point: Point) -> bool:
-            if fired or changes.is_the_one(point):
-                fired.append(True)
-                server.node.signal(signal.SIGQUIT)
-                while processes.exists(point.pid):
-                    time.sleep(0.005)
-            return not point.is_io
-
-        try:
-            with server.gate.kept_by(keep) if after else contextlib.nullcontext():
-                yield fired
-        except Exception:
-            if not fired or self.harness.box.cancelled.is_set():
-                raise
-        if fired:
-            self.stop(server, self.random.choice(["immediate", "power", "power, by file"]))
-
-    @contextlib.contextmanager
-    def slow_checkpoint(self, server: Server, after: int | None) -> Iterator[None]:
-        """One begins, and waits at that change until the block ends, or for a second."""
-        if not after or not server.node.is_ready():
-            yield
-            return
-        changes, until = _Changes(after), list[float]()
-
-        def keep(point: Point) -> bool:
-            if point.role == "checkpointer" and changes.is_the_one(point):
-                until.append(time.monotonic() + 1)
-                while time.monotonic() < until[0]:
-                    time.sleep(0.005)
-            return not point.is_io
-
-        with server.gate.kept_by(keep), contextlib.closing(server.node.connect()) as session:
-            session.pgconn.send_query(b"CHECKPOINT")
-            self.wait(server, lambda: until, rest=5)
-            try:
-                yield
-            finally:
-                until[:1] = [0]
-
-
-class _Changes:
-    """Counts the changes to files that matter, and a run of writes as one."""
-
-    def __init__(self, wanted: int | None) -> None:
-        self._left, self._last = wanted or 0, ""
-
-    def is_the_one(self, point: Point) -> bool:
-        if not point.is_io or layout.is_dispensable(point.subject):
-            return False
-        change = f"{point.call} {sampling.kind_of(point.subject)}"
-        if change == self._last:
-            return False
-        self._left, self._last = self._left - 1, change
-        return self._left == 0
