@@ -42,6 +42,7 @@ INVALID_LP = (
 )
 STALE_BIT = "in the table t, the visibility map has a bit for block 3 that should be clear"
 CRASHED = "LOG:  startup process (PID 7) was terminated by signal 11: Segmentation fault, in "
+IN_REDO = CRASHED + "{} from PerformWalRecovery\nCONTEXT:  WAL redo at 0/8 for {}/INSERT: offnum 1"
 SUBSCRIBER_DIFFERS = "a subscriber that has caught up differs from the primary"
 SUBSCRIBER_FAILS = "the subscriber does not follow the primary:\nERROR:  "
 NO_SLOT = SUBSCRIBER_FAILS + 'replication slot "{}" does not exist'
@@ -157,11 +158,12 @@ CASES = {
         {"cause": f"{IN_SEQUENCE} has last_value 2 and log_cnt 31, and in the replay 1 and 0"},
     ),
     "brin-redo-crash": (
-        Seen("18.6", f"{CRASHED}BufferGetBlockNumber from brin_redo", ("no page images",)),
+        Seen("18.6", IN_REDO.format("BufferGetBlockNumber", "BRIN"), ("no page images",)),
         {"version": "20devel"},
         {"facts": ()},
         {"facts": ("no page images", "the build leaves out page images")},
-        {"cause": f"{CRASHED}PageAddItemExtended from brin_redo"},
+        {"cause": IN_REDO.format("PageAddItemExtended", "BRIN")},
+        {"cause": IN_REDO.format("BufferGetBlockNumber", "Gin")},
     ),
     "recycled-wal-unsynced": (
         Seen("18.6", "1 of 9 acknowledged commits missing", ("renaming WAL", f"lost name {WAL}")),

@@ -14,12 +14,14 @@ import pytest
 
 from walproof.cluster import processes, sandbox
 from walproof.cluster.node import Node, StartFailed
+from walproof.cluster.sandbox import joined
 from walproof.crash import image
 from walproof.errors import NoVerdict
 from walproof.pg.case import Case
 from walproof.pg.checkers import checksums, indexes
 from walproof.pg.checkers.catalog import Database
 from walproof.pg.finding import Examination, Finding
+from walproof.pg.holds.gate import Gate
 from walproof.pg.io import layout, sums
 from walproof.pg.scenario import Scenario
 from walproof.pg.search import trial, workers
@@ -234,6 +236,26 @@ def test_a_process_that_crashes_is_told_with_its_functions(harness):
         while server.pid:
             time.sleep(0.01)
         assert re.search("signal 11.*, in [A-Z]?\\w+ from \\w+", server.last_words())
+
+
+def test_a_crash_in_redo_is_told_with_its_record(harness):
+    def crash_at_a_truncation(point):
+        if point.call == "truncate" and point.subject.startswith("base/"):
+            os.kill(point.pid, signal.SIGSEGV)
+        return not point.is_io
+
+    with Gate(harness.box) as gate, Node(harness.box, harness.installed, fast=True) as server:
+        server.install(harness.empty_cluster, recorded=True)
+        server.start({}, harness.environment)
+        with server.connect() as connection:
+            connection.execute("CREATE TABLE t (a int); INSERT INTO t VALUES (1)")
+            connection.execute("DROP TABLE t")
+        server.halt()
+        with gate.kept_by(crash_at_a_truncation), pytest.raises(StartFailed):
+            server.start({}, joined(harness.environment, gate.environment))
+        assert re.search(
+            r"signal 11.*\nCONTEXT: +WAL redo .* Transaction/COMMIT", server.last_words()
+        )
 
 
 @pytest.mark.deep

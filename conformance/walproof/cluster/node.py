@@ -33,6 +33,7 @@ _COMPLAINT = re.compile(r"\b(FATAL|PANIC|ERROR): |terminated by signal|^TRAP: |S
 # Not an archive_command or restore_command, which an immediate shutdown ends by a signal.
 _CRASH = re.compile(r"\bPANIC: |\) was terminated by signal|^TRAP: |Sanitizer: ", re.MULTILINE)
 # As backtrace_symbols_fd writes it.
+_OF_A_CRASH = "CONTEXT OF THE CRASH:"
 _FRAME = re.compile(r"\((\w+)\+0x[0-9a-f]+\) ?\[0x[0-9a-f]+\]$")
 _FATAL = re.compile(r"\bFATAL: ")
 # These end a session and no server.
@@ -360,10 +361,11 @@ class Node(contextlib.ExitStack):
 
 
 def _stack(lines: list[str]) -> str:
-    """The innermost exported functions of a process that a signal has ended."""
+    """The innermost exported functions of a process that a signal has ended, and its record."""
     frames = (_FRAME.search(line) for line in lines if "/libc.so" not in line)
     functions = [frame[1] for frame in frames if frame][:3]
-    return f", in {' from '.join(functions)}" if functions else ""
+    records = (line.replace(" OF THE CRASH", "") for line in lines if line.startswith(_OF_A_CRASH))
+    return "\n".join([f", in {' from '.join(functions)}", *records]) if functions else ""
 
 
 def lock_line(data: Path, number: int) -> list[bytes]:
