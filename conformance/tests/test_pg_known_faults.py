@@ -48,6 +48,7 @@ SUBSCRIBER_FAILS = "the subscriber does not follow the primary:\nERROR:  "
 NO_SLOT = SUBSCRIBER_FAILS + 'replication slot "{}" does not exist'
 MISCOUNT = "an index of t finds too {} rows, 160 for 108: {} Scan of the {} index i"
 IN_A_DROP, EMPTIED = "passed in smgrdounlinkall", "then emptied base/5/16384"
+WAL_REMOVED = "the standby b does not follow the primary a:\nsegment 9 has already been removed"
 NO_STATUS = (
     "FATAL:  could not access status of transaction {}\n"
     'DETAIL:  Could not open file "pg_xact/0000": No such file or directory.'
@@ -80,6 +81,10 @@ CASES = {
         {"cause": MISCOUNT.format("few", "Index Only", "gist")},
         {"cause": MISCOUNT.format("many", "Bitmap Index", "gist")},
         {"cause": MISCOUNT.format("many", "Index Only", "btree")},
+    ),
+    "split-record-stuck": (
+        Seen("15.20", f"{WAL_REMOVED}\nIt has that segment, in which its redo stands"),
+        {"cause": WAL_REMOVED},
     ),
     "table-sync-slot-gone": (
         Seen("15.20", NO_SLOT.format("pg_1_sync_2_3"), ("a subscriber crashed",)),

@@ -26,6 +26,21 @@ LIFE_CYCLES, IMAGES = True, 1
 BEGIN = verb("begin", "{keeping}", "young", wal_level="logical")
 PROGRAMS = st.just(Program("16MB", (BEGIN, {verbs}, *[verb("transact", 1)] * 3)))
 """
+# With no commit and no record of the background writer's, only whole pages of WAL are flushed.
+LOSING_WAL = """
+SETTINGS = {"bgwriter_delay": "10s"}
+STATEMENTS["split"] = [
+    "BEGIN",
+    "SELECT pg_logical_emit_message(false, '', repeat('x', 1500000))",
+    "SELECT pg_sleep(2)",
+    "ROLLBACK",
+]
+STATEMENTS["remove"] = [
+    "CHECKPOINT",
+    "SELECT pg_replication_slot_advance('b', pg_current_wal_lsn())",
+    "CHECKPOINT",
+]
+"""
 SUBSCRIBE = 'verb("subscribe", "streaming = on"), verb("catch_up")'
 REWIND = 'verb("fail_over", 1, "immediate", split="switch")'
 STARTED = 'LOG:  logical replication apply worker for subscription "s" has started\n'
@@ -101,6 +116,19 @@ def test_a_sound_server_holds(life_cycle, verbs):
 def test_a_program_that_misbehaves_is_found(life_cycle, wrapped, program, line, verbs, cause):
     outcome, said = life_cycle(verbs, build=wrapped(program, line))
     assert (outcome, cause in said) == ("violated", True), said
+
+
+@pytest.mark.deep
+@pytest.mark.parametrize(("statements", "is_known"), [("split", True), ("switch", False)])
+def test_a_standby_that_lacks_wal_is_excused_only_if_it_has_that_segment(
+    walproof, tmp_path, statements, is_known
+):
+    verbs = f'verb("run", "{statements}"), verb("stop", 1, "fast"), verb("run", "remove")'
+    verbs = verbs if is_known else f'verb("stop", 1, "fast"), {verbs}'
+    (tmp_path / "one.py").write_text(SCENARIO.format(verbs=verbs, keeping="slots") + LOSING_WAL)
+    [result] = walproof("pg", "--scenario", "one.py", results=True).results
+    assert result["outcome"] == "violated" and "has already been removed" in result["cause"]
+    assert ("split-record-stuck" in result.get("known", "")) == is_known
 
 
 def test_an_archive_must_hold_only_written_segments(harness, tmp_path):

@@ -31,7 +31,7 @@ _FORKED = re.compile(
     "forked off current database system timeline|is not a child of|is not in this server's history"
     "|does not contain minimum recovery point"
 )
-_REMOVED = re.compile("has already been removed")
+_REMOVED = re.compile(r"(\w{24}) has already been removed")
 _LACKS_WAL = re.compile(r'could not (open file "[^"]*pg_wal/|find previous WAL record)')
 _LACKS_HISTORY = re.compile(r'could not open file "pg_wal/(\w{8})\.history"')
 _REFUSED = re.compile("could not (receive data from WAL stream|start WAL streaming): ERROR")
@@ -184,12 +184,24 @@ class Administrator:
                 raise
         if not settled:
             cause = f"{server.name} does not follow {server.upstream and server.upstream.name}"
-            raise Broken(f"{cause}:\n{world.words(server)}", "FlushedWalIsApplied")
+            cause += f":\n{world.words(server)}"
+            if self._asks_for_wal_that_it_has(node, replayed):
+                cause += "\nIt has that segment, in which its redo stands, and part of the next."
+            raise Broken(cause, "FlushedWalIsApplied")
         if not (found := trouble()):
             world.await_ready(server)
             server.caught_up_to, server.is_provided_for, server.fork = goal, True, "none"
             server.ahead.clear()
         return found
+
+    def _asks_for_wal_that_it_has(self, node: Node, replayed: int) -> bool:
+        sizes, asked = self._world.base.layout, _REMOVED.findall("\n".join(node.since_start()))
+        own = (node.data / "pg_wal").glob("[0-9A-F]" * 24)
+        starts = {sizes.segment_start(f"pg_wal/{f.name}") for f in own if is_written(f, sizes)}
+        start = sizes.segment_start(f"pg_wal/{asked[-1]}") if asked else None
+        if start is None or not start <= replayed < start + sizes.segment_size:
+            return False
+        return {start, start + sizes.segment_size} <= starts
 
     # ---- Tools ----
 
