@@ -195,14 +195,26 @@ class StorageMachine(RuleBasedStateMachine):
                 self._write_through(page)
             self.take(self.state.pc["reclaim"])
 
-    @precondition(lambda self: _is_running(self) and len(self.state.slot_state) > 2)
+    @precondition(
+        lambda self: (
+            _is_running(self) and len(self.state.slot_state) > self.constants.slots_per_extent + 1
+        )
+    )
     @rule(first=st.integers(1, 2), steps=st.integers(2, 4))
     def write_around_a_busy_slot(self, first: int, steps: int) -> None:
-        """Frees a slot before one that is in use, so that a batch's slots are not neighbours."""
-        self._write_through(4)
-        self._begin_write_of(4)
-        for action in ("NoteSlots", "FreeSlots"):
+        """Leaves one slot open before an extent in use, so a batch's slots are not neighbours."""
+        extent = self.constants.slots_per_extent
+        for writes, action in (
+            (0, "NoteSlots"),
+            (0, "FreeSlots"),
+            (extent, "NoteSlots"),
+            (1, "FreeSlots"),
+        ):
+            for _ in range(writes):
+                self._write_through(4)
             self.take(action)
+        for _ in range(extent - 1):
+            self._write_through(4)
         for page in (first, first + 1):
             self._change_now(page)
         self._flush_wal()
