@@ -60,7 +60,7 @@ def test_without_apalache_nothing_is_proved_and_the_weaker_checks_hold(walproof,
 )
 @pytest.mark.deep
 def test_the_sampled_step_can_fail(design, name):
-    [control] = [each for each in DESIGNS[design].control if each.name == name]
+    [control] = [each for each in DESIGNS[design].entry.control if each.name == name]
     result = sampling.Sampler(tlc.jar(), 600, 0).sample(DESIGNS[design], control)
     assert (result.outcome, result.property) == ("violated", control.breaks)
 

@@ -51,7 +51,8 @@ class Sampler:
             next="SampledNext",
             constants=entry.constants | entry.sampled_with,
             overrides=overrides | {"Numbers": "FewNumbers", "Lemmas": str(entry.invariant)},
-            invariants=(*design.lemmas, *design.properties),
+            # TLC stops at the first that fails, and a control may break several.
+            invariants=(control.breaks,) if control else (*design.lemmas, *design.properties),
             check_deadlock=False,
         )
         options = ["-simulate", f"num={_WALKS}", "-depth", str(_STEPS), "-seed", str(self.seed)]
