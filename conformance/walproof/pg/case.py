@@ -52,6 +52,8 @@ class Case:
     last_value: int | None = None
     # Where archive recovery ends, if not at the end of the newest timeline.
     target: Literal["own timeline", "first consistent point"] | None = None
+    # By `key`, the relations whose tables get many writes after recovery.
+    exercised: tuple[str, ...] = ()
 
 
 def key(page: Page) -> str:

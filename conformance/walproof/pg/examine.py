@@ -17,7 +17,9 @@ from walproof.pg.run import runner
 from walproof.pg.run.recording import Recording
 from walproof.pg.run.runner import Run
 from walproof.pg.scenario import Scenario
-from walproof.pg.search import images, trial, workers
+from walproof.pg.search import hot_standby, images, trial, wal_ends, workers
+
+_HOT_STANDBYS_OF_A_SWEEP, _WAL_ENDS = 3, 2
 
 
 def examine(harness: Harness, scenario: Scenario, found: Examination, label: str) -> None:
@@ -53,10 +55,10 @@ def _crash(harness: Harness, run: Run, random: Random, found: Examination, label
         io_rules.check(harness, recording, found, label)
         if found.has_damage():
             return
-    samples: dict[str, list[str]] = {}
+    live = trial.Judgement()
     if "primary" in run.final:
-        samples = check_end(harness, first, run.final["primary"], "live", found)
-    first, *others = (replace(each, samples=samples) for each in run.recordings)
+        live = check_end(harness, first, run.final["primary"], "live", found)
+    first, *others = (replace(each, samples=live.samples) for each in run.recordings)
     if "standby" in run.final and not found.has_damage():
         check_end(harness, first, run.final["standby"], "promoted", found)
     if first.scenario.checks_redo:
@@ -78,6 +80,30 @@ def _crash(harness: Harness, run: Run, random: Random, found: Examination, label
                 return
         if found.crash_images == before and not harness.is_out_of_time():
             found.doubt(f"no crash image of the {whole.node} was recovered")
+    if live.rows and not (first.backup or images.is_long(first)):
+        _inside_operations(harness, first, live, random, found, label)
+
+
+def _inside_operations(
+    harness: Harness,
+    primary: Recording,
+    live: trial.Judgement,
+    random: Random,
+    found: Examination,
+    label: str,
+) -> None:
+    """For the broad workloads. A further seed tries more."""
+    scenario, times = primary.scenario, 2 if harness.seed else 1
+    if not (scenario.standby or scenario.sweep or scenario.sweeps):
+        return
+    if primary.replayable:
+        count = _HOT_STANDBYS_OF_A_SWEEP if scenario.sweeps else 1
+        hot_standby.check(harness, primary, live.rows, count * times, random, found)
+    for recording, image in wal_ends.of(primary, _WAL_ENDS * times, harness.tried, random):
+        if found.has_damage() or workers.search(harness, recording, iter([[image]]), found, label):
+            return
+        assert recording.wal_ends_at
+        found.reached.add(wal_ends.key(recording.wal_ends_at))
 
 
 def check_end(
@@ -86,7 +112,7 @@ def check_end(
     final: Image,
     origin: Literal["live", "promoted"],
     found: Examination,
-) -> dict[str, list[str]]:
+) -> trial.Judgement:
     """A server that was shut down cleanly must equal a replay of all the primary's WAL."""
     final = replace(final, point=len(primary.history.steps))
     case = replace(primary.case(final), other_settings=None, origin=origin, seen={})
@@ -97,4 +123,4 @@ def check_end(
             raise NoVerdict(f"it fails on the live server too, with no crash: {finding.cause}")
         if not found.add(story.told(primary, finding)).known:
             break
-    return judgement.samples
+    return judgement

@@ -6,6 +6,8 @@ from walproof.pg.finding import Finding, Probe
 from walproof.pg.io.layout import lsn_text
 from walproof.pg.workloads import other_state, tables, witness
 
+UNLIKE = "differs from what clients saw before the power loss"
+
 
 def in_wal(case: Case, wal_end: int) -> list[Finding]:
     """For any workload: recovery has replayed the last commit that a client was told of."""
@@ -23,7 +25,7 @@ def as_seen(connection: Connection, case: Case) -> list[Finding]:
     for name, states in case.seen.items():
         if (state := witness.state_of(connection, name)) not in (*states, witness.UNKNOWN):
             kind = name.split("_")[1].replace("prepared", "prepared transaction")
-            cause = f"the {kind} {name} differs from what clients saw before the power loss"
+            cause = f"the {kind} {name} {UNLIKE}"
             cause += f"\n{state}, not {' or '.join(states)}"
             probe = Probe(sql=witness.query(name), expected=(*states,))
             return [Finding("AckedCommitsSurvive", cause, probe=probe)]

@@ -1,6 +1,6 @@
 """Reads every row of some tables, and sums them up so that two servers can be compared."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import psycopg
 
@@ -34,6 +34,10 @@ def digests(
                     found.append(Finding.of_error(cause, database.probe()))
     connection.execute("RESET enable_seqscan; RESET enable_indexscan")
     return sums
+
+
+def by_name(database: Database, sums: Mapping[int, Digest]) -> dict[str, Digest]:
+    return {database.named(database.relations[oid]): digest for oid, digest in sums.items()}
 
 
 def query(table: Relation) -> str:

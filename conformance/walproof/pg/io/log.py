@@ -19,6 +19,23 @@ class WalWrite(NamedTuple):
     images: tuple[tuple[Page, int], ...]
 
 
+class Seam(NamedTuple):
+    """The place between two records of one transaction, or of a process that has none."""
+
+    lsn: int
+    # Their kinds.
+    before: tuple[int, int]
+    after: tuple[int, int]
+    # Those that either changes.
+    relations: tuple[Locator, ...]
+    is_within_a_relation: bool
+
+
+_MOST_SEAMS_ALIKE = 40
+# Their records are no part of another's operation.
+_WHOLE = (wal.XLOG, wal.XACT, wal.STANDBY)
+
+
 def _lsns() -> MutableSequence[int]:
     return array("Q")
 
@@ -56,7 +73,10 @@ class Log:
         # By page: how many redo points lie before its last record, and whether the first record
         # since then has redo read the page from disk.
         self._first_use: dict[Page, tuple[int, bool]] = {}
+        # By the two kinds, the first few.
+        self.seams: defaultdict[object, list[Seam]] = defaultdict(list)
         self._layout = layout
+        self._last: wal.Record | None = None
         for step in history.steps:
             written = None
             if isinstance(step, Write) and (first := layout.segment_start(step.path)) is not None:
@@ -70,6 +90,7 @@ class Log:
 
     def _note(self, record: wal.Record) -> Iterator[tuple[Page, int]]:
         self.ends.append(record.end)
+        self._note_seam(record)
         self.starts[record.kind].append(record.start)
         if record.kind[0] == wal.XACT:
             self._transactions[0].append(record.start)
@@ -90,6 +111,16 @@ class Log:
             # Redo stops at a page that fails its checksum, and so never gets to a later image.
             if (image or init) and not (self._layout.checksums and self._first_use[page][1]):
                 yield page, record.end
+
+    def _note_seam(self, record: wal.Record) -> None:
+        last, self._last = self._last, record
+        if not last or last.xid != record.xid or last.kind == record.kind:
+            return
+        alike = self.seams[last.kind, record.kind]
+        if len(alike) < _MOST_SEAMS_ALIKE and {last.kind[0], record.kind[0]}.isdisjoint(_WHOLE):
+            one, other = ({block.page.locator for block in each.blocks} for each in (last, record))
+            relations = tuple(sorted(one | other))
+            alike.append(Seam(last.end, last.kind, record.kind, relations, bool(one & other)))
 
     def transaction_at(self, lsn: int) -> int | None:
         """The one that the record which starts there ends or prepares."""

@@ -16,7 +16,7 @@ _CONTINUES = 0x1
 # XLOG_PAGE_MAGIC, from version 15 to 20devel.
 KNOWN_MAGICS = range(0xD110, 0xD122)
 
-XLOG, XACT, GENERIC = 0, 1, 20
+XLOG, XACT, STANDBY, GENERIC = 0, 1, 8, 20
 # The managers of tables, indexes and sequences, in the order of access/rmgrlist.h.
 HEAP2, HEAP, BTREE, HASH, GIN, GIST, SEQUENCE, SPGIST, BRIN = OF_PAGES = range(9, 18)
 _SWITCH, _FPI = 0x40, 0xB0

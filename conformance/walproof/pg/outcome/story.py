@@ -12,7 +12,14 @@ from walproof.crash.image import Image, Loss
 from walproof.pg.finding import INVALID_PAGE, RENAMING, SKIPPED_WAL, Finding
 from walproof.pg.holds.hold import Hold
 from walproof.pg.io import renaming
-from walproof.pg.io.layout import Layout, checkpoint_and_redo, is_dispensable, logs_images, state
+from walproof.pg.io.layout import (
+    Layout,
+    checkpoint_and_redo,
+    is_dispensable,
+    logs_images,
+    lsn_text,
+    state,
+)
 from walproof.pg.io.log import redo_points
 from walproof.pg.outcome import callers, frames
 from walproof.pg.run.base_cluster import BaseCluster
@@ -59,14 +66,7 @@ def told(recording: Recording, finding: Finding, are_needed: bool = False) -> Fi
     if not recording.backup:
         states = frames.of_crash(recording, image.point, shown, finding.commit)
         finding = replace(finding, frames=states)
-    # What a checkpoint has missed stays lost until the next one has ended.
-    passed = [h for h in recording.holds if h.released <= image.point and "point" in h.racer]
-    raced = (f"held {h.where}" for h in (*last_holds(recording, image.point), *passed[-2:]))
-    known = frozenset({recording.node, *facts(recording.history, image), *raced})
-    for hold in (each for each in passed[-1:] if each.was_overtaken()):
-        known |= {f"passed in {name}" for name in hold.inside}
-        known |= {f"then emptied {path}" for path in _next_drop(recording.history, hold.released)}
-    known |= of_settings(recording.settings, recording.base) | recording.facts
+    known = facts_of(recording, image)
     if stops_early and not recording.backup:
         known |= stopped_early(recording.history, image)
     if _lacks_a_redone_page(image, recording.layout, finding.cause):
@@ -79,7 +79,21 @@ def told(recording: Recording, finding: Finding, are_needed: bool = False) -> Fi
     page = torn and recording.layout.first_page(torn[2])
     if torn and page and page._replace(block=int(torn[1])) in recording.skipped_wal:
         known |= {SKIPPED_WAL}
-    return replace(finding, timeline=timeline, how=_how(recording, stops_early), facts=known)
+    how = _how(recording, stops_early)
+    return replace(finding, timeline=timeline, how=how, facts=frozenset(known))
+
+
+def facts_of(recording: Recording, image: Image) -> set[str]:
+    """Those that do not depend on what the image has shown."""
+    # What a checkpoint has missed stays lost until the next one has ended.
+    passed = [h for h in recording.holds if h.began < image.point and "point" in h.racer]
+    passed = [h for h in passed if h.released <= image.point or h.was_overtaken()]
+    raced = (f"held {h.where}" for h in (*last_holds(recording, image.point), *passed[-2:]))
+    known = {recording.node, *facts(recording.history, image), *raced}
+    for hold in (each for each in passed[-1:] if each.was_overtaken()):
+        known |= {f"passed in {name}" for name in hold.inside}
+        known |= {f"then emptied {path}" for path in _next_drop(recording.history, hold.released)}
+    return known | of_settings(recording.settings, recording.base) | recording.facts
 
 
 def _next_drop(history: History, point: int) -> list[str]:
@@ -220,6 +234,8 @@ def _how(recording: Recording, stops_early: bool) -> str:
         f"The I/O of the {recording.node} was recorded, "
         "and a power loss simulated that harms only unsynced writes."
     )
+    if seam := recording.wal_ends_at:
+        how += f" The WAL was written up to {lsn_text(seam.lsn)}, as by another process's flush."
     if recording.crashed:
         how += " It struck during the recovery from an earlier one, or the shutdown after that."
     if other := recording.scenario.recovery_settings:
@@ -251,11 +267,7 @@ def _timeline(
     if (commit := finding.commit) and commit.acknowledged <= point:
         told = f"is told that transaction {commit.stamp} has committed"
         events.append(Event(commit.acknowledged, f"client {commit.client + 1}", told))
-    for hold in last_holds(recording, point):
-        raced = "runs" if hold.was_overtaken() else "begins"
-        role = hold.role.removeprefix("client ")
-        events.append(Event(hold.began, role, f"is held {hold.where}", f"{hold.racer} {raced}"))
-        events.append(Event(hold.released, role, "goes on"))
+    events += of_holds(recording, point)
     events.sort(key=lambda event: event.step)
 
     losses = image.losses
@@ -268,6 +280,15 @@ def _timeline(
     else:
         events.append(Event(point + 1, "power", "fails", f"unsynced: {counts}"))
     return (*events, *_after_the_start(point + 1, when))
+
+
+def of_holds(recording: Recording, point: int) -> Iterator[Event]:
+    for hold in [each for each in recording.holds if each.began < point][-2:]:
+        raced = "runs" if hold.was_overtaken() else "begins"
+        role = hold.role.removeprefix("client ")
+        yield Event(hold.began, role, f"is held {hold.where}", f"{hold.racer} {raced}")
+        if hold.released <= point:
+            yield Event(hold.released, role, "goes on")
 
 
 def _after_the_start(step: int, when: str | None) -> tuple[Event, ...]:

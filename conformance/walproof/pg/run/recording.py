@@ -13,7 +13,7 @@ from walproof.crash.image import Image
 from walproof.pg.case import Case, Told, key
 from walproof.pg.holds.hold import Hold
 from walproof.pg.io.layout import CONTROL_FILE, Layout, Page, checkpoint_and_redo, first_page
-from walproof.pg.io.log import Log
+from walproof.pg.io.log import Log, Seam
 from walproof.pg.run.base_cluster import BaseCluster
 from walproof.pg.scenario import Scenario
 from walproof.pg.workloads import witness
@@ -73,6 +73,8 @@ class Recording:
     setup: str | None = None
     # Whether a standby's or a backup's recovery is to end at its first consistent point.
     stops_early: bool = False
+    # If its image has the WAL only up to a place inside an operation.
+    wal_ends_at: Seam | None = None
     # For the list of known faults: what the workload or an earlier life may have harmed.
     facts: frozenset[str] = frozenset()
     # If this is the recovery from a power loss: the recording that crashed, and its image.
@@ -124,6 +126,7 @@ class Recording:
     def case(self, image: Image) -> Case:
         harmed = sorted({self.history.steps[loss.step].path for loss in image.losses})
         told = bisect.bisect_right(self.told, image.point, key=lambda each: each.point)
+        half_done = self.wal_ends_at.relations if self.wal_ends_at else ()
         return Case(
             self.settings,
             self.scenario.recovery_settings,
@@ -141,6 +144,7 @@ class Recording:
             seen=witness.allowed(self.sightings, image.point),
             last_value=max((n for at, n in self.values if at <= image.point), default=None),
             target="first consistent point" if self.stops_early else None,
+            exercised=tuple("/".join(map(str, each)) for each in half_done),
         )
 
     def reference(self, image: Image | None) -> Image | None:

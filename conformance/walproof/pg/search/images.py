@@ -44,7 +44,7 @@ def of(
     scenario, count = first.scenario, first.scenario.images
     if first.node != "primary" and not scenario.streaming:
         count = max(1, count // _STANDBY_SHARE)
-    if _is_long(first):
+    if is_long(first):
         count = max(1, count // 3)
     if scenario.redoes_more:
         yield first, _from_earlier_checkpoints(first, count, random)
@@ -59,7 +59,7 @@ def of(
         yield replace(first, stops_early=True), alone(itertools.islice(copies, 1))
         yield first, iter(lambda: list(itertools.islice(copies, _COPIES_IN_A_GROUP)), [])
         return
-    if first.node != "primary" and not scenario.streaming and not _is_long(first):
+    if first.node != "primary" and not scenario.streaming and not is_long(first):
         yield replace(first, stops_early=True), after_cuts(first, _MOST_CUTS, random)
     yield first, alone(_at_unflushed_commits(first))
     yield first, alone(_after_failed_syncs(first))
@@ -73,7 +73,7 @@ def of(
             second = runner.record_recovery(harness, first, crashed)
             yield second, sampled(second, max(1, count // scenario.recoveries), random)
         return
-    if scenario.standby and first.node == "primary" and not _is_long(first):
+    if scenario.standby and first.node == "primary" and not is_long(first):
         yield first, alone(_at_first_syncs(first, harness.synced_paths))
     if not scenario.checksums:
         yield first, alone(_plausible_tears(first, count // 2))
@@ -228,14 +228,14 @@ def with_tears(recording: Recording, count: int, random: Random) -> Iterator[Gro
 
 
 def at_points(recorded: Recording, points: Sequence[int], random: Random) -> Iterator[Group]:
-    if _is_long(recorded):
+    if is_long(recorded):
         yield from alone(sampling.images(recorded.history, points, random))
         return
     for variants in sampling.variants(recorded.history, points, random, _decides_what_is_replayed):
         yield list({each.fingerprint(layout.is_dispensable): each for each in variants}.values())
 
 
-def _is_long(recorded: Recording) -> bool:
+def is_long(recorded: Recording) -> bool:
     return recorded.log.end - recorded.log.start > _LONG_WAL
 
 
@@ -249,7 +249,7 @@ def _special_points(recorded: Recording, count: int) -> list[int]:
         return []
     ends = [point for point, _ in recorded.log.redo_points if point in recorded.span]
     most = _MOST_CYCLES if recorded.scenario.standby else count // 4
-    most = min(most, count // 2) if _is_long(recorded) else most
+    most = min(most, count // 2) if is_long(recorded) else most
     by_length = sorted(itertools.pairwise([recorded.span.start, *ends]), key=lambda c: c[0] - c[1])
     return sorted(end for _, end in by_length[:most])
 

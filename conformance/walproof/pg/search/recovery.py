@@ -30,14 +30,16 @@ def node_for(harness: Harness, role: str, image: Image) -> Node:
     return Node(harness.box, harness.installed, role, fast=is_small, reuses=is_small)
 
 
-def start(harness: Harness, node: Node, settings: Settings, image: Image) -> None:
+def start(
+    harness: Harness, node: Node, settings: Settings, image: Image, waits: bool = True
+) -> None:
     promoting = _PROMOTING if (node.data / "recovery.signal").exists() else {}
     # Version 17 brought triggers that fire on login.
     triggers = {"event_triggers": "off"} if node.installation.major >= 17 else {}
     # No power loss follows, so syncing only takes time.
     given = {"fsync": "off", **settings, **_QUIET, **promoting, **triggers}
     patience = PATIENCE_SECONDS + image.size / _BYTES_PER_SECOND_OF_PATIENCE
-    node.start(given, harness.environment, patience)
+    node.start(given, harness.environment, patience, waits)
 
 
 def files_of(node: Node) -> dict[str, bytes]:

@@ -1,7 +1,7 @@
 """Lets the real server recover an image, and puts it through every checker."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import psycopg
@@ -20,6 +20,7 @@ from walproof.pg.checkers import (
     rows,
     slots,
     verify,
+    visibility,
     writes,
     xids,
 )
@@ -45,6 +46,8 @@ class Judgement:
     replayed: range = range(0)
     # For Case.samples.
     samples: dict[str, list[str]] = field(default_factory=dict)
+    # Of a live server's database postgres, by table.
+    rows: "dict[str, rows.Digest]" = field(default_factory=dict)
 
 
 def judge(harness: Harness, case: Case, image: Image, reference: Image | None) -> Judgement:
@@ -271,8 +274,12 @@ class Trial:
         with self._collecting() as found:
             if replay:
                 self._page_findings += replay.of_pages(database)
-            tables = self._touched(database)
+            tables, case = self._touched(database), self._case
+            given = self._node.data, case.block_size, case.checksums
+            self._page_findings += visibility.check(database, tables, *given)
             sums = self._rows[database.name] = rows.digests(database, tables, found)
+            if case.origin == "live" and database.name == "postgres":
+                self._judgement.rows = rows.by_name(database, sums)
             found += replay.of_rows(database, tables, sums) if replay and not found else []
             for table in tables:
                 count = sums.get(table.oid, "")[:1]
@@ -302,14 +309,20 @@ class Trial:
             found += bad.values()
             broken = {database.relations[index].table for index in bad}
             sound = [each for each in touched if each.oid not in broken]
-            is_thorough = self._case.origin == "promoted" or self._image.point % _THOROUGH == 1
-            count = writes.MANY_ROWS if is_thorough else writes.FEW_ROWS
-            found += writes.check(database, sound, self._case.samples, count)
+            found += writes.check(database, sound, self._case.samples, self._effort(database))
             own = [each for each in touched if not each.is_catalog and each.kind != "t"]
             self._written[database.name] = own, rows.digests(database, own, found)
             self._in_use[oid] = {
                 r.path for r in database.relations.values() if r.persistence == "p"
             }
+
+    def _effort(self, database: Database) -> Callable[[Relation], writes.Effort]:
+        case = self._case
+        half_done = [each for each in database.relations.values() if each.key in case.exercised]
+        chosen = database.with_their_parts(half_done) if half_done else []
+        is_thorough = case.origin == "promoted" or self._image.point % _THOROUGH == 1
+        usual = writes.THOROUGH if is_thorough else writes.BRIEF
+        return lambda table: writes.HEAVY if table in chosen else usual
 
     def _state_of(self, database: Database, index: Relation, definition: str) -> object | None:
         """All that the check of an index depends on: its bytes, its table's, and the rows seen."""

@@ -131,7 +131,7 @@ def _crash(
         io_rules.check(harness, recording, found, label)
     final = as_read(recording.history)
     if recording.replayable and _is_shut_down(final) and not found.has_damage():
-        samples = check_end(harness, recording, _tamed(final), "live", found)
+        samples = check_end(harness, recording, _tamed(final), "live", found).samples
         recording = replace(recording, samples=samples)
     if found.has_damage():
         return

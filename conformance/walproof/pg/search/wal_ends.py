@@ -1,0 +1,52 @@
+"""Crash images whose WAL ends between two records of one operation.
+
+Any other process can flush the WAL at such a place, but a recording seldom has one that did.
+"""
+
+import bisect
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from random import Random
+
+from walproof.crash.content import Content
+from walproof.crash.disk import Disk, everything_survives
+from walproof.crash.history import Write
+from walproof.crash.image import Image
+from walproof.pg.io.log import Seam
+from walproof.pg.run.recording import Recording
+
+# Between two changes to one relation, its structure may be half done.
+_WEIGHT_WITHIN_A_RELATION = 6
+
+
+def key(seam: Seam) -> str:
+    return f"the WAL ends between {seam.before} and {seam.after}"
+
+
+def of(
+    recorded: Recording, count: int, tried: Collection[str], random: Random
+) -> Iterator[tuple[Recording, Image]]:
+    """Each is at another pair of kinds of record. Those that are not `tried` come first."""
+    log = recorded.log
+    writes = [(each.end, point) for point, each in enumerate(log.written) if each]
+
+    def rank(seam: Seam) -> tuple[bool, float]:
+        weight = _WEIGHT_WITHIN_A_RELATION if seam.is_within_a_relation else 1
+        return key(seam) in tried, random.expovariate(weight)
+
+    def point_of(seam: Seam) -> int:
+        return writes[bisect.bisect_left(writes, (seam.lsn, 0))][1]
+
+    inside = ([s for s in alike if point_of(s) in recorded.span] for alike in log.seams.values())
+    chosen = sorted((random.choice(alike) for alike in inside if alike), key=rank)[:count]
+    disk = Disk(recorded.history)
+    for seam in sorted(chosen, key=lambda each: each.lsn):
+        disk.advance(point := point_of(seam))
+        image, write = disk.crash(everything_survives), recorded.history.steps[point]
+        assert isinstance(write, Write)
+        start = (recorded.layout.segment_start(write.path) or 0) + write.offset
+        segment = image.files.get(write.path, Content()).copy()
+        rest_of_the_page = -seam.lsn % recorded.layout.wal_block_size
+        segment.write(write.offset, write.data[: max(0, seam.lsn - start)], rest_of_the_page)
+        files = image.files | {write.path: segment}
+        yield replace(recorded, wal_ends_at=seam), replace(image, files=files)
