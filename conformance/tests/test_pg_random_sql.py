@@ -186,7 +186,7 @@ def test_sabotage_strikes_and_a_stock_server_copes(walproof):
 
 
 def test_a_search_tells_an_index_that_lacks_rows(node):
-    search = SEARCH.format(table="t", probe="id > 0")
+    search = SEARCH.format(table="t", probe="id > 0", order="")
     with node.connect() as connection:
         connection.execute("CREATE TABLE t (id int); CREATE INDEX i ON t (id)")
         connection.execute(search)

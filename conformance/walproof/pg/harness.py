@@ -88,9 +88,9 @@ class Harness:
             both = {**self.settings, **self.standby_settings}
             base_cluster.try_settings(*given, both, "--standby-c")
 
-    def base(self, scenario: Scenario, aged: bool = False) -> BaseCluster:
-        """If `aged`, its counters are about to wrap around, unless it has several databases."""
-        aged &= not scenario.templates and not self.setup
+    def base(self, scenario: Scenario) -> BaseCluster:
+        """One with several databases is never aged."""
+        aged = scenario.aged and not scenario.templates and not self.setup
         kind = scenario.tables, scenario.templates, scenario.checksums, scenario.segment_edge, aged
         if kind not in self._bases:
             self._bases[kind] = base_cluster.prepare(

@@ -28,6 +28,8 @@ class Scenario:
     tables: bool = True
     # Whether there is a table `segments`, which ends just before its first file does.
     segment_edge: bool = False
+    # Whether its xids, multixacts and OIDs are about to wrap around.
+    aged: bool = False
     # Whether a standby follows, and is promoted in the end.
     standby: bool = False
     # Whether `drive` takes a Pair, starts its own standbys, and has their streams checked.

@@ -8,10 +8,9 @@ from dataclasses import replace
 from random import Random
 
 from walproof.cluster.node import Node
-from walproof.pg.holds import places
+from walproof.pg.holds import places, rest
 from walproof.pg.holds.gate import Gate, Point
 from walproof.pg.holds.hold import Hold
-from walproof.pg.holds.rest import Rest
 
 _MOST_IN_A_STATEMENT = 3
 # The nth visit to a place is held with this chance over n, so that rare places and the late turns
@@ -29,7 +28,7 @@ class Rivalry:
         # The keys of the places at which it has held a backend.
         self.struck: set[str] = set()
         self._gate, self._kinds, self._random = gate, kinds, random
-        self._rest, self._now = Rest(*nodes), nodes[0].lives[-1].now
+        self._rest, self._now = rest.Rest(*nodes), nodes[0].lives[-1].now
         self._visits, self._holds = Counter[str](), list[Hold]()
 
     @property
@@ -41,6 +40,10 @@ class Rivalry:
         overtaken = [each for each in self._holds if each.was_overtaken()]
         chosen = self._random.sample(overtaken, min(_MOST_CRASHED, len(overtaken)))
         return sorted(chosen, key=lambda each: each.began)
+
+    def settle(self) -> None:
+        """Until the servers rest, so that redo has had its turn."""
+        self._rest.wait(lambda: False, 3 * rest.SAMPLES)
 
     @contextlib.contextmanager
     def during(

@@ -99,6 +99,9 @@ class Layout:
         found = _SEGMENT.fullmatch(path)
         return (int(found[1], 16) << 32) + int(found[2], 16) * self.segment_size if found else None
 
+    def segment_name(self, timeline: int, lsn: int) -> str:
+        return f"{timeline:08X}{lsn >> 32:08X}{(lsn & 0xFFFF_FFFF) // self.segment_size:08X}"
+
     def is_stock(self, path: str) -> bool:
         return any(kind.fullmatch(path) for kind in (_RELATION, _SEGMENT, _OTHER_STOCK_FILES))
 

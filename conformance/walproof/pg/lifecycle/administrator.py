@@ -1,20 +1,16 @@
 """Does what PostgreSQL's manual asks of an administrator, so that a server has no excuse."""
 
 import contextlib
+import functools
 import itertools
 import re
-import shutil
-import signal
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Literal, TypeVar
 
 import psycopg
 
 from walproof.cluster.node import Connection, Node, conninfo
-from walproof.cluster.settings import Settings
-from walproof.crash import image
 from walproof.crash.disk import nothing_survives
 from walproof.crash.image import Image
 from walproof.pg.io import layout
@@ -23,8 +19,6 @@ from walproof.pg.lifecycle.archive import is_written
 from walproof.pg.lifecycle.backups import Backups
 from walproof.pg.lifecycle.server import Broken, Server
 from walproof.pg.lifecycle.world import STANDBY, World
-from walproof.pg.run.recording import PROMOTING
-from walproof.pg.search.recovery import NO_RECORD_FOLLOWS
 
 # What a standby says if it has gone past the point at which a newer timeline forked.
 _FORKED = re.compile(
@@ -98,7 +92,7 @@ class Administrator:
         while True:
             self.bring_up(server.upstream)
             if server.fork == "certain" or (trouble := self._follow(server)) == "forked":
-                self._rewind(server)
+                self.rewind(server)
             elif trouble:
                 self.clone(server, world.primary)
             else:
@@ -144,7 +138,8 @@ class Administrator:
             if lacks and server.upstream and int(lacks[1], 16) < server.upstream.rebuilt_on:
                 return "lacks WAL"
             excused = not world.archive and not server.is_provided_for
-            return "lacks WAL" if excused and _REMOVED.search(said) else None
+            removed = _REMOVED.search(said) if excused else None
+            return "lacks WAL" if removed and not self._must_have(server, removed[1]) else None
 
         @_once
         def is_withheld() -> bool:
@@ -194,6 +189,43 @@ class Administrator:
             server.ahead.clear()
         return found
 
+    def _must_have(self, follower: Server, segment: str) -> bool:
+        """An upstream that removes no WAL has all from its oldest segment on."""
+        assert follower.upstream
+        sizes = self._world.base.layout
+        if self._world.keeping != "wal_keep_size":
+            return False
+        own = (follower.upstream.node.data / "pg_wal").glob("[0-9A-F]" * 24)
+        return any(each.name[8:] <= segment[8:] and is_written(each, sizes) for each in own)
+
+    def follow_the_archive(self, server: Server) -> None:
+        """It gets no stream. If the archive has all that it needs, that must do."""
+        world, node, primary = self._world, server.node, self._world.primary.node
+        assert world.archive
+        world.disconnect(server)
+        world.stall_archivers(False)
+        [goal] = ask(primary, "SELECT pg_logical_emit_message(true, 'walproof', '') - '0/0'")
+        ask(primary, "SELECT count(pg_switch_wal())")
+        redo = layout.checkpoint_and_redo((node.data / layout.CONTROL_FILE).read_bytes())[1]
+        history = primary.data / "pg_wal" / f"{self.timeline:08X}.history"
+        needed = timelines.segments(history, range(redo, goal), world.base.layout)
+        status = primary.data / "pg_wal/archive_status"
+        world.wait(world.primary, lambda: not any(status.glob("*.ready")), rest=100)
+        if not all((world.archive / name).exists() for name in needed):
+            return
+        if not server.is_up:
+            world.start(server)
+        if not world.await_consistent(server):
+            return
+        ask(node, "SELECT count(pg_wal_replay_resume())")
+
+        def replayed() -> int:
+            return ask(node, _STREAMS)[0]
+
+        if not world.wait(server, lambda: replayed() >= goal, replayed):
+            cause = f"{server.name} does not follow the archive:\n{world.words(server)}"
+            raise Broken(cause, "FlushedWalIsApplied")
+
     def _asks_for_wal_that_it_has(self, node: Node, replayed: int) -> bool:
         sizes, asked = self._world.base.layout, _REMOVED.findall("\n".join(node.since_start()))
         own = (node.data / "pg_wal").glob("[0-9A-F]" * 24)
@@ -226,16 +258,17 @@ class Administrator:
 
     def _rebuilt(self, server: Server) -> None:
         self._world.reinstall(server, nothing_survives, STANDBY)
-        self._note_rebuilt(server)
+        self.note_rebuilt(server)
         server.caught_up_to, server.fork = 0, "none"
         for each in self._world.standbys:
             each.is_provided_for &= server not in (each, each.upstream)
 
-    def _note_rebuilt(self, server: Server) -> None:
-        server.is_consistent, server.rebuilt_on = False, self.timeline
+    def note_rebuilt(self, server: Server) -> None:
+        server.is_consistent, server.rebuilt_on, server.stopped_below = False, self.timeline, 0
         server.earlier_log, server.promoted_at, server.stray = len(server.node.log()), 0, None
 
-    def _rewind(self, server: Server) -> None:
+    def rewind(self, server: Server, meanwhile: Callable[[], None] | None = None) -> None:
+        """pg_rewind stalls for `meanwhile`, once it has listed the source's files."""
         world, node, primary = self._world, server.node, self._world.primary
         # Before version 17, pg_rewind takes a tablespace inside the data directory for a link.
         in_place = [*node.data.glob("pg_tblspc/*"), *primary.node.data.glob("pg_tblspc/*")]
@@ -259,13 +292,14 @@ class Administrator:
                 connection.execute("CHECKPOINT")
         options = [f"--target-pgdata={node.data}", *["--restore-target-wal"] * bool(world.archive)]
         source = f"--source-server={conninfo(primary.node.folder)} dbname=postgres"
-        if world.random.random() < _SHARE_FROM_FILES:
+        if not meanwhile and world.random.random() < _SHARE_FROM_FILES:
             world.stop(primary, "fast")
             source = f"--source-pgdata={primary.node.data}"
         try:
             if world.random.random() < _SHARE_REHEARSED:
                 tools.dry_run(world, "pg_rewind", node, source, *options)
-            tools.run(world, "pg_rewind", node, source, *options)
+            run = functools.partial(tools.run, world, "pg_rewind", node, source, *options)
+            tools.stalled(world, server, run, meanwhile)
         except Broken as broken:
             if world.archive or not _LACKS_WAL.search(str(broken)):
                 raise
@@ -289,118 +323,3 @@ class Administrator:
             connection.execute("CHECKPOINT")
         world.stop(server, "fast")
         return True
-
-    # ---- Failing over ----
-
-    def promote(self, server: Server) -> None:
-        world, node = self._world, server.node
-        if not server.is_up:
-            world.start(server)
-        world.facts.add("promotion")
-
-        def asked_and_done() -> bool:
-            # A request that comes before the startup process does is dropped.
-            if not (done := self._is_in_production(node)) and not (node.data / "promote").exists():
-                node.touch("promote")
-            node.signal(signal.SIGUSR1)
-            return done
-
-        world.await_consistent(server)
-        self._await_production(server, asked_and_done)
-
-    def restore(self, server: Server, backup: Path | None, stops_early: bool) -> None:
-        """Archive recovery, of a backup or of its own data directory."""
-        world = self._world
-        world.stop(server, "immediate")
-        if backup:
-            world.replace(server, image.read(backup).with_files(PROMOTING))
-            self._note_rebuilt(server)
-        else:
-            world.reinstall(server, changes=PROMOTING)
-        world.facts |= server.ahead if stops_early and not backup else set()
-        settings = {} if world.archive else {"restore_command": "false"}
-        target = {"recovery_target": "immediate", "recovery_target_action": "promote"}
-        world.start(server, settings | (target if stops_early else {}))
-        try:
-            self._await_production(server, lambda: self._is_in_production(server.node))
-        except Broken as broken:
-            if not stops_early or NO_RECORD_FOLLOWS not in str(broken):
-                raise
-            world.start(server, settings)
-            self._await_production(server, lambda: self._is_in_production(server.node))
-
-    def restore_to(self, server: Server, backup: Path, target: Settings) -> None:
-        """With the WAL that the old primary has not archived, as the manual says."""
-        world = self._world
-        files = (world.primary.node.data / "pg_wal").glob(f"{self.timeline:08X}*")
-        first = min(
-            file.name for file in (backup / "pg_wal").glob(f"{self.timeline:08X}{'?' * 16}")
-        )
-        wal = {f"pg_wal/{file.name}": file.read_bytes() for file in files if file.name >= first}
-        world.stop(server, "immediate")
-        world.replace(server, image.read(backup).with_files(wal | PROMOTING))
-        self._note_rebuilt(server)
-        settings = {"recovery_target_action": "promote", "recovery_target_timeline": "current"}
-        settings |= {} if world.archive else {"restore_command": "false"}
-        world.start(server, {**settings, **target})
-        self._await_production(server, lambda: self._is_in_production(server.node))
-
-    def _await_production(self, server: Server, done: Callable[[], bool]) -> None:
-        if not self._world.wait(server, done):
-            cause = f"{server.name} is not promoted:\n{self._world.words(server)}"
-            raise Broken(cause, "PromotionFinishes")
-
-    @staticmethod
-    def _is_in_production(node: Node) -> bool:
-        with contextlib.suppress(psycopg.OperationalError):
-            return node.is_ready() and not ask(node, "SELECT pg_is_in_recovery()")[0]
-        return False
-
-    def take_over(self, new: Server) -> int:
-        """Makes the others its followers. Gives the LSN at which it has left the old timeline."""
-        world, old = self._world, self._world.primary
-        world.facts.add("promotion")
-        history = max((new.node.data / "pg_wal").glob("*.history"))
-        ends = timelines.ends(history)
-        fork, follows_on = ends.get(self.timeline, ends[max(ends)]), self.timeline in ends
-        self._complete_archive(history, fork)
-        self.timeline = int(history.stem, 16)
-        self.backups.after_failover()
-        world.note_consistent(new)
-        world.disconnect(new)
-        old.upstream, new.upstream, new.fork = new, None, "none"
-        new.promoted_at = ends[max(ends)]
-        control = (old.node.data / layout.CONTROL_FILE).read_bytes()
-        is_clean = layout.state(control) == layout.SHUT_DOWN
-        # Then no server can have WAL beyond the fork, whatever it says.
-        took_all = old is not new and is_clean and layout.checkpoint_and_redo(control)[0] < fork
-        for server in world.standbys:
-            if server.fork == "none" and not (took_all and follows_on):
-                server.fork = "possible"
-            server.caught_up_to = 0
-            if server.upstream is old or server is old:
-                server.upstream, server.is_provided_for = new, False
-                world.disconnect(server)
-            server.is_provided_for &= server.upstream is not new
-        if took_all:
-            world.reinstall(old, changes=STANDBY)
-        elif old is not new:
-            old.fork = "certain"
-        return fork
-
-    def _complete_archive(self, history: Path, fork: int) -> None:
-        """With the new history, and the full segments that the old primary had not archived."""
-        if not (archive := self._world.archive):
-            return
-        sizes, written = self._world.base.layout, {}
-        for file in (self._world.primary.node.data / "pg_wal").glob(f"{self.timeline:08X}*"):
-            with contextlib.suppress(FileNotFoundError):
-                if is_written(file, sizes):
-                    start = sizes.segment_start(f"pg_wal/{file.name}") or 0
-                    written[file] = start + sizes.segment_size
-        last = max(written.values(), default=0)
-        for file in [history, *(f for f, end in written.items() if end < last or end <= fork)]:
-            if not (archive / file.name).exists():
-                draft = Path(shutil.copyfile(file, archive / ".by-hand"))
-                self._world.harness.box.give(draft)
-                draft.rename(archive / file.name)

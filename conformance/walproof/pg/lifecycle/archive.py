@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from walproof.pg.io.layout import Layout
-from walproof.pg.lifecycle.server import Broken
+from walproof.pg.lifecycle.server import Broken, Server
 
 
 def is_written(segment: Path, sizes: Layout) -> bool:
@@ -18,3 +18,25 @@ def check(archive: Path, sizes: Layout) -> None:
         if not is_written(segment, sizes):
             cause = "a server has archived a segment that holds no WAL of its own"
             raise Broken(f"{cause}\n{segment.name}", "RecoveredIsPrefix")
+
+
+def check_due(archive: Path, server: Server, name: str) -> None:
+    """That file is complete, and the server has not crashed since."""
+    is_marked = (server.node.data / "pg_wal/archive_status" / f"{name}.ready").exists()
+    if not is_marked and not (archive / name).exists():
+        cause = f"a complete file of WAL is neither archived nor marked for it\n{name}"
+        raise Broken(f"{cause} of {server.name}", "RecoveredIsPrefix")
+
+
+def check_primary(
+    archive: Path, primary: Server, timeline: int, lsns: range, sizes: Layout
+) -> None:
+    """It has written and flushed that WAL on its own timeline."""
+    size = sizes.segment_size
+    for start in range(lsns.start - lsns.start % size, lsns.stop - size + 1, size):
+        name = sizes.segment_name(timeline, start)
+        if not (primary.node.data / "pg_wal" / name).exists() and not (archive / name).exists():
+            cause = f"a primary has removed WAL that was not archived\n{name} of {primary.name}"
+            raise Broken(cause, "RecoveredIsPrefix")
+        if primary.archives_from is not None and start + size > primary.archives_from:
+            check_due(archive, primary, name)

@@ -1,11 +1,9 @@
 """Base backups of a life cycle's servers: full, incremental, or stalled beside some work."""
 
 import re
-import struct
 import tarfile
 import zlib
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from walproof.cluster.node import PORT, USER, Node
@@ -13,30 +11,18 @@ from walproof.crash import journal
 from walproof.crash.content import Content
 from walproof.crash.disk import nothing_survives
 from walproof.crash.image import Image
-from walproof.pg.io import layout
-from walproof.pg.lifecycle import tools
+from walproof.pg.lifecycle import increments, tools
 from walproof.pg.lifecycle.server import Broken, Server
 from walproof.pg.lifecycle.world import World
 
 # After a failover, the new primary may not descend from a backup, or have summarized all since.
 _UNRELATED = re.compile("not in this server's history|manifest requires WAL|summaries are required")
-_STALLS_AT = ("base/", "base/5/1", "base/5/26", "global/", "pg_xact")
+_LARGEST_IN_MEMORY = 200 << 20
 _WAL_METHODS = ("stream", "fetch", "none")
 _SHARE_ON_A_FULL_DISK = 0.5
 _FORMATS: list[list[str]] = [[], ["--format=tar"], ["--format=tar", "--compress=1"]]
 _FILES = ("base/", "global/pg_control", "pg_wal/", "pg_xact/", "backup_label", "backup_manifest")
 _PACKED_FILES = ("base.tar", "base.tar", "pg_wal.tar")
-_TRUNCATIONS = """
-    SELECT FROM pg_available_wal_summaries(), pg_wal_summary_contents(tli, start_lsn, end_lsn)
-    WHERE (relfilenode::bigint, reldatabase::bigint, relforknumber) = (%s, %s, 0)
-      AND is_limit_block AND relblocknumber BETWEEN 1 AND %s
-"""
-
-
-def _lsns(file: Path, block_size: int) -> list[int]:
-    content = file.read_bytes()
-    halves = (struct.unpack_from("<II", content, at) for at in range(0, len(content), block_size))
-    return [high << 32 | low for high, low in halves]
 
 
 def _add(unpacked: Image, archive: Path, prefix: str) -> None:
@@ -56,14 +42,19 @@ class Backups:
         self.full: Path | None = None
         # The last full one and its increments, and whether they have seen a failover.
         self._chain, self._is_doubtful = list[Path](), False
+        self._is_small = world.base.image.size < _LARGEST_IN_MEMORY
 
     def take_full(self) -> None:
-        self.full = self._world.folder() / "full"
+        self.full = self._folder() / "full"
         self._run(self._world.primary, self.full, None, "--no-sync")
+        tools.run(self._world, "pg_verifybackup", None, self.full)
         self._chain, self._is_doubtful = [self.full], False
 
     def after_failover(self) -> None:
         self.full, self._is_doubtful = None, True
+
+    def doubt_the_summaries(self) -> None:
+        self._is_doubtful = True
 
     def copy(
         self, source: Server, server: Server, meanwhile: Callable[[], None] | None = None
@@ -86,13 +77,9 @@ class Backups:
             if packing:
                 self._unpack(server)
             return
-        prefix = self._world.random.choice(_STALLS_AT)
-        with ThreadPoolExecutor(1) as pool:
-            with journal.holding(node.lives[-1].journal, "writes", prefix) as held:
-                backup = pool.submit(self._run, source, node.data, node, *options)
-                self._world.wait(source, lambda: held() or backup.done())
-                meanwhile()
-            backup.result()
+        tools.stalled(
+            world, server, lambda: self._run(source, node.data, node, *options), meanwhile
+        )
 
     def _on_a_full_disk(
         self, tool: str, server: Server, run: Callable[[], None], is_packed: bool = False
@@ -125,49 +112,61 @@ class Backups:
             raise Broken(f"a backup in tar format cannot be unpacked\n{error}") from error
         self._world.replace(server, unpacked)
 
-    def combine(self, server: Server) -> bool:
-        """The same from a new increment of the primary's. False if there can be none."""
-        node = server.node
-        if not self._chain:
+    def take_increment(self) -> bool:
+        """Of the primary. False if there can be none."""
+        world, primary = self._world, self._world.primary
+        if not self._chain or not self._summarizes():
             return False
-        increment = self._world.folder() / "increment"
+        increment = self._folder() / "increment"
         manifest = f"--incremental={self._chain[-1]}/backup_manifest"
         try:
-            self._run(self._world.primary, increment, None, manifest, "--no-sync")
+            self._run(primary, increment, None, manifest, "--no-sync")
         except Broken as broken:
             if self._is_doubtful and _UNRELATED.search(str(broken)):
                 return False
             raise
         self._chain.append(increment)
-        self._world.facts.add("incremental backup")
-
-        def run() -> None:
-            tools.run(self._world, "pg_combinebackup", node, *self._chain, "--output", node.data)
-
-        self._on_a_full_disk("pg_combinebackup", server, run)
-        run()
-        self._check_blocks(node.data)
+        world.facts.add("incremental backup")
         return True
 
-    def _check_blocks(self, combined: Path) -> None:
-        """Redo will not mend a block that changed between the starts of two backups."""
-        primary, size = self._world.primary.node, self._world.base.layout.block_size
-        labels = ((each / "backup_label").read_text("utf-8") for each in self._chain[-2:])
-        # An older LSN may differ, as redo sets it for a hint's image where a primary need not.
-        since, began = (layout.parse_lsn(label.split()[3]) for label in labels)
-        for file in (*combined.glob("base/*/*"), *combined.glob("pg_tblspc/*/*/*/*")):
-            original = primary.data / (path := file.relative_to(combined))
-            if not file.name.isdigit() or not original.exists():
-                continue
-            pairs = zip(_lsns(file, size), _lsns(original, size), strict=False)
-            for block, (ours, theirs) in enumerate(pairs):
-                if ours != theirs and (since < theirs < began or not theirs):
-                    with primary.connect() as connection:
-                        given = [int(file.name), int(file.parent.name), block]
-                        was_cut = connection.execute(_TRUNCATIONS, given).rowcount
-                    cause = "an incremental backup restores an old version of a block"
-                    where = f"block {block} of {path}{', which VACUUM had cut off' * bool(was_cut)}"
-                    raise Broken(f"{cause}\n{where}", "RecoveredIsPrefix")
+    def check_chain(self) -> None:
+        """The primary has been idle since the last increment."""
+        world = self._world
+        with world.harness.box.folder(self._is_small) as folder:
+            self._combine(combined := folder / "combined", None, "--no-sync")
+            world.aside += self._wrong_blocks(combined)
+            world.aside += increments.of_maps(combined, world.base.layout)
+
+    def combine(self, server: Server) -> bool:
+        """As `copy`, from a new increment of the primary's. False if there can be none."""
+        node = server.node
+        if not self.take_increment():
+            return False
+        self._on_a_full_disk("pg_combinebackup", server, lambda: self._combine(node.data, node))
+        self._combine(node.data, node)
+        for broken in self._wrong_blocks(node.data):
+            raise broken
+        return True
+
+    def _wrong_blocks(self, combined: Path) -> Iterator[Broken]:
+        world = self._world
+        return increments.of_blocks(combined, self._chain, world.primary.node, world.base.layout)
+
+    def _combine(self, output: Path, recorded: Node | None, *options: str) -> None:
+        world = self._world
+        # The recorder does not follow that call.
+        copying = [] if recorded else world.random.choice([[], ["--copy-file-range"]])
+        given = *map(str, self._chain), f"--output={output}", *copying, *options
+        tools.run(world, "pg_combinebackup", recorded, *given)
+        tools.run(world, "pg_verifybackup", None, output)
+
+    def _summarizes(self) -> bool:
+        with self._world.primary.node.connect() as connection:
+            asked = "SELECT WHERE current_setting('summarize_wal', true) = 'on'"
+            return bool(connection.execute(asked).rowcount)
+
+    def _folder(self) -> Path:
+        return self._world.folder(self._is_small)
 
     def _run(self, source: Server, target: Path, recorded: Node | None, *options: str) -> None:
         server = f"--host={source.node.folder}", f"--port={PORT}", f"--username={USER}"

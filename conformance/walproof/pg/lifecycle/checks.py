@@ -72,7 +72,8 @@ def examine(
     if harness.standby_settings:
         found.notes.append("--standby-c is not used in a life cycle, whose servers change roles")
     random, timeline = Random(f"{program} {harness.seed}"), list[Event]()
-    with World(harness, harness.base(scenario, age == "aged"), settings, kept, random) as world:
+    base = harness.base(replace(scenario, aged=age == "aged"))
+    with World(harness, base, settings, kept, random) as world:
         life, failure = None, None
         try:
             life = Life(world)
@@ -95,12 +96,18 @@ def examine(
         world.facts |= world.sql.facts
         if any("has already been removed" in log for log in found.logs.values()):
             world.facts.add("a standby lacked WAL")
-        if findings:
+        if findings or world.aside:
             world.facts |= story.of_settings(settings, world.base) | _facts_of_last_lives(world)
-        for finding in findings:
+
+        def tell(finding: Finding) -> Finding:
             told = replace(finding, timeline=tuple(timeline), facts=frozenset(world.facts))
             told = replace(told, cause=story.with_names(Glossary({}, world.relations), told.cause))
-            told = replace(told, how=f"{_STEPS} {finding.how}".strip(), settings=settings)
+            return replace(told, how=f"{_STEPS} {finding.how}".strip(), settings=settings)
+
+        for broken in world.aside:
+            found.add(tell(broken.finding))
+        for finding in findings:
+            told = tell(finding)
             if life and failure and not found.excuse(told):
                 told = _with_remains(world, life, told, failure)
             if not found.add(told).known:

@@ -34,7 +34,7 @@ def crash_a_process(world: World, server: Server) -> None:
 
     if not world.wait(server, is_back):
         raise Broken(f"{server.name} does not come to accept connections: {world.words(server)}")
-    node.starts += 1
+    node.starts, server.archives_from = node.starts + 1, None
     node.roles |= processes.roles(node.pid or 0)
     server.began_at_a_shutdown = world.begins_at_a_shutdown(node)
 

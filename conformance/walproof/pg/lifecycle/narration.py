@@ -43,7 +43,7 @@ def event(step: int, verb: Verb, server: Callable[[int], str]) -> Event:
     if at := options.get("restartpoint_at"):
         notes.append(f"a restartpoint is held at its file change {at}")
     if topic := options.get("meanwhile"):
-        notes.append(f"the backup stalls for random SQL on {topic} and a checkpoint")
+        notes.append(f"the tool stalls for random SQL on {topic} and a checkpoint")
     if how := options.get("alone"):
         notes.append(f"that first starts with no upstream, and {_STOPS[str(how)]}")
     if actor.startswith("the "):
@@ -65,8 +65,10 @@ def _deed(verb: Verb, server: Callable[[int], str]) -> tuple[str, str]:
         case "watch", int(number), topic:
             reader = server(number or 1)
             return "client", f"runs random SQL on {topic}, and reads {reader} after each step"
-        case ("end_transactions",):
-            return "client", "ends all open transactions"
+        case ("straddle",):
+            return "client", "leaves three transactions open or prepared"
+        case "end_transactions", *how:
+            return "client", f"{'commits' if 'commit' in how else 'ends'} all open transactions"
         case "read", int(number):
             return "client", f"reads the tables on {server(number)}"
         case "to_edge", "wal", unit, short:
@@ -75,6 +77,8 @@ def _deed(verb: Verb, server: Callable[[int], str]) -> tuple[str, str]:
             return "client", f"uses up xids to {short} before a new page of pg_xact"
         case "to_edge", "multixacts", unit, short:
             return "client", f"uses up multixacts to {short} before a new page of {unit}"
+        case "resize", blocks:
+            return "client", f"grows or cuts a table to {blocks} blocks past its first file"
         case "checkpoint", 0:
             return primary, "makes a checkpoint"
         case "checkpoint", int(number):
@@ -97,8 +101,17 @@ def _deed(verb: Verb, server: Callable[[int], str]) -> tuple[str, str]:
             return "client", "adds the fourth table to the subscription, if it can"
         case ("back_up",):
             return primary, "gives a full base backup"
-        case "configure", name, value:
-            return "walproof", f"sets {name} = {value} for each server's next start"
+        case ("increment",):
+            return primary, "gives an incremental backup, if it can, and the chain is combined"
+        case "flip", name:
+            return "walproof", f"turns {name} the other way for each server's next start"
+        case "commit_synchronously", method, count, int(number):
+            stalled = f"{server(number or 1)} cannot write"
+            return "client", f"commits for the {method} {count} of the standbys, while {stalled}"
+        case "follow_the_archive", int(number):
+            return server(number or 1), "follows by the archive alone, if it can"
+        case ("rewind",):
+            return "walproof", "runs pg_rewind on the old primary, if it must"
         case "mark", by:
             return "client", f"notes a recovery target by {by}"
         case "go_back", int(number), str(how):

@@ -44,6 +44,10 @@ class Server:
     # Whether its upstream has had a reason to keep WAL for it.
     is_provided_for: bool = False
     fork: Literal["none", "possible", "certain"] = "none"
+    # If it has been down since the primary's WAL ended there.
+    stopped_below: int = 0
+    # From there on it has written its WAL as the primary, with no crash since.
+    archives_from: int | None = None
     # An old timeline's segment that pg_rewind has left it, and the missing one that it needs.
     stray: tuple[str, str] | None = None
     # Where its own timeline began, if it has been promoted.

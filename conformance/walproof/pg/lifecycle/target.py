@@ -11,6 +11,8 @@ from walproof.pg.lifecycle.server import Broken, Server
 
 Kind = Literal["name", "xid", "lsn", "time"]
 
+_SHARE_PREPARED = 0.4
+
 
 @dataclass(frozen=True)
 class Target:
@@ -37,10 +39,21 @@ def mark(
     name, inclusive = f"point_{random.getrandbits(32)}", random.choice(["on", "off"])
     connection.execute("CREATE TABLE IF NOT EXISTS targets (name text, side text)")
     note = "INSERT INTO targets VALUES (%s, %s) RETURNING xmin::text"
-    [(before,)] = connection.execute(note, [name, "before"])
+
+    def commit(side: str) -> str:
+        """Its record may be that of a COMMIT PREPARED."""
+        is_prepared = random.random() < _SHARE_PREPARED
+        connection.execute("BEGIN")
+        [(xid,)] = connection.execute(note, [name, side])
+        connection.execute("PREPARE TRANSACTION 'target'" if is_prepared else "COMMIT")
+        if is_prepared:
+            connection.execute("COMMIT PREPARED 'target'")
+        return str(xid)
+
+    before = commit("before")
     [(lsn,)] = connection.execute("SELECT pg_create_restore_point(%s)::text", [name])
     [(now,)] = connection.execute("SELECT to_char(now(), 'YYYY-MM-DD HH24:MI:SS.USOF')")
-    [(after,)] = connection.execute(note, [name, "after"])
+    after = commit("after")
     place = {"name": name, "xid": before if inclusive == "on" else after, "lsn": lsn, "time": now}
     settings = {f"recovery_target_{by}": place[by], "recovery_target_inclusive": inclusive}
     return Target(backup, name, settings, reading)

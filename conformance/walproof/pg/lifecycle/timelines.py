@@ -18,6 +18,17 @@ def ends(history: Path) -> dict[int, int]:
     return {int(timeline): layout.parse_lsn(lsn) for timeline, lsn, *_ in entries}
 
 
+def segments(history: Path, lsns: range, sizes: Layout) -> list[str]:
+    """Those that a recovery to that timeline reads. The first timeline has no such file."""
+    left, size = ends(history) if history.exists() else {}, sizes.segment_size
+    return [
+        sizes.segment_name(
+            min([int(history.stem, 16), *(t for t in left if left[t] >= end)]), end - 1
+        )
+        for end in range(lsns.start - lsns.start % size + size, lsns.stop + size, size)
+    ]
+
+
 def stray_segment(log: str, archive: Path, sizes: Layout) -> tuple[str, str] | None:
     """The first that it restored from a timeline which its target had left, and the right one."""
     target = 0

@@ -1,12 +1,17 @@
 """Runs PostgreSQL's programs in a life cycle. It is a finding if one fails."""
 
 import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from walproof.cluster.node import Node
 from walproof.cluster.sandbox import joined
-from walproof.pg.lifecycle.server import Broken
+from walproof.crash import journal
+from walproof.pg.lifecycle.server import Broken, Server
 from walproof.pg.lifecycle.world import World
+
+_STALLS_AT = ("base/", "base/5/1", "base/5/26", "global/", "pg_xact")
 
 
 def run(world: World, name: str, recorded: Node | None, *arguments: str | Path) -> None:
@@ -19,6 +24,22 @@ def run(world: World, name: str, recorded: Node | None, *arguments: str | Path) 
         if name == "postgres" and (fatal := re.search(r"(FATAL|PANIC): .*", said, re.DOTALL)):
             raise Broken(f"a server fails in single-user mode: {fatal[0]}")
         raise Broken(f"{name} fails:\n{last_lines}")
+
+
+def stalled(
+    world: World, target: Server, tool: Callable[[], None], meanwhile: Callable[[], None] | None
+) -> None:
+    """The tool waits for `meanwhile` at its first write to some kind of file."""
+    if not meanwhile:
+        tool()
+        return
+    recording, prefix = target.node.lives[-1].journal, world.random.choice(_STALLS_AT)
+    with ThreadPoolExecutor(1) as pool:
+        with journal.holding(recording, "writes", prefix) as held:
+            running = pool.submit(tool)
+            world.wait(world.primary, lambda: held() or running.done())
+            meanwhile()
+        running.result()
 
 
 def dry_run(world: World, name: str, target: Node, *arguments: str | Path) -> None:

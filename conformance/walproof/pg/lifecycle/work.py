@@ -20,6 +20,8 @@ _PREPARED = "SELECT gid FROM pg_prepared_xacts WHERE gid ~ '^[0-9]+$'"
 
 STATEMENTS = {
     "vacuum": ["VACUUM (FREEZE) commits", "VACUUM (SKIP_LOCKED) items"],
+    # In a cluster that has wrapped around, it truncates pg_xact and pg_multixact.
+    "freeze": ["VACUUM (FREEZE, SKIP_LOCKED)"],
     "switch": ["SELECT pg_switch_wal()"],
     "long record": [
         f"SELECT pg_logical_emit_message(true, 'walproof', repeat('x', {SEGMENT_SIZE * 5 // 2}))"

@@ -34,7 +34,9 @@ _CONF = "postgresql.conf"
 _MOST_SECONDS = 900
 _SAMPLE_SECONDS = 0.02
 # Rest is counted in samples that find every process asleep, so a loaded machine cannot fake it.
-_STUCK_SAMPLES = 500
+STUCK_SAMPLES = 500
+# A shutdown may wait out wal_sender_timeout.
+_STUCK_SAMPLES_OF_A_SHUTDOWN = 3500
 
 
 class World(contextlib.ExitStack):
@@ -53,13 +55,15 @@ class World(contextlib.ExitStack):
         self.changed: dict[str, str] = {}
         # Of every power loss so far, for the list of known faults.
         self.facts: set[str] = set()
+        # What is wrong with a copy that no server runs on. The life cycle goes on past these.
+        self.aside: list[Broken] = []
         self.archive = self.folder() if keeping in ("on", "always") else None
         self.sql, self.relations = RandomSql(), dict(base.relations)
         self.callback(self.sql.close)
         self._links, self._processes = self.folder(), processes.Watch()
 
-    def folder(self) -> Path:
-        return self.enter_context(self.harness.box.folder(fast=True))
+    def folder(self, fast: bool = True) -> Path:
+        return self.enter_context(self.harness.box.folder(fast))
 
     @property
     def primary(self) -> Server:
@@ -94,7 +98,7 @@ class World(contextlib.ExitStack):
         """It may not be ready yet."""
         node = server.node
         own = {
-            "primary_conninfo": nodes.conninfo(self.link(server)),
+            "primary_conninfo": f"{nodes.conninfo(self.link(server))} application_name={node.name}",
             "primary_slot_name": node.name if self.keeping == "slots" else "",
         }
         if archive := self.archive:
@@ -107,6 +111,7 @@ class World(contextlib.ExitStack):
         control = (node.data / layout.CONTROL_FILE).read_bytes()
         checkpoint, _ = layout.checkpoint_and_redo(control)
         server.is_up, server.began_at_a_shutdown = True, self.begins_at_a_shutdown(node)
+        server.stopped_below, server.archives_from = 0, None
         is_new_primary = (
             layout.state(control) == layout.IN_PRODUCTION and checkpoint < server.promoted_at
         )
@@ -156,12 +161,19 @@ class World(contextlib.ExitStack):
             raise Broken(f"{server.name} fails: {node.last_words()}")
         if how.startswith("fast") and node.pid:
             self.stall_archivers(False)
-            node.shut_down()
+            self._shut_down(server)
         node.halt()
         if how.endswith("power"):
             self.reinstall(server, nothing_survives)
         elif how == "power, by file":
             self.reinstall(server, sampling.whole_files(self.random))
+
+    def _shut_down(self, server: Server) -> None:
+        node = server.node
+        node.begin_shutdown()
+        if not self._comes_about(lambda: not node.pid, _STUCK_SAMPLES_OF_A_SHUTDOWN, server.name):
+            raise Broken(f"{server.name} does not shut down:\n{self.words(server)}")
+        node.shut_down()
 
     def reinstall(
         self,
@@ -225,17 +237,30 @@ class World(contextlib.ExitStack):
         server: Server,
         done: Callable[[], object],
         progress: Callable[[], object] = lambda: None,
-        rest: int = _STUCK_SAMPLES,
+        rest: int = STUCK_SAMPLES,
     ) -> bool:
         """False if every server has rested that long without progress. It must stay up."""
+
+        def is_done() -> bool:
+            if not (finished := bool(done())) and not server.node.pid:
+                raise Broken(f"{server.name} fails: {server.node.last_words()}")
+            return finished
+
+        return self._comes_about(is_done, rest, server.name, progress)
+
+    def _comes_about(
+        self,
+        done: Callable[[], bool],
+        rest: int,
+        who: str,
+        progress: Callable[[], object] = lambda: None,
+    ) -> bool:
         resting, last, deadline = 0, None, time.monotonic() + _MOST_SECONDS / 5
         while not done():
-            if not server.node.pid:
-                raise Broken(f"{server.name} fails: {server.node.last_words()}")
             if resting >= rest:
                 return False
             if time.monotonic() > deadline:
-                raise NoVerdict(f"{server.name} neither gets on nor rests")
+                raise NoVerdict(f"{who} neither gets on nor rests")
             time.sleep(_SAMPLE_SECONDS)
             for each in self.servers:
                 each.node.wake_postmaster()

@@ -40,6 +40,16 @@ def examined(
 ) -> Examination:
     if overridden := node_settings.overridden(harness, scenario):
         raise NotRun(f"the scenario needs its own value in place of {', '.join(overridden)}")
+    varied = node_settings.with_its_cluster(harness, scenario)
+    found = _examined(harness, varied, excuse, label)
+    found.notes += ["this seed runs it without checksums"] * (scenario.checksums > varied.checksums)
+    found.notes += ["this seed starts just before a wraparound"] * (varied.aged > scenario.aged)
+    return found
+
+
+def _examined(
+    harness: Harness, scenario: Scenario, excuse: Callable[[Finding], Known | None], label: str
+) -> Examination:
     found = Examination(excuse)
     try:
         if varied := node_settings.varied(harness, scenario):
@@ -62,12 +72,12 @@ def examined(
         if not scenario.checksums:
             # The refusal says nothing of what else the scenario is for.
             safe = replace(scenario, checksums=True, may_refuse=False)
-            found = examined(harness, safe, excuse, label)
+            found = _examined(harness, safe, excuse, label)
             said += "\nIt was then run with checksums."
         elif withheld:
             # Refusing one of the withheld settings says nothing of the others.
             given = {**scenario.standby_settings, **{n: harness.settings[n] for n in withheld}}
-            found = examined(harness, replace(scenario, standby_settings=given), excuse, label)
+            found = _examined(harness, replace(scenario, standby_settings=given), excuse, label)
             said += f"\nIt was then given the primary's {', '.join(sorted(withheld))}."
         found.refusal = str(refusal)
         found.notes.append(said)

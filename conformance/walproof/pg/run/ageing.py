@@ -5,7 +5,7 @@ from walproof.cluster.sandbox import Sandbox
 from walproof.errors import NoVerdict
 
 _END = 2**32
-_XID, _MULTIXACT, _OFFSET, _OID = _END - 40, _END - 2, _END - 3, _END - 12
+_XID, _MULTIXACT, _OFFSET, _OID = _END - 120, _END - 2, _END - 3, _END - 12
 _PAGES_IN_A_SEGMENT = 32
 
 

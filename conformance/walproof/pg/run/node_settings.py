@@ -1,5 +1,6 @@
 """The settings that each server of a scenario gets, and those of the user's that it cannot."""
 
+from dataclasses import replace
 from random import Random
 
 from walproof.pg.harness import Harness
@@ -10,6 +11,8 @@ from walproof.pg.scenario import Scenario
 # On a full disk the recorder ends any process on the spot. These see to it that the postmaster
 # makes no shared memory after its start, and its children none at all, that would then stay behind.
 TIDY = {"restart_after_crash": "off", "min_dynamic_shared_memory": "8MB"}
+
+_SHARE_AGED, _SHARE_WITHOUT_CHECKSUMS = 0.3, 0.25
 
 _STREAMING_DEFAULTS = {"shared_buffers": "16MB", "wal_buffers": "1MB", "autovacuum": "off"}
 # Enough for a standby that receives as fast as it can, and takes no slot that a workload would see.
@@ -41,12 +44,25 @@ def of(harness: Harness, scenario: Scenario, node: str) -> dict[str, str]:
 
 def varied(harness: Harness, scenario: Scenario) -> dict[str, str]:
     """What this seed adds to a generated or swept workload of ours."""
-    is_drawn = scenario.programs is not None or (scenario.sweeps and scenario.long)
-    if not harness.seed or not is_drawn or scenario.options:
+    if not _varies(harness, scenario):
         return {}
     drawn = variety.drawn(Random(f"{scenario.name} {harness.seed}"), harness.known_settings)
     fixed = {*scenario.settings, *harness.settings, *harness.standby_settings}
     return {name: value for name, value in drawn.items() if name not in fixed}
+
+
+def with_its_cluster(harness: Harness, scenario: Scenario) -> Scenario:
+    """This seed may have it run on an aged cluster, or on one without checksums."""
+    if not _varies(harness, scenario) or scenario.life_cycles:
+        return scenario
+    random = Random(f"cluster {scenario.name} {harness.seed}")
+    aged, checksums = random.random() < _SHARE_AGED, random.random() > _SHARE_WITHOUT_CHECKSUMS
+    return replace(scenario, aged=aged, checksums=checksums, may_refuse=not checksums)
+
+
+def _varies(harness: Harness, scenario: Scenario) -> bool:
+    is_drawn = scenario.programs is not None or (scenario.sweeps and scenario.long)
+    return bool(harness.seed) and is_drawn and not scenario.options
 
 
 def chosen(harness: Harness, scenario: Scenario, node: str) -> dict[str, str]:

@@ -43,6 +43,24 @@ _of_files = call("random_sql", any_of("databases", "tablespaces"), seed=st.integ
 _drop_all = call("run", any_of("drop all"))
 _upheaval = _restart | call("fail_over", _standby, _stop)
 _split = call("fail_over", _standby, _stop, split=any_of("switch", "vacuum", "long record"))
+_catch_up, _increment_alone = call("catch_up"), call("increment")
+_straddle, _commit = (
+    call("straddle", st.integers(0, 9999)),
+    call("end_transactions", any_of("commit")),
+)
+# The second standby is down through what follows, and then has to find its way.
+_left_behind = st.tuples(
+    call("clone", _primary), _catch_up, call("stop", any_of(2), _stop), _transact
+)
+_switch = call("run", any_of("switch", "long record"))
+_to_the_first = call("fail_over", any_of(1), _stop)
+_failovers = st.lists(
+    st.tuples(
+        call("checkpoint", any_of(1)), st.none() | _to_wal_edge | _switch, _to_the_first, _transact
+    ),
+    min_size=1,
+    max_size=3,
+)
 
 _begin = call(
     "begin",
@@ -54,24 +72,24 @@ _begin = call(
     track_commit_timestamp=any_of("off", "on"),
 )
 # Each episode is a few verbs that belong together.
-_EPISODES: list[list[st.SearchStrategy[object]]] = [
+_Episodes = list[list[st.SearchStrategy[object]]]
+_EPISODES: _Episodes = [
     [_transact],
     [_crashing_work],
     [
-        call("catch_up"),
+        _catch_up,
         st.none() | _to_wal_edge,
         call("run", any_of("long record"), crash_at=_change),
-        call("catch_up"),
+        _catch_up,
     ],
-    [_work, _of_files, _drop_all, call("catch_up"), call("restart", _standby, _stop_or_crash)],
+    [_work, _of_files, _drop_all, _catch_up, call("restart", _standby, _stop_or_crash)],
     [_work, call("checkpoint", _server, crash_at=_maybe)],
-    [_work, call("checkpoint", _server), call("catch_up")],
+    [_work, call("checkpoint", _server), _catch_up],
     [_work, _restart, call("read", _standby)],
     [call("checkpoint", _standby), _work, _restart],
     [_watch, st.none() | call("restart", _standby, _stop_or_crash), _watch],
     [call("stop", _server, _stop, crash_at=_maybe), _work],
     [call("lag", _standby, any_of("disconnect", "pause")), _work, _upheaval],
-    [call("stall_archivers"), call("run", any_of("switch", "long record")), _upheaval],
     [_to_wal_edge, _upheaval],
     [
         call("run", any_of("prepare", "load")),
@@ -85,11 +103,37 @@ _EPISODES: list[list[st.SearchStrategy[object]]] = [
         _upheaval,
     ],
     [_work, call("clone", _server)],
-    [call("clone", _server, alone=_stop, crash_at=_maybe), call("catch_up")],
-    [_transact, call("abandon_promotion", _standby, crash_at=_change)],
+    [call("clone", _server, alone=_stop, crash_at=_maybe), _catch_up],
     [_work, call("clone", _server, meanwhile=any_of(*TOPICS))],
-    [_work, call("mark", _target), _work, call("go_back", _standby, _stop)],
-    [call("configure", _setting, any_of("on", "off")), _upheaval, _work, _restart],
+    [call("flip", _setting), _upheaval, _work, _restart],
+    [
+        _work,
+        _straddle,
+        call("checkpoint", _standby),
+        _restart | call("clone", _server),
+        _catch_up,
+        _commit,
+        _catch_up,
+    ],
+    [_straddle, st.none() | _watch, _upheaval, _catch_up, _commit, _catch_up],
+    [
+        _work,
+        call("end_transactions"),
+        call("run", any_of("freeze"), crash_at=_maybe, on=_server),
+        _upheaval,
+    ],
+    [_left_behind, _failovers, _catch_up],
+    [
+        call("clone", _primary),
+        call("commit_synchronously", any_of("FIRST", "ANY"), any_of(1, 2), _standby),
+    ],
+    [_work, _split, call("rewind", meanwhile=any_of(*TOPICS)), _catch_up],
+    [call("back_up"), *[_work, _increment_alone] * 3],
+    [
+        call("back_up"),
+        *[call("flip", any_of("summarize_wal")), call("restart", _primary, _stop), _work] * 2,
+        _increment_alone,
+    ],
     [_work, call("run", any_of("vacuum")), call("back_up"), _work, _transact, _increment],
     [call("back_up"), _work, _upheaval, _increment, _work, _increment],
     [call("back_up"), _work, call("fail_over", _standby, _stop, any_of("backup"))],
@@ -102,17 +146,35 @@ _EPISODES: list[list[st.SearchStrategy[object]]] = [
     ],
     [
         _work,
-        call("run", any_of("switch", "long record")),
+        _switch,
         call("fail_over", _standby, _stop, restartpoint_at=_change),
         call("restart", _primary, _stop_or_crash),
     ],
     [_work, _split, _work],
-    [call("clone", _primary), call("catch_up"), _split, call("catch_up")],
-    [_work, call("fail_over", _server, _stop, _takes_over), call("catch_up")],
+    [call("clone", _primary), _catch_up, _split, _catch_up],
+    [_work, call("fail_over", _server, _stop, _takes_over), _catch_up],
 ]
-_episode = st.sampled_from(_EPISODES).flatmap(lambda verbs: st.tuples(*verbs))
-# In three parts, so that one step of shrinking can drop a third of the program.
-_parts = st.tuples(*[st.lists(_episode, max_size=3)] * 3)
+# These need an archive, or none, or WAL that is kept for a backup.
+_WITH_AN_ARCHIVE: _Episodes = [
+    [call("stall_archivers"), _switch, _upheaval],
+    [_left_behind, _failovers, call("follow_the_archive", any_of(2))],
+    [
+        _work,
+        _restart | call("fail_over", _standby, any_of("fast")),
+        _work,
+        call("follow_the_archive", _standby),
+    ],
+]
+_WITHOUT_ONE: _Episodes = [[_transact, call("abandon_promotion", _standby, crash_at=_change)]]
+_GOING_BACK: _Episodes = [
+    [_work, call("mark", _target), _work, call("go_back", _standby, _stop)]
+] * 2
+_FITTING = {
+    "wal_keep_size": _WITHOUT_ONE + _GOING_BACK,
+    "slots": _WITHOUT_ONE,
+    "on": _WITH_AN_ARCHIVE + _GOING_BACK,
+    "always": _WITH_AN_ARCHIVE + _GOING_BACK,
+}
 
 
 def _flat(nested: object) -> Iterator[Verb]:
@@ -122,8 +184,13 @@ def _flat(nested: object) -> Iterator[Verb]:
         yield from _flat(each)
 
 
-def _program(pool: str, begin: Verb, parts: object) -> Program:
-    return Program(pool, (begin, *_flat(parts)))
+def _programs(begin: Verb) -> st.SearchStrategy[Program]:
+    episodes = st.sampled_from(_EPISODES + _FITTING[str(begin.arguments[0])])
+    episode = episodes.flatmap(lambda verbs: st.tuples(*verbs))
+    # In three parts, so that one step of shrinking can drop a third of the program.
+    parts = st.tuples(*[st.lists(episode, max_size=3)] * 3)
+    verbs = parts.map(lambda drawn: (begin, *_flat(drawn)))
+    return st.builds(Program, any_of("512kB", "16MB"), verbs)
 
 
-PROGRAMS = st.builds(_program, any_of("512kB", "16MB"), _begin, _parts)
+PROGRAMS = _begin.flatmap(_programs)

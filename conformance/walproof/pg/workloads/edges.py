@@ -3,6 +3,12 @@
 from walproof.cluster.node import SEGMENT_SIZE, Connection
 
 _INSERTED = "SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint"
+# Each row takes a page, and the first goes into the table's last block.
+_INSERT_SEGMENTS = """
+    INSERT INTO segments SELECT key, repeat('x', current_setting('block_size')::int / 8)
+    FROM generate_series(%s::int, %s::int) key
+"""
+_ROWS_IN_THE_FIRST_FILE = 4
 
 
 def of_wal(connection: Connection, unit: str, short_by: int) -> None:
@@ -65,3 +71,13 @@ def table_of_a_segment(connection: Connection) -> tuple[str, int]:
            FROM pg_settings WHERE name = 'segment_size'"""
     )
     return path, size
+
+
+def resize_segments(connection: Connection, blocks: int) -> None:
+    """That table then has so many blocks past its first file. It can grow only before any cut."""
+    rows = blocks + _ROWS_IN_THE_FIRST_FILE
+    [(last,)] = connection.execute("SELECT coalesce(max(key), 0) FROM segments")
+    connection.execute(_INSERT_SEGMENTS, [last + 1, rows])
+    if connection.execute("DELETE FROM segments WHERE key > %s", [rows]).rowcount:
+        # So few dead rows would else stay in the index, and so in their pages.
+        connection.execute("VACUUM (INDEX_CLEANUP on) segments")

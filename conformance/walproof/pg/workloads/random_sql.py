@@ -154,8 +154,21 @@ class RandomSql:
         while self._sessions:
             self._sessions.popitem()[1].close()
 
-    def end_transactions(self, node: Node) -> None:
-        """The open ones abort, and the prepared ones commit."""
+    def leave_open(self, node: Node, seed: int) -> None:
+        random = Random(seed)
+        self.transcript.append(f"-- transactions that stay open, on {node.name}\n")
+        for number in range(SESSIONS):
+            self._turn = number
+            for template in sql_topics.left_open(random):
+                holes = Holes(random, self._session(node), None)
+                if statement := self._filled([template], "rows", holes, random):
+                    self._execute(node, statement)
+                    self._note_moves(statement)
+
+    def end_transactions(self, node: Node, commits: bool = False) -> None:
+        """The open ones abort, unless it `commits`. The prepared ones commit."""
+        for statement in self._commits(node) if commits else ():
+            self._execute(node, statement)
         self.close()
         with node.connect() as connection:
             asked = "SELECT gid, database FROM pg_prepared_xacts WHERE gid LIKE 'random%'"
@@ -222,12 +235,15 @@ class RandomSql:
     def _unblocking(self, node: Node) -> Iterator[str]:
         """Ends the transactions whose locks keep all else from getting on."""
         self._timeouts = 0
+        yield from self._commits(node)
+        for (gid,) in self._session(node).execute(_PREPARED_HERE).fetchall():
+            yield f"COMMIT PREPARED '{gid}'"
+
+    def _commits(self, node: Node) -> Iterator[str]:
         for number in list(self._sessions):
             self._turn = number
             if self._session(node) and self._is_in_a_transaction():
                 yield "COMMIT"
-        for (gid,) in self._session(node).execute(_PREPARED_HERE).fetchall():
-            yield f"COMMIT PREPARED '{gid}'"
 
     def _drawn(self, first: list[str], topic: str, holes: Holes, random: Random) -> str:
         while not (statement := self._filled(first, topic, holes, random)):

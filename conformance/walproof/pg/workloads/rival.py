@@ -12,8 +12,9 @@ from walproof.pg.holds.rivalry import Rivalry
 from walproof.pg.workloads import sql_topics
 from walproof.pg.workloads.random_sql import SESSIONS, Holes, RandomSql, Turn
 
-_STATEMENTS = 2
-_SHARE_OF_TWINS, _SHARE_READ_ON_THE_STANDBY = 0.25, 0.3
+_STATEMENTS, _SEARCHES = 2, 4
+_SHARE_OF_TWINS, _SHARE_READ_ON_THE_STANDBY, _SHARE_HELD_IN_REDO = 0.35, 0.3, 0.25
+_FLUSH = "SELECT pg_logical_emit_message(true, '', '')"
 _OPTIONS = "-c lock_timeout=10 -c jit=off"
 
 
@@ -30,23 +31,41 @@ class Rival(RandomSql):
 
     @contextlib.contextmanager
     def against(self, turn: Turn, pid: int) -> Iterator[None]:
-        """Some statements are followed by a search on the standby, which redo then races with."""
+        """Or else its redo is held for searches on the standby. Or a search is held afterwards."""
+        follower = self._standby if turn.table else None
+        if follower and self._random.random() < _SHARE_HELD_IN_REDO:
+            [startup] = (pid for pid, role in follower.roles.items() if role == "startup")
+            searches = functools.partial(self._search_meanwhile, follower, turn)
+            with self._rivalry.during(startup, searches):
+                yield
+                with contextlib.suppress(psycopg.errors.LockNotAvailable):
+                    self._session(self._primary).execute(_FLUSH)
+                self._rivalry.settle()
+            return
         with self._rivalry.during(pid, functools.partial(self._cut_in, turn)):
             yield
-        if self._standby and turn.table and self._random.random() < _SHARE_READ_ON_THE_STANDBY:
-            self._search(self._standby, turn)
+        if follower and self._random.random() < _SHARE_READ_ON_THE_STANDBY:
+            reader, other = self._reader_of(follower), turn._replace(statement="")
+            cut_in = functools.partial(self._cut_in, other)
+            with self._rivalry.during(reader.info.backend_pid, cut_in, settles=True):
+                self._search(follower, turn)
 
-    def _search(self, follower: Node, turn: Turn) -> None:
+    def _reader_of(self, follower: Node) -> Connection:
         if not self._reader or self._reader.closed:
             self._reader = follower.keep_connection(options=_OPTIONS)
-        probe = self._random.choice(sql_topics.PROBES)
-        search = " ".join(sql_topics.SEARCH.format(table=turn.table, probe=probe).split())
-        self.transcript.append(f"-- on the standby: {search}\n")
+        return self._reader
 
-        pid, other = self._reader.info.backend_pid, turn._replace(statement="")
+    def _search_meanwhile(self, follower: Node, turn: Turn, where: str) -> None:
+        self.transcript.append(f"-- while its redo is held {where}:\n")
+        for _ in range(_SEARCHES):
+            self._search(follower, turn)
+
+    def _search(self, follower: Node, turn: Turn) -> None:
+        probe, order = map(self._random.choice, (sql_topics.PROBES, sql_topics.CHOICES["order"]))
+        search = sql_topics.SEARCH.format(table=turn.table, probe=probe, order=order)
+        self.transcript.append(f"-- on the standby: {' '.join(search.split())}\n")
         try:
-            with self._rivalry.during(pid, functools.partial(self._cut_in, other), settles=True):
-                self._reader.execute(search)
+            self._reader_of(follower).execute(search)
         except psycopg.Error as error:
             # A conflict with recovery may end the session, and its message may be lost.
             if follower.failed() or (error.sqlstate and self._is_grave(error)):
@@ -68,5 +87,5 @@ class Rival(RandomSql):
         if self._is_in_a_transaction():
             self._execute(self._primary, "COMMIT")
         with contextlib.suppress(psycopg.errors.LockNotAvailable):
-            self._session(self._primary).execute("SELECT pg_logical_emit_message(true, '', '')")
+            self._session(self._primary).execute(_FLUSH)
         self.transcript.append("-- session 4 is done\n")

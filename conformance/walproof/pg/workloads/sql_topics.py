@@ -3,6 +3,8 @@
 All tables have the same columns, so that any statement fits any of them. A statement may fail.
 """
 
+from random import Random
+
 COLUMNS = """
     id int, n int DEFAULT 0, tags int[] DEFAULT '{1}', p point DEFAULT '(0,0)',
     word text DEFAULT 'copied', body text
@@ -42,6 +44,8 @@ CHOICES = {
     "isolation": ("READ COMMITTED", "READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"),
     "strategy": ("file_copy", "wal_log"),
     "catalog": ("pg_class", "pg_type", "pg_index", "pg_database", "pg_authid", "pg_tablespace"),
+    "event": ("ddl_command_end", "login"),
+    "order": ("", "ORDER BY id DESC", "ORDER BY word DESC", "ORDER BY p <-> point(9, 9)"),
     "space": ("pg_default", "{tablespace}", "{tablespace}"),
     "probe": tuple(each.replace("{", "{{").replace("}", "}}") for each in PROBES),
 }
@@ -53,10 +57,10 @@ _CREATE = "CREATE {persistence} TABLE {new_table} ({columns}) WITH (fillfactor =
 # No index serves the second count, and one statement has one snapshot.
 SEARCH = """DO $search$ DECLARE indexed int; scanned int; plan json; BEGIN
     SET LOCAL enable_seqscan = off;
-    SELECT (SELECT count(*) FROM {table} WHERE {probe}),
+    SELECT (SELECT count(*) FROM (SELECT FROM {table} WHERE {probe} {order}) found),
            (SELECT count(CASE WHEN {probe} THEN ctid END) FROM {table}) INTO indexed, scanned;
     IF indexed <> scanned THEN
-        EXPLAIN (FORMAT json) SELECT count(*) FROM {table} WHERE {probe} INTO plan;
+        EXPLAIN (FORMAT json) SELECT FROM {table} WHERE {probe} {order} INTO plan;
         RAISE index_corrupted USING MESSAGE = format(
             'an index of {table} finds too %s rows, %s for %s%s',
             CASE WHEN indexed > scanned THEN 'many' ELSE 'few' END, indexed, scanned,
@@ -93,6 +97,20 @@ BASICS = (
 )
 
 
+def left_open(random: Random) -> list[str]:
+    """One transaction, in which a subtransaction may have ended and another may still run."""
+    work = (
+        *[_INSERT, _SUBTRANSACTIONS, _DELETE] * 2,
+        "SELECT FROM {table} WHERE {some} FOR {strength} SKIP LOCKED",
+        "CREATE TABLE {new_table} AS {rows}",
+        "TRUNCATE {table}",
+    )
+    between = "SAVEPOINT here", "SAVEPOINT here", "RELEASE here", "ROLLBACK TO here"
+    steps = [random.choice(each) for each in (work, between[:1], work, between, work)]
+    ending = ["PREPARE TRANSACTION '{new_prepared}'"] * (random.random() < 0.4)
+    return [_CREATE, "BEGIN", *steps[: random.choice((1, 3, 5))], *ending]
+
+
 def _index(*definitions: str, upkeep: tuple[str, ...] = ()) -> tuple[str, ...]:
     """Its pages fill, empty and are used again. The first statement makes a topic's object."""
     made = [f"CREATE INDEX {{concurrently}} ON {{table}} {each}" for each in definitions]
@@ -123,6 +141,7 @@ TOPICS = {
         *["BEGIN"] * 2,
         "SAVEPOINT here",
         "VACUUM (FREEZE) {table}",
+        "VACUUM (FREEZE, SKIP_LOCKED)",
         "LOCK TABLE {table}",
     ),
     "vacuum": (
@@ -218,6 +237,14 @@ TOPICS = {
         "SELECT lo_put(lo_from_bytea(0, 'large'), {high} * 20, 'object')",
         "SELECT count(lo_unlink(oid)) FROM pg_largeobject_metadata",
         "NOTIFY random",
+        "VACUUM (FREEZE, SKIP_LOCKED)",
+        # Each of these sets a flag in a catalog, or clears it, in place.
+        "CREATE TABLE IF NOT EXISTS heir () INHERITS ({table}); DROP TABLE heir",
+        "CREATE TRIGGER idle BEFORE UPDATE ON {table} FOR EACH ROW WHEN (false) "
+        "EXECUTE FUNCTION suppress_redundant_updates_trigger()",
+        "CREATE OR REPLACE FUNCTION idle() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN END'; "
+        "CREATE EVENT TRIGGER idle ON {event} EXECUTE FUNCTION idle()",
+        "DROP EVENT TRIGGER IF EXISTS idle; DROP TRIGGER IF EXISTS idle ON {table}",
     ),
     "sequences": (
         "CREATE SEQUENCE {new_sequence} CACHE {keys}",
@@ -279,7 +306,7 @@ TOPICS = {
         "\\connect template1",
         "\\connect postgres",
         "CREATE TABLESPACE {new_tablespace} LOCATION ''",
-        "ALTER DATABASE {database} SET TABLESPACE {space}",
+        *["ALTER DATABASE {database} SET TABLESPACE {space}"] * 2,
         *["DROP DATABASE {database}"] * 2,
         "DROP TABLESPACE {tablespace}",
     ),
