@@ -28,6 +28,9 @@ int connect_to(const struct sockaddr_un *address);
 bool send_all(int fd, const void *bytes, size_t length);
 bool receive_all(int fd, void *bytes, size_t length);
 
+/* For x86-64. The other end of `fd` moves the first instructions. Gives the original, or NULL. */
+void *detour(int fd, uint8_t *code, void *replacement);
+
 /* The `info` to give XLogInsert. */
 uint8_t with_redo_check(uint8_t rmgr, uint8_t info, const void *caller);
 

@@ -7,6 +7,8 @@
  * With WALPROOF_HOLDS_ONE set, a process also asks before it locks a page, and the file's name ends
  * in its pid instead. Those places are too many for every process to ask.
  *
+ * With WALPROOF_HOLDS_LWLOCKS set, it also asks before it takes most kinds of LWLock exclusively.
+ *
  * A process sends one line, of its pid, role, call, subject and callers with tabs between them, and
  * waits for one byte. After an 'n' it never asks about the same again, and after an 'e' its call
  * fails.
@@ -19,7 +21,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #define MOST_FRAMES 12
@@ -137,11 +138,6 @@ static bool before_io(const char *call, const char *path)
 
 #ifdef __x86_64__
 
-#define PAGE_SIZE_OF_CODE 4096
-#define MOVED_CODE_AT 16
-#define MOVED_CODE_SIZE 112
-#define LOOKED_AT 32
-
 static uint64_t (*real_insert)(uint8_t rmgr, uint8_t info);
 
 static uint64_t hooked_insert(uint8_t rmgr, uint8_t info)
@@ -189,54 +185,39 @@ static void hooked_lock(int buffer, int mode)
     real_lock(buffer, mode);
 }
 
-/* Within the reach of a jump of five bytes. */
-static uint8_t *page_near(uint8_t *code)
+#define PG_WAIT_LWLOCK 0x01000000U
+#define LW_EXCLUSIVE 0
+
+static bool (*real_acquire)(const uint16_t *lock, int mode);
+static const char *(*name_of_tranche)(uint32_t wait_class, uint16_t tranche);
+
+/* These guard nothing that outlasts a crash, or are taken around every change to a page. */
+static bool is_left_out(const char *name)
 {
-    uint8_t *page = code - (uintptr_t)code % PAGE_SIZE_OF_CODE;
+    static const char *const prefixes[] = {
+        "Aio",     "Buffer",    "DSM",    "Dynamic", "Lock",   "Notify", "Parallel",  "Per",
+        "PgStats", "Predicate", "SInval", "Serial",  "Shared", "Shmem",  "WALInsert", "Subtrans",
+    };
 
-    for (ptrdiff_t step = 1; step < 256; step++) {
-        uint8_t *wanted = page + (step % 2 ? -step : step) * (4L << 20);
-        uint8_t *got = mmap(wanted, PAGE_SIZE_OF_CODE, PROT_READ | PROT_WRITE,
-                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
-
-        if (got == wanted)
-            return got;
-    }
-    return NULL;
+    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
 }
 
-/*
- * Calls inside the program pass no table, so the function's first bytes become a jump. The other
- * end moves the instructions that were there. Gives what to call for the original, or NULL.
- */
-static void *hook(uint8_t *code, void *replacement)
+/* An LWLock begins with the number of its tranche. */
+static bool hooked_acquire(const uint16_t *lock, int mode)
 {
-    static const uint8_t far_jump[] = {0xFF, 0x25, 0, 0, 0, 0};
-    uint8_t *page = code ? page_near(code) : NULL;
-    char line[LINE_SIZE];
-    int fd = own_connection();
+    const char *name = mode == LW_EXCLUSIVE ? name_of_tranche(PG_WAIT_LWLOCK, *lock) : NULL;
 
-    if (!page)
-        return NULL;
-    int length = snprintf(line, sizeof line, "move\t%p\t%p\t", code, page + MOVED_CODE_AT);
-    for (int i = 0; i < LOOKED_AT; i++)
-        length += snprintf(line + length, 4, i + 1 < LOOKED_AT ? "%02x" : "%02x\n", code[i]);
-    if (!send_all(fd, line, (size_t)length) ||
-        !receive_all(fd, page + MOVED_CODE_AT, MOVED_CODE_SIZE) || !page[MOVED_CODE_AT])
-        return NULL;
-    memcpy(page, far_jump, sizeof far_jump);
-    memcpy(page + sizeof far_jump, (void *)&replacement, sizeof replacement);
+    if (name && !is_left_out(name))
+        reach("acquiring", name, false);
+    return real_acquire(lock, mode);
+}
 
-    size_t inside = (uintptr_t)code % PAGE_SIZE_OF_CODE;
-    int32_t distance = (int32_t)(page - (code + 5));
-    /* It stays writable, as the tracer's breakpoints may share it. */
-    /* NOLINTNEXTLINE(clang-analyzer-security.MmapWriteExec) */
-    if (mprotect(code - inside, inside + 5, PROT_READ | PROT_WRITE | PROT_EXEC) != 0 ||
-        mprotect(page, PAGE_SIZE_OF_CODE, PROT_READ | PROT_EXEC) != 0)
-        return NULL;
-    code[0] = 0xE9;
-    memcpy(code + 1, &distance, sizeof distance);
-    return page + MOVED_CODE_AT;
+static void *hook(void *code, void *replacement)
+{
+    return detour(own_connection(), code, replacement);
 }
 
 static void tell(const char *line)
@@ -251,6 +232,8 @@ static void hook_all(void)
 
     get_tag = SERVER("BufferGetTag");
     real_lock = one_at_a_time && get_tag ? hook(lock, hooked_lock) : NULL;
+    name_of_tranche = getenv("WALPROOF_HOLDS_LWLOCKS") ? SERVER("GetLWLockIdentifier") : NULL;
+    real_acquire = name_of_tranche ? hook(SERVER("LWLockAcquire"), hooked_acquire) : NULL;
     real_insert = hook(SERVER("XLogInsert"), hooked_insert);
     real_point = hook(SERVER("InjectionPointRun"), hooked_point);
     real_cached_point = hook(SERVER("InjectionPointCached"), hooked_cached_point);
@@ -258,6 +241,8 @@ static void hook_all(void)
         tell("hooked\tXLogInsert\n");
     if (real_lock)
         tell("hooked\tLockBuffer\n");
+    if (real_acquire)
+        tell("hooked\tLWLockAcquire\n");
 }
 
 #else

@@ -15,7 +15,7 @@
 struct extent {
     uintptr_t base, start, end;
 };
-static struct extent program, recorder;
+static struct extent program, recorder, libc;
 
 static int find_extents(struct dl_phdr_info *object, size_t size, void *unused)
 {
@@ -32,6 +32,8 @@ static int find_extents(struct dl_phdr_info *object, size_t size, void *unused)
         program = found;
     if (found.start <= (uintptr_t)&program && (uintptr_t)&program < found.end)
         recorder = found;
+    if (strstr(object->dlpi_name, "/libc.so"))
+        libc = found;
     return 0;
 }
 
@@ -58,7 +60,7 @@ const char *new_callers(void)
     int count = backtrace(frames, MOST_FRAMES + 8), kept = 0;
 
     for (int i = 0; i < count && kept < MOST_FRAMES; i++)
-        if (!lies_in(&recorder, frames[i]))
+        if (!lies_in(&recorder, frames[i]) && !lies_in(&libc, frames[i]))
             own[kept++] = frames[i];
     if (last_pid == getpid() && memcmp((void *)own, (void *)last, sizeof own) == 0)
         return NULL;

@@ -19,7 +19,7 @@ from walproof.pg.run.runner import Run
 from walproof.pg.scenario import Scenario
 from walproof.pg.search import hot_standby, images, trial, wal_ends, workers
 
-_HOT_STANDBYS_OF_A_SWEEP, _WAL_ENDS = 3, 2
+_HOT_STANDBYS, _WAL_ENDS = 3, 6
 
 
 def examine(harness: Harness, scenario: Scenario, found: Examination, label: str) -> None:
@@ -92,18 +92,19 @@ def _inside_operations(
     found: Examination,
     label: str,
 ) -> None:
-    """For the broad workloads. A further seed tries more."""
-    scenario, times = primary.scenario, 2 if harness.seed else 1
+    """For the broad workloads."""
+    scenario = primary.scenario
     if not (scenario.standby or scenario.sweep or scenario.sweeps):
         return
     if primary.replayable:
-        count = _HOT_STANDBYS_OF_A_SWEEP if scenario.sweeps else 1
-        hot_standby.check(harness, primary, live.rows, count * times, random, found)
-    for recording, image in wal_ends.of(primary, _WAL_ENDS * times, harness.tried, random):
+        hot_standby.check(harness, primary, live.rows, _HOT_STANDBYS, random, found)
+    count, tried = max(1, _WAL_ENDS // scenario.examples), harness.tried | harness.wal_ends
+    for recording, image in wal_ends.of(primary, count, tried, random):
         if found.has_damage() or workers.search(harness, recording, iter([[image]]), found, label):
             return
         assert recording.wal_ends_at
-        found.reached.add(wal_ends.key(recording.wal_ends_at))
+        found.reached.add(key := wal_ends.key(recording.wal_ends_at))
+        harness.wal_ends.add(key)
 
 
 def check_end(

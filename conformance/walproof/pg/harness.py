@@ -50,6 +50,8 @@ class Harness:
     cores: int = field(default_factory=parallel.cores)
     # The files whose first sync has had a crash image of its own.
     synced_paths: set[str] = field(default_factory=set)
+    # The kinds of place inside an operation at which it has ended the WAL.
+    wal_ends: set[str] = field(default_factory=set)
     _bases: dict[tuple[bool, ...], BaseCluster] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

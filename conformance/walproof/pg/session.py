@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import tempfile
 import threading
 import time
@@ -88,6 +89,8 @@ class Session:
 
     @contextlib.contextmanager
     def open(self, cancelled: threading.Event, cores: int) -> Iterator[Callable[[Task], Answer]]:
+        # With the default, collecting takes an eighth of Python's time here.
+        gc.set_threshold(20_000)
         with sandbox.opened(cancelled) as box, contextlib.ExitStack() as stack:
             harness = _harness(stack, box, self.request)
             # A recovery often waits, and the last scenario has the machine to itself.
@@ -133,6 +136,7 @@ class _Tester:
         harness, scenario, started = self._harness, self._scenarios[task.scenario], time.monotonic()
         if task.seed != harness.seed:
             harness.synced_paths.clear()
+            harness.wal_ends.clear()
         harness.seed, harness.tried, harness.deadline = task.seed, task.tried, task.deadline
         found = Examination()
         with tempfile.TemporaryDirectory(dir=harness.box.root) as out:

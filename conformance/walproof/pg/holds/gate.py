@@ -18,17 +18,18 @@ class Point(NamedTuple):
     pid: int
     # As in pg_stat_activity's backend_type.
     role: str
-    # `before` or `after` XLogInsert, `at` an injection point, `locking` a page, or a call such as
-    # `write`.
+    # `before` or `after` XLogInsert, `at` an injection point, `locking` a page, `acquiring` an
+    # LWLock, or a call such as `write`.
     call: str
-    # The record's resource manager and info, as 10/32, the point's name, the mode, or the path.
+    # The record's resource manager and info, as 10/32, the point's or lock's name, the mode,
+    # or the path.
     subject: str
     # The innermost first.
     callers: tuple[str, ...]
 
     @property
     def is_io(self) -> bool:
-        return self.call not in ("before", "after", "at", "locking")
+        return self.call not in ("before", "after", "at", "locking", "acquiring")
 
     @property
     def is_of_a_page(self) -> bool:
@@ -49,14 +50,16 @@ Keeper = Callable[[Point], bool]
 
 
 class Gate(agent.Listener):
-    def __init__(self, box: Sandbox, at_locks: bool = False) -> None:
-        # Of XLogInsert and LockBuffer.
+    def __init__(self, box: Sandbox, at_locks: bool = False, at_lwlocks: bool = False) -> None:
+        # Of XLogInsert, LockBuffer and LWLockAcquire.
         self.hooked: set[str] = set()
         self._keeper: Keeper | None = None
         super().__init__(box, _VARIABLE, self._listen)
         self._armed = Path(f"{self.environment[_VARIABLE]}.armed")
         if at_locks:
             self.environment = {**self.environment, f"{_VARIABLE}_ONE": "1"}
+        if at_lwlocks:
+            self.environment = {**self.environment, f"{_VARIABLE}_LWLOCKS": "1"}
 
     @contextlib.contextmanager
     def kept_by(self, keeper: Keeper, only: int | None = None) -> Iterator[None]:

@@ -27,7 +27,7 @@ def matters(point: Point) -> bool:
 
 def key(what: str, point: Point, kinds: Kinds, depth: int = 0) -> str:
     """For `what` happening there. So many of its callers tell one place from another."""
-    depth += _PLUMBING_FRAMES * point.is_io
+    depth += _PLUMBING_FRAMES * point.is_io + (point.call == "acquiring")
     return "|".join([what, point.role, _where(point, kinds), *point.callers[:depth]])
 
 
@@ -58,6 +58,8 @@ def _where(point: Point, kinds: Kinds) -> str:
         return f"at the injection point {point.subject}"
     if point.call == "locking":
         return f"before it locks a page to {point.subject} it"
+    if point.call == "acquiring":
+        return f"before it acquires the LWLock {point.subject}"
     if point.is_io:
         return f"before a {point.call} of {kind_of(point.subject, 'N')}"
     return f"{point.call} XLogInsert of {kinds.get(point.kind, point.subject)}"

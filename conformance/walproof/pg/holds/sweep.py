@@ -164,9 +164,13 @@ class Sweep:
         racer, kinds = self._plan.racer, self._kinds
         # Whatever surrounds a change to a page is the same before its record and after it.
         deeper = self._plan.goes_deeper and not (point.is_of_a_page and point.call == "before")
-        inside = places.within(racer, point, kinds) if deeper else []
+        is_at_a_lock = point.call == "acquiring"
+        inside = places.within(racer, point, kinds) if deeper and not is_at_a_lock else []
         yield racer, [places.key(racer, point, kinds), *inside]
-        for racer in ("another session", "an eviction") if deeper else ():
+        others: list[Racer] = (
+            ["another session"] if is_at_a_lock else ["another session", "an eviction"]
+        )
+        for racer in others if deeper else ():
             yield racer, [places.key(racer, point, kinds)]
 
     def _matters(self, point: Point) -> bool:

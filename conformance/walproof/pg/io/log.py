@@ -2,7 +2,7 @@
 
 import bisect
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, MutableSequence
 from typing import NamedTuple
 
@@ -23,15 +23,20 @@ class Seam(NamedTuple):
     """The place between two records of one transaction, or of a process that has none."""
 
     lsn: int
-    # Their kinds.
-    before: tuple[int, int]
+    # The kind of the first.
     after: tuple[int, int]
     # Those that either changes.
     relations: tuple[Locator, ...]
     is_within_a_relation: bool
+    # Whether the first changes several pages of an index, as a split does.
+    is_of_a_structure: bool
+
+    @property
+    def kind(self) -> str:
+        return f"after {self.after}{', within a relation' * self.is_within_a_relation}"
 
 
-_MOST_SEAMS_ALIKE = 40
+_SEAMS_AT_A_PACE, _FIRST_NORMAL_OID = 10, 16384
 # Their records are no part of another's operation.
 _WHOLE = (wal.XLOG, wal.XACT, wal.STANDBY)
 
@@ -73,8 +78,9 @@ class Log:
         # By page: how many redo points lie before its last record, and whether the first record
         # since then has redo read the page from disk.
         self._first_use: dict[Page, tuple[int, bool]] = {}
-        # By the two kinds, the first few.
-        self.seams: defaultdict[object, list[Seam]] = defaultdict(list)
+        # By kind, some of them.
+        self.seams: defaultdict[str, list[Seam]] = defaultdict(list)
+        self._seams_seen = Counter[str]()
         self._layout = layout
         self._last: wal.Record | None = None
         for step in history.steps:
@@ -116,11 +122,18 @@ class Log:
         last, self._last = self._last, record
         if not last or last.xid != record.xid or last.kind == record.kind:
             return
-        alike = self.seams[last.kind, record.kind]
-        if len(alike) < _MOST_SEAMS_ALIKE and {last.kind[0], record.kind[0]}.isdisjoint(_WHOLE):
-            one, other = ({block.page.locator for block in each.blocks} for each in (last, record))
+        one, other = ({block.page.locator for block in each.blocks} for each in (last, record))
+        # Nothing is written to a catalog after recovery.
+        is_of_catalogs = any(relation < _FIRST_NORMAL_OID for _, _, relation in one)
+        if not is_of_catalogs and {last.kind[0], record.kind[0]}.isdisjoint(_WHOLE):
+            restructures = len(last.blocks) > 1 and last.kind[0] not in (wal.HEAP, wal.HEAP2)
             relations = tuple(sorted(one | other))
-            alike.append(Seam(last.end, last.kind, record.kind, relations, bool(one & other)))
+            seam = Seam(last.end, last.kind, relations, bool(one & other), restructures)
+            alike = self.seams[seam.kind]
+            # They thin out, so that they are spread over all of the WAL.
+            self._seams_seen[seam.kind] += 1
+            if self._seams_seen[seam.kind] % (1 + len(alike) // _SEAMS_AT_A_PACE) ** 2 == 0:
+                alike.append(seam)
 
     def transaction_at(self, lsn: int) -> int | None:
         """The one that the record which starts there ends or prepares."""

@@ -114,16 +114,9 @@ class Daily:
         if not self._world.wait(standby, replayed, rest=10):
             self._admin.bring_up(standby)
 
-    def straddle(self, seed: int) -> None:
-        """Each session of random SQL writes, and leaves its transaction open or prepared."""
+    def end_transactions(self) -> None:
         self._admin.bring_up(self._world.primary)
-        self._world.sql.leave_open(self._world.primary.node, seed)
-        self._flush()
-
-    def end_transactions(self, how: Literal["abort", "commit"] = "abort") -> None:
-        """The prepared ones commit in any case."""
-        self._admin.bring_up(self._world.primary)
-        self._world.sql.end_transactions(self._world.primary.node, how == "commit")
+        self._world.sql.end_transactions(self._world.primary.node)
 
     def _flush(self) -> int:
         """What open transactions and asynchronous commits have done is then in the WAL."""

@@ -65,10 +65,8 @@ def _deed(verb: Verb, server: Callable[[int], str]) -> tuple[str, str]:
         case "watch", int(number), topic:
             reader = server(number or 1)
             return "client", f"runs random SQL on {topic}, and reads {reader} after each step"
-        case ("straddle",):
-            return "client", "leaves three transactions open or prepared"
-        case "end_transactions", *how:
-            return "client", f"{'commits' if 'commit' in how else 'ends'} all open transactions"
+        case ("end_transactions",):
+            return "client", "ends all open transactions"
         case "read", int(number):
             return "client", f"reads the tables on {server(number)}"
         case "to_edge", "wal", unit, short:

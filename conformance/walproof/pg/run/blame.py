@@ -56,7 +56,7 @@ def blaming(nodes: Topology, findings: list[Finding], doubts: list[str]) -> Iter
 
 
 def _as_finding(nodes: Topology, dead: Node | None, said: str, error: Exception) -> Finding | None:
-    """Damage takes a replay of WAL or a race. Raises if the server's settings are the cause."""
+    """Damage takes a replay of WAL, a race, or SQL of ours. Raises if settings are the cause."""
     if dead and dead.starts == 1 and dead.refused() and not INVALID_PAGE.search(said):
         harness, scenario = nodes.harness, nodes.scenario
         own, primarys = (node_settings.chosen(harness, scenario, n) for n in (dead.name, "primary"))
@@ -70,6 +70,12 @@ def _as_finding(nodes: Topology, dead: Node | None, said: str, error: Exception)
         return Finding.of_error(f"the {dead.name} fails while its processes race: {said}")
     if not dead and is_raced and getattr(error, "sqlstate", None) in _CORRUPTION:
         return Finding.of_error(f"a query fails while the server's processes race: {said}")
+    # Nothing has been done to such a server but to run SQL that any other can.
+    if nodes.scenario.programs is not None and not (nodes.scenario.sabotage or nodes.scenario.file):
+        if dead and dead.name == "primary" and _OWN_CRASH.search(said):
+            return Finding.of_error(f"the primary fails under its workload: {said}")
+        if not dead and getattr(error, "sqlstate", None) in _CORRUPTION:
+            return Finding.of_error(f"a query fails on the primary: {said}")
     replayed = [
         node for node in nodes.servers.values() if node.starts > 1 or node.name != "primary"
     ]

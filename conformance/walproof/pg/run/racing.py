@@ -22,7 +22,7 @@ from walproof.pg.workloads.disturber import Disturber
 
 _MOST_HOLDS = 120
 _MOST_XIDS_TO_AN_EDGE = 60
-_CHANCE_OF_A_CHECKPOINT = 0.3
+_CHANCE_OF_A_CHECKPOINT, _SHARE_AT_LWLOCKS = 0.3, 0.6
 
 
 class Racing:
@@ -51,8 +51,12 @@ class Racing:
         )
         if scenario.checks_redo:
             nodes.environments["primary"]["WALPROOF_SAMPLES"] = "1"
+        # One that a default run has is to stay short.
+        is_further = scenario.sweeps and scenario.long and nodes.harness.seed
+        self._at_lwlocks = bool(is_further) and random.random() < _SHARE_AT_LWLOCKS
         if self._is_gated:
-            self._gate = nodes.enter_context(Gate(nodes.harness.box, scenario.rivals))
+            gate = Gate(nodes.harness.box, scenario.rivals, self._at_lwlocks)
+            self._gate = nodes.enter_context(gate)
             for name in ("primary", "standby") if scenario.rivals else [self.node]:
                 nodes.environments[name] |= self._gate.environment
 
@@ -75,6 +79,7 @@ class Racing:
         with self._sweeping(watch) if scenario.sweeps else contextlib.nullcontext():
             yield
         needed = ["XLogInsert"] * self._is_gated + ["LockBuffer"] * scenario.rivals
+        needed += ["LWLockAcquire"] * self._at_lwlocks
         for name in (each for each in needed if each not in self._gate.hooked):
             self.doubts.append(f"{name} cannot be hooked in this build or on this processor")
         if self.rivalry:

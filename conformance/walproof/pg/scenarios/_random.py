@@ -4,10 +4,19 @@ import itertools
 
 from hypothesis import strategies as st
 
-from walproof.pg.workloads.programs import Program, Verb, any_of, call, random_sql
+from walproof.pg.workloads.programs import (
+    COMMIT_ALL,
+    LEAVE_OPEN,
+    Program,
+    Verb,
+    any_of,
+    call,
+    random_sql,
+)
 
 _between = any_of(*["checkpoint"] * 3, *["evict"] * 2, "crash_and_restart").flatmap(call)
-_episode = st.tuples(random_sql()) | st.tuples(random_sql(), _between)
+_straddling = st.tuples(LEAVE_OPEN, call("checkpoint"), COMMIT_ALL)
+_episode = st.tuples(random_sql()) | st.tuples(random_sql(), _between) | _straddling
 # In three parts, so that one step of shrinking can drop a third of the program.
 _parts = st.tuples(*[st.lists(_episode, max_size=3)] * 3)
 

@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from hypothesis import strategies as st
 
 from walproof.pg.lifecycle.work import STATEMENTS
-from walproof.pg.workloads.programs import Program, Verb, any_of, call, random_sql
+from walproof.pg.workloads.programs import (
+    COMMIT_ALL,
+    LEAVE_OPEN,
+    Program,
+    Verb,
+    any_of,
+    call,
+    random_sql,
+)
 from walproof.pg.workloads.sql_topics import TOPICS
 
 LIFE_CYCLES = True
@@ -44,10 +52,6 @@ _drop_all = call("run", any_of("drop all"))
 _upheaval = _restart | call("fail_over", _standby, _stop)
 _split = call("fail_over", _standby, _stop, split=any_of("switch", "vacuum", "long record"))
 _catch_up, _increment_alone = call("catch_up"), call("increment")
-_straddle, _commit = (
-    call("straddle", st.integers(0, 9999)),
-    call("end_transactions", any_of("commit")),
-)
 # The second standby is down through what follows, and then has to find its way.
 _left_behind = st.tuples(
     call("clone", _primary), _catch_up, call("stop", any_of(2), _stop), _transact
@@ -108,14 +112,14 @@ _EPISODES: _Episodes = [
     [call("flip", _setting), _upheaval, _work, _restart],
     [
         _work,
-        _straddle,
+        LEAVE_OPEN,
         call("checkpoint", _standby),
         _restart | call("clone", _server),
         _catch_up,
-        _commit,
+        COMMIT_ALL,
         _catch_up,
     ],
-    [_straddle, st.none() | _watch, _upheaval, _catch_up, _commit, _catch_up],
+    [LEAVE_OPEN, st.none() | _watch, _upheaval, _catch_up, COMMIT_ALL, _catch_up],
     [
         _work,
         call("end_transactions"),

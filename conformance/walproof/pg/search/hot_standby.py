@@ -174,7 +174,8 @@ class _Standby:
             _rows(database, found)
             found += commits.as_seen(database.connection, replace(case, seen=seen))
         wrong = "on a standby differs from what the primary's clients saw"
-        return [replace(each, cause=each.cause.replace(commits.UNLIKE, wrong)) for each in found]
+        causes = (each.cause.replace(commits.UNLIKE, wrong) for each in found)
+        return [Finding("RecoveredIsPrefix", cause) for cause in causes]
 
     def _told(self, finding: Finding, node: Node) -> Finding:
         primary, begun = self._primary, self._image.point

@@ -15,23 +15,23 @@ from walproof.crash.image import Image
 from walproof.pg.io.log import Seam
 from walproof.pg.run.recording import Recording
 
-# Between two changes to one relation, its structure may be half done.
-_WEIGHT_WITHIN_A_RELATION = 6
+# For each sign that a structure is half changed there.
+_WEIGHT = 8
 
 
 def key(seam: Seam) -> str:
-    return f"the WAL ends between {seam.before} and {seam.after}"
+    return f"the WAL ends {seam.kind}"
 
 
 def of(
     recorded: Recording, count: int, tried: Collection[str], random: Random
 ) -> Iterator[tuple[Recording, Image]]:
-    """Each is at another pair of kinds of record. Those that are not `tried` come first."""
+    """Each is after another kind of record. Those that are not `tried` come first."""
     log = recorded.log
     writes = [(each.end, point) for point, each in enumerate(log.written) if each]
 
     def rank(seam: Seam) -> tuple[bool, float]:
-        weight = _WEIGHT_WITHIN_A_RELATION if seam.is_within_a_relation else 1
+        weight = _WEIGHT ** (seam.is_within_a_relation + seam.is_of_a_structure)
         return key(seam) in tried, random.expovariate(weight)
 
     def point_of(seam: Seam) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 from hypothesis import strategies as st
 
 from walproof.pg.workload import Workload
-from walproof.pg.workloads.sql_topics import TOPICS
+from walproof.pg.workloads.sql_topics import COMMITS, LEFT_OPEN, TOPICS
 
 Argument = str | int | float | None
 
@@ -46,6 +46,10 @@ def call(
 
 def random_sql(**options: st.SearchStrategy[Any]) -> st.SearchStrategy[Verb]:
     return call("random_sql", any_of(*TOPICS), seed=st.integers(0, 9999), **options)
+
+
+LEAVE_OPEN = call("random_sql", any_of(LEFT_OPEN), seed=st.integers(0, 9999))
+COMMIT_ALL = call("random_sql", any_of(COMMITS), seed=any_of(0))
 
 
 @dataclass(frozen=True)

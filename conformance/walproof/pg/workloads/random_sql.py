@@ -15,8 +15,8 @@ from psycopg.pq import TransactionStatus
 
 from walproof.cluster.node import Connection, Node
 from walproof.pg.finding import shows_damage
-from walproof.pg.workloads import sql_topics
-from walproof.pg.workloads.sql_topics import BASICS, CHOICES, TOPICS
+from walproof.pg.workloads import copies, sql_topics
+from walproof.pg.workloads.sql_topics import BASICS, CHOICES, COMMITS, LEFT_OPEN, TOPICS
 
 TRANSCRIPT = "statements.txt"
 
@@ -154,21 +154,8 @@ class RandomSql:
         while self._sessions:
             self._sessions.popitem()[1].close()
 
-    def leave_open(self, node: Node, seed: int) -> None:
-        random = Random(seed)
-        self.transcript.append(f"-- transactions that stay open, on {node.name}\n")
-        for number in range(SESSIONS):
-            self._turn = number
-            for template in sql_topics.left_open(random):
-                holes = Holes(random, self._session(node), None)
-                if statement := self._filled([template], "rows", holes, random):
-                    self._execute(node, statement)
-                    self._note_moves(statement)
-
-    def end_transactions(self, node: Node, commits: bool = False) -> None:
-        """The open ones abort, unless it `commits`. The prepared ones commit."""
-        for statement in self._commits(node) if commits else ():
-            self._execute(node, statement)
+    def end_transactions(self, node: Node) -> None:
+        """The open ones abort, and the prepared ones commit."""
         self.close()
         with node.connect() as connection:
             asked = "SELECT gid, database FROM pg_prepared_xacts WHERE gid LIKE 'random%'"
@@ -191,7 +178,8 @@ class RandomSql:
         """`then` follows each statement."""
         random = Random(seed)
         self.transcript.append(f"-- {topic}, on {node.name}\n")
-        for statement in self._statements(node, topic, random, turns):
+        fixed = {LEFT_OPEN: self._left_open(node, random), COMMITS: self._unblocking(node)}
+        for statement in fixed.get(topic) or self._statements(node, topic, random, turns):
             turn, pid = (
                 Turn(statement, topic, self._table),
                 self._sessions[self._turn].info.backend_pid,
@@ -232,18 +220,23 @@ class RandomSql:
             turns -= 1
             yield statement
 
+    def _left_open(self, node: Node, random: Random) -> Iterator[str]:
+        for number in range(SESSIONS):
+            self._turn = number
+            for template in sql_topics.left_open(random):
+                holes = Holes(random, self._session(node), None)
+                if statement := self._filled([template], "rows", holes, random):
+                    yield statement
+
     def _unblocking(self, node: Node) -> Iterator[str]:
         """Ends the transactions whose locks keep all else from getting on."""
         self._timeouts = 0
-        yield from self._commits(node)
-        for (gid,) in self._session(node).execute(_PREPARED_HERE).fetchall():
-            yield f"COMMIT PREPARED '{gid}'"
-
-    def _commits(self, node: Node) -> Iterator[str]:
         for number in list(self._sessions):
             self._turn = number
             if self._session(node) and self._is_in_a_transaction():
                 yield "COMMIT"
+        for (gid,) in self._session(node).execute(_PREPARED_HERE).fetchall():
+            yield f"COMMIT PREPARED '{gid}'"
 
     def _drawn(self, first: list[str], topic: str, holes: Holes, random: Random) -> str:
         while not (statement := self._filled(first, topic, holes, random)):
@@ -294,7 +287,8 @@ class RandomSql:
                 self._sessions.pop(self._turn).close()
                 self._connect_to(node, statement.split()[1])
             else:
-                with self.sabotage(faults.append):
+                keeping = copies.keeping_rows(node, statement, names("table"))
+                with keeping, self.sabotage(faults.append):
                     session.execute(statement)
             self._timeouts = max(0, self._timeouts - 1)
         except psycopg.Error as error:

@@ -97,6 +97,11 @@ BASICS = (
 )
 
 
+# In place of a topic: each session writes, and leaves its transaction open or prepared.
+# With the second, all of them commit.
+LEFT_OPEN, COMMITS = "open transactions", "commits"
+
+
 def left_open(random: Random) -> list[str]:
     """One transaction, in which a subtransaction may have ended and another may still run."""
     work = (
@@ -299,7 +304,7 @@ TOPICS = {
         # As the manual warns, redo of file_copy takes in any later change to the template.
         *["CREATE DATABASE {new_database} TEMPLATE template0 STRATEGY {strategy} "
           "TABLESPACE {space}"] * 2,
-        "CREATE DATABASE {new_database} TEMPLATE template1 STRATEGY wal_log",
+        *["CREATE DATABASE {new_database} TEMPLATE template1 STRATEGY wal_log"] * 2,
         # Its files get the paths of an earlier database's.
         "CREATE DATABASE {new_database} TEMPLATE template0 STRATEGY {strategy} OID 99999",
         *["\\connect {database}"] * 2,
