@@ -56,6 +56,12 @@ class Daily:
         if fired and not server.upstream:
             self.work.lose_server()
 
+    def _kinds(self, kinds: tuple[str, ...]) -> tuple[str, ...]:
+        """To turn commit timestamps off on any server removes them."""
+        name, world = "track_commit_timestamp", self._world
+        are_kept = world.settings.get(name) == "on" and name not in world.changed
+        return (*kinds, readers.COMMIT_TIME) if are_kept else kinds
+
     def _client(self) -> Connection:
         return self._world.primary.node.connect()
 
@@ -177,7 +183,9 @@ class Daily:
         """Here it is the recovery that may crash."""
         server, before, xid = self._server(number), readers.Reading(), 0
         is_clean = how.startswith("fast") and not crash_at
-        read = functools.partial(self._readers.read, server, readers.EVERYTHING, is_clean)
+        read = functools.partial(
+            self._readers.read, server, self._kinds(readers.EVERYTHING), is_clean
+        )
         if not number and server.is_up:
             [xid] = ask(server.node, _NEXT_XID)
             self._flush()
@@ -244,11 +252,12 @@ class Daily:
         self._world.facts.discard(RENAMING)
 
     def _compare_standbys(self, standbys: list[Server]) -> None:
-        wanted = self._readers.read(self._world.primary, readers.REPLICATED)
+        kinds = self._kinds(readers.REPLICATED)
+        wanted = self._readers.read(self._world.primary, kinds)
         locks = self._readers.ask(self._world.primary, readers.EXCLUSIVE_LOCKS) or set()
         for server in standbys:
             cause = "a standby that has caught up differs from the primary"
-            got = self._readers.read(server, readers.REPLICATED)
+            got = self._readers.read(server, kinds)
             readers.compare(wanted, got, f"{cause}\non {server.name}", "RecoveredIsPrefix")
             held = self._readers.ask(server, readers.EXCLUSIVE_LOCKS)
             if held is not None and (lacking := locks - held):

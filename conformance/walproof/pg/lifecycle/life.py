@@ -5,6 +5,7 @@ its subscriber.
 `crash_at` makes power fail at that change to the server's files, if the verb makes so many.
 """
 
+import functools
 import re
 from collections.abc import Callable
 from typing import Literal
@@ -20,6 +21,8 @@ from walproof.pg.lifecycle.world import STANDBY, Stop, World
 from walproof.pg.workloads.sql_topics import TOPICS
 
 _MOST_SERVERS = 3
+# In the other failovers, the stream breaks off wherever it happens to be.
+_SHARE_COMPARED = 0.7
 _WAITS_FOR_A_BACKUP = re.compile("(DROP|ALTER) DATABASE|DROP TABLESPACE")
 # It changes every page, and no row that the ledger knows.
 _DIVERGING = """UPDATE items SET stamp = stamp
@@ -174,6 +177,8 @@ class Life(Daily):
             admin.bring_up(new)
         backup = admin.backups.full if by == "backup" and number else None
         had = 0 if backup or by == "early recovery" else new.caught_up_to
+        keeps_all = by in ("promotion", "recovery") and not (split or restartpoint_at)
+        before = self._as_replayed(new) if keeps_all else readers.Reading()
         if split and number:
             admin.bring_up(world.primary)
         else:
@@ -201,6 +206,21 @@ class Life(Daily):
         if number and fork < had:
             cause = f"{new.name} had replayed to {lsn_text(had)}, but forks at {lsn_text(fork)}"
             raise Broken(cause, "AckedCommitsSurvive")
+        if before:
+            cause = "the new primary differs from the old, though it had all of the WAL"
+            got = self._readers.read(new, self._kinds(readers.PROMOTED))
+            readers.compare(before, got, cause, "AckedCommitsSurvive")
+
+    def _as_replayed(self, heir: Server) -> readers.Reading:
+        """What clients see on the primary, once that server has it too. Not of one that lags."""
+        world = self._world
+        is_up = heir.node.is_ready() and world.primary.node.is_ready()
+        if not is_up or world.random.random() > _SHARE_COMPARED:
+            return readers.Reading()
+        replayed = functools.partial(self.has_replayed, heir, self._flush())
+        if heir.upstream and not world.wait(heir, replayed, rest=10):
+            return readers.Reading()
+        return self._readers.read(world.primary, self._kinds(readers.PROMOTED))
 
     def _diverge(self, new: Server, last: str) -> None:
         """The old primary's other standbys and its archive get changes that must all be undone."""

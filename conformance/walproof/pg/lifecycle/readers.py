@@ -13,7 +13,9 @@ from walproof.pg.workloads.sql_topics import PROBES
 
 # A standby shows neither the primary's slots nor its prepared transactions.
 REPLICATED = ("table", "view", "database", "tablespace", "origin")
-EVERYTHING = (*REPLICATED, "slot", "prepared")
+PROMOTED = (*REPLICATED, "prepared")
+EVERYTHING = (*PROMOTED, "slot")
+COMMIT_TIME = "commit time"
 
 Reading = dict[str, str]
 
@@ -21,6 +23,16 @@ _OPTIONS = "-c lock_timeout=1 -c jit=off"
 _SLOT_POSITIONS = r"""
     SELECT 'the position of ' || slot_name, (restart_lsn, confirmed_flush_lsn, catalog_xmin)::text
     FROM pg_replication_slots WHERE slot_name LIKE 'random\_%'
+"""
+_PREPARED_LOCKS = """
+    SELECT 'the locks of prepared transactions',
+           count(*) || ' (hash ' || coalesce(sum(hashtext((relation, mode)::text)), 0) || ')'
+    FROM pg_locks WHERE pid IS NULL AND locktype IN ('relation', 'object') AND mode <> 'SIReadLock'
+"""
+# That of an older commit may have been truncated away.
+_COMMIT_TIME = """
+    SELECT 'the time of commit ' || stamp, coalesce(pg_xact_commit_timestamp(xmin)::text, '')
+    FROM commits ORDER BY stamp DESC LIMIT 1
 """
 # An old snapshot is promised nothing of a table that is rewritten, or of an index that is newer.
 SCHEMA = """
@@ -50,6 +62,8 @@ class Readers(contextlib.ExitStack):
         with _until_a_conflict(session := self._session(server)):
             reading.update(_read(session, server, kinds, unsynced))
             reading.update(session.execute(_SLOT_POSITIONS) if unsynced else ())
+            reading.update(session.execute(_PREPARED_LOCKS) if "prepared" in kinds else ())
+            reading.update(session.execute(_COMMIT_TIME) if COMMIT_TIME in kinds else ())
         return reading
 
     def ask(self, server: Server, query: str) -> set[tuple[Any, ...]] | None:
@@ -114,7 +128,7 @@ def _read(
     session: Connection, server: Server, kinds: Collection[str], unlogged: bool
 ) -> Iterator[tuple[str, str]]:
     """A standby reads through the indexes. A table that is locked is left out."""
-    for name in (name for kind in kinds for name in random_sql.names(kind)):
+    for name in (name for kind in kinds if kind != COMMIT_TIME for name in random_sql.names(kind)):
         if (state := witness.state_of(session, name, unlogged)) != witness.UNKNOWN:
             yield name, state
         if " rows " in state:
@@ -130,6 +144,6 @@ def _read(
 def compare(wanted: Reading, got: Reading, cause: str, property: str, lasts: bool = True) -> None:
     """`lasts` says that the wanted states must outlast a crash."""
     for name, state in wanted.items():
-        if got.get(name, state) != state:
+        if state and got.get(name, state) != state:
             seen = {name: [state]} if lasts and name.isidentifier() else {}
-            raise Broken(f"{cause}\n{name}: {got[name]}, not {state}", property, seen)
+            raise Broken(f"{cause}\n{name}: {got[name] or 'none'}, not {state}", property, seen)

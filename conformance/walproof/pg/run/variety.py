@@ -22,6 +22,7 @@ _ALTERNATIVES: Sequence[Sequence[Mapping[str, str]]] = (
         {"maintenance_io_concurrency": "1"},
         {"maintenance_io_concurrency": "200", "wal_decode_buffer_size": "64kB"},
     ],
+    [{"recovery_min_apply_delay": "3ms"}],
     [{"io_method": "sync"}, {"io_combine_limit": "8kB"}],
     [{"file_extend_method": "write_zeros"}],
     [{"max_files_per_process": "64"}],
