@@ -80,7 +80,7 @@ def _crash(harness: Harness, run: Run, random: Random, found: Examination, label
                 return
         if found.crash_images == before and not harness.is_out_of_time():
             found.doubt(f"no crash image of the {whole.node} was recovered")
-    if live.rows and not (first.backup or images.is_long(first)):
+    if "primary" in run.final and not (first.backup or images.is_long(first)):
         _inside_operations(harness, first, live, random, found, label)
 
 

@@ -14,7 +14,6 @@ from walproof.pg import case
 from walproof.pg.finding import Finding, Probe, is_no_evidence, shows_damage
 from walproof.pg.io import layout
 
-_FIRST_USER_OID = 16384
 # Against whatever the workload has set for a role or a database. No trigger or rule fires.
 _SESSION = """
     SET SESSION AUTHORIZATION DEFAULT; SET ROLE NONE; SET session_replication_role = replica;
@@ -50,7 +49,7 @@ class Relation:
 
     @property
     def is_catalog(self) -> bool:
-        return self.oid < _FIRST_USER_OID
+        return self.oid < layout.FIRST_USER_OID
 
     @property
     def has_rows(self) -> bool:

@@ -36,8 +36,13 @@ def digests(
     return sums
 
 
+def own(database: Database) -> list[Relation]:
+    """Those of the workload's that a standby has too."""
+    return [r for r in database.relations.values() if not r.is_catalog and r.persistence == "p"]
+
+
 def by_name(database: Database, sums: Mapping[int, Digest]) -> dict[str, Digest]:
-    return {database.named(database.relations[oid]): digest for oid, digest in sums.items()}
+    return {database.named(each): sums[each.oid] for each in own(database) if each.oid in sums}
 
 
 def query(table: Relation) -> str:

@@ -3,15 +3,18 @@
 A comparison with a replay misses a wrong bit that both servers have, and masks the page's own flag.
 """
 
+import itertools
 import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from psycopg import sql
 
+from walproof.pg.case import Case, key
 from walproof.pg.checkers.catalog import Database, Relation
 from walproof.pg.finding import Finding, Probe
-from walproof.pg.io import sums
+from walproof.pg.io import layout, sums
+from walproof.pg.io.layout import FIRST_USER_OID
 
 # pd_checksum, pd_flags and pd_lower.
 _PAGE = struct.Struct("<8xHHH")
@@ -23,23 +26,37 @@ _LP_NORMAL, _LP_DEAD = 1, 3
 _XMIN_FROZEN, _FIRST_NORMAL_XID = 0x0300, 3
 
 
-def check(
-    database: Database, tables: Iterable[Relation], data: Path, size: int, checksums: bool
-) -> list[Finding]:
-    """No buffer may be dirty."""
-    for table in tables:
-        if table.access_method != "heap" or table.persistence != "p":
-            continue
-        for block, why in wrong_bits(data / table.path, size, checksums):
-            cause = f"the visibility map has a bit for block {block} that should be clear"
-            per_page, name = (size - _HEADER_SIZE) * 4, sql.quote(table.name)
-            at = block // per_page * size + _HEADER_SIZE + block % per_page // 4
-            byte = f"pg_read_binary_file(pg_relation_filepath({name}) || '_vm', {at}, 1)"
-            bit = block % 4 * 2 + ("frozen" in why)
-            probe = Probe(database.name, f"SELECT get_bit({byte}, {bit})", ("0",))
-            where = f"in {database.named(table)}, {why}"
-            return [Finding("RecoveredIsPrefix", f"{cause}\n{where}", probe=probe)]
-    return []
+class Maps:
+    """Make it before anyone connects to the server, as even a read may set bits."""
+
+    def __init__(self, data: Path, paths: Iterable[str], case: Case) -> None:
+        """Of the relations that the run has written, or else of the workload's."""
+        self._size, self._wrong = case.block_size, dict[str, tuple[int, str]]()
+        for path in (each.removesuffix("_vm") for each in paths if each.endswith("_vm")):
+            page = layout.first_page(path)
+            if page and (
+                key(page) in case.touched if case.touched else page.relation >= FIRST_USER_OID
+            ):
+                for wrong in itertools.islice(
+                    wrong_bits(data / path, self._size, case.checksums), 1
+                ):
+                    self._wrong[path] = wrong
+
+    def of(self, database: Database) -> Iterator[Finding]:
+        """A file that no table uses may hold anything."""
+        for table in database.relations.values() if self._wrong else ():
+            if table.path in self._wrong and table.access_method == "heap":
+                block, why = self._wrong[table.path]
+                cause = f"the visibility map has a bit for block {block} that should be clear"
+                where = f"in {database.named(table)}, {why}"
+                probe = Probe(database.name, self._bit(table, block, "frozen" in why), ("0",))
+                yield Finding("RecoveredIsPrefix", f"{cause}\n{where}", probe=probe)
+
+    def _bit(self, table: Relation, block: int, of_freezing: bool) -> str:
+        page, within = divmod(block, (self._size - _HEADER_SIZE) * 4)
+        file = f"pg_relation_filepath({sql.quote(table.name)}) || '_vm'"
+        byte = f"pg_read_binary_file({file}, {page * self._size + _HEADER_SIZE + within // 4}, 1)"
+        return f"SELECT get_bit({byte}, {block % 4 * 2 + of_freezing})"
 
 
 def wrong_bits(main: Path, size: int, checksums: bool) -> Iterator[tuple[int, str]]:

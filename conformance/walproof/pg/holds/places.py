@@ -39,7 +39,8 @@ def within(what: str, point: Point, kinds: Kinds) -> list[str]:
 
 def described(point: Point, kinds: Kinds) -> str:
     named = functions(point.callers)
-    inside = f" in {named[min(1, len(named) - 1)]}" if named and not point.is_io else ""
+    nearest = 0 if point.call == "acquiring" else min(1, len(named) - 1)
+    inside = f" in {named[nearest]}" if named and not point.is_io else ""
     return _where(point, kinds) + inside
 
 

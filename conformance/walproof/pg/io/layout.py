@@ -14,6 +14,8 @@ from walproof.errors import NoVerdict
 
 CONTROL_FILE = "global/pg_control"
 CONFIGURATION_FILES = ("postgresql.conf", "postgresql.auto.conf")
+# FirstNormalObjectId.
+FIRST_USER_OID = 16384
 FORKS = ("main", "fsm", "vm", "init")
 
 _DATABASE = r"(?:global|(?:base|pg_tblspc/(?P<space>[0-9]+)/PG_[^/]+)/(?P<database>[0-9]+))"

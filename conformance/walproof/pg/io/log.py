@@ -8,7 +8,14 @@ from typing import NamedTuple
 
 from walproof.crash.history import History, Write
 from walproof.pg.io import wal
-from walproof.pg.io.layout import CONTROL_FILE, Layout, Locator, Page, checkpoint_and_redo
+from walproof.pg.io.layout import (
+    CONTROL_FILE,
+    FIRST_USER_OID,
+    Layout,
+    Locator,
+    Page,
+    checkpoint_and_redo,
+)
 from walproof.spill import Spilled
 
 
@@ -36,7 +43,9 @@ class Seam(NamedTuple):
         return f"after {self.after}{', within a relation' * self.is_within_a_relation}"
 
 
-_SEAMS_AT_A_PACE, _FIRST_NORMAL_OID = 10, 16384
+# In access/xact.h, the kinds up to this one end or prepare a transaction.
+ABORT_PREPARED, _XACT_OPMASK = 0x40, 0x70
+_SEAMS_AT_A_PACE = 10
 # Their records are no part of another's operation.
 _WHOLE = (wal.XLOG, wal.XACT, wal.STANDBY)
 
@@ -124,7 +133,7 @@ class Log:
             return
         one, other = ({block.page.locator for block in each.blocks} for each in (last, record))
         # Nothing is written to a catalog after recovery.
-        is_of_catalogs = any(relation < _FIRST_NORMAL_OID for _, _, relation in one)
+        is_of_catalogs = any(relation < FIRST_USER_OID for _, _, relation in one)
         if not is_of_catalogs and {last.kind[0], record.kind[0]}.isdisjoint(_WHOLE):
             restructures = len(last.blocks) > 1 and last.kind[0] not in (wal.HEAP, wal.HEAP2)
             relations = tuple(sorted(one | other))
@@ -140,6 +149,17 @@ class Log:
         starts, xids = self._transactions
         index = bisect.bisect_left(starts, lsn)
         return xids[index] if index < len(starts) and starts[index] == lsn else None
+
+    def last_ending(self, lsn: int) -> tuple[int, int]:
+        """Of the last record before there that ends or prepares a transaction: start, and info."""
+        before = (
+            (starts[index - 1], info & _XACT_OPMASK)
+            for (manager, info), starts in self.starts.items()
+            if manager == wal.XACT
+            and info & _XACT_OPMASK <= ABORT_PREPARED
+            and (index := bisect.bisect_left(starts, lsn))
+        )
+        return max(before, default=(0, 0))
 
     def change_after(self, page: Page, lsn: int) -> int | None:
         changes = self._changes.get(page, ())

@@ -15,6 +15,8 @@ from walproof.pg.lifecycle import increments, tools
 from walproof.pg.lifecycle.server import Broken, Server
 from walproof.pg.lifecycle.world import World
 
+INCREMENTAL = "incremental backup"
+
 # After a failover, the new primary may not descend from a backup, or have summarized all since.
 _UNRELATED = re.compile("not in this server's history|manifest requires WAL|summaries are required")
 _LARGEST_IN_MEMORY = 200 << 20
@@ -114,7 +116,7 @@ class Backups:
 
     def take_increment(self) -> bool:
         """Of the primary. False if there can be none."""
-        world, primary = self._world, self._world.primary
+        primary = self._world.primary
         if not self._chain or not self._summarizes():
             return False
         increment = self._folder() / "increment"
@@ -126,7 +128,6 @@ class Backups:
                 return False
             raise
         self._chain.append(increment)
-        world.facts.add("incremental backup")
         return True
 
     def check_chain(self) -> None:
@@ -142,6 +143,7 @@ class Backups:
         node = server.node
         if not self.take_increment():
             return False
+        self._world.facts.add(INCREMENTAL)
         self._on_a_full_disk("pg_combinebackup", server, lambda: self._combine(node.data, node))
         self._combine(node.data, node)
         for broken in self._wrong_blocks(node.data):
@@ -150,6 +152,7 @@ class Backups:
 
     def _wrong_blocks(self, combined: Path) -> Iterator[Broken]:
         world = self._world
+        tools.run(world, "pg_verifybackup", None, combined)
         return increments.of_blocks(combined, self._chain, world.primary.node, world.base.layout)
 
     def _combine(self, output: Path, recorded: Node | None, *options: str) -> None:
@@ -158,7 +161,6 @@ class Backups:
         copying = [] if recorded else world.random.choice([[], ["--copy-file-range"]])
         given = *map(str, self._chain), f"--output={output}", *copying, *options
         tools.run(world, "pg_combinebackup", recorded, *given)
-        tools.run(world, "pg_verifybackup", None, output)
 
     def _summarizes(self) -> bool:
         with self._world.primary.node.connect() as connection:

@@ -24,6 +24,7 @@ from walproof.pg.harness import Harness
 from walproof.pg.io import layout
 from walproof.pg.io.log import Log
 from walproof.pg.lifecycle import archive, narration, remains, timelines
+from walproof.pg.lifecycle.backups import INCREMENTAL
 from walproof.pg.lifecycle.life import Life
 from walproof.pg.lifecycle.server import Broken
 from walproof.pg.lifecycle.world import Keeping, World
@@ -39,7 +40,7 @@ from walproof.results import Event
 _SUMMARIZER_LACKS_WAL = re.compile(r"walsummarizer\S* ERROR: .* has already been removed")
 # Facts of harm that a server may carry into its later lives.
 _LASTING = (
-    "incremental backup",
+    INCREMENTAL,
     "stale minimum recovery point",
     "stopped before",
     "a standby lacked WAL",
@@ -105,7 +106,8 @@ def examine(
             return replace(told, how=f"{_STEPS} {finding.how}".strip(), settings=settings)
 
         for broken in world.aside:
-            found.add(tell(broken.finding))
+            told = tell(broken.finding)
+            found.add(replace(told, facts=told.facts | {INCREMENTAL}))
         for finding in findings:
             told = tell(finding)
             if life and failure and not found.excuse(told):

@@ -24,20 +24,22 @@ def check(world: World, method: Method, count: int, stalled: Server) -> None:
     must_wait = stalled in listed[:count] if method == "FIRST" else count == len(listed)
     with primary.node.connect() as admin, contextlib.closing(primary.node.connect()) as client:
         _configure(admin, f"SET synchronous_standby_names = '{names}'")
-        if world.wait(primary, lambda: admin.execute(_CANDIDATES).rowcount == len(listed), rest=50):
-            # It is the checkpointer that tells the backends of the setting.
-            admin.execute("CHECKPOINT")
-            with journal.holding(stalled.node.lives[-1].journal, "writes", "pg_wal/"):
-                client.pgconn.send_query(_COMMIT)
-                rest = _SAMPLES_OF_WAITING if must_wait else STUCK_SAMPLES
-                has_waited = not world.wait(primary, lambda: _has_answer(client), rest=rest)
-            told = f"synchronous_standby_names = '{names}', and {stalled.name} was stalled"
-            if must_wait and not has_waited:
-                cause = "a commit is acknowledged before enough standbys have its WAL"
-                raise Broken(f"{cause}\n{told}", "AckedCommitsSurvive")
-            if has_waited != must_wait or not world.wait(primary, lambda: _has_answer(client)):
-                cause = "a commit waits though enough standbys have its WAL"
-                raise Broken(f"{cause}\n{told}", "FlushedWalIsApplied")
+        if not world.wait(primary, lambda: admin.execute(_CANDIDATES).rowcount == len(listed)):
+            cause = "a standby that has caught up does not become a synchronous one"
+            raise Broken(f"{cause}\n{names}", "FlushedWalIsApplied")
+        # It is the checkpointer that tells the backends of the setting.
+        admin.execute("CHECKPOINT")
+        with journal.holding(stalled.node.lives[-1].journal, "writes", "pg_wal/"):
+            client.pgconn.send_query(_COMMIT)
+            rest = _SAMPLES_OF_WAITING if must_wait else STUCK_SAMPLES
+            has_waited = not world.wait(primary, lambda: _has_answer(client), rest=rest)
+        told = f"synchronous_standby_names = '{names}', and {stalled.name} was stalled"
+        if must_wait and not has_waited:
+            cause = "a commit is acknowledged before enough standbys have its WAL"
+            raise Broken(f"{cause}\n{told}", "AckedCommitsSurvive")
+        if has_waited != must_wait or not world.wait(primary, lambda: _has_answer(client)):
+            cause = "a commit waits though enough standbys have its WAL"
+            raise Broken(f"{cause}\n{told}", "FlushedWalIsApplied")
         _configure(admin, "RESET synchronous_standby_names")
         admin.execute("CHECKPOINT")
 

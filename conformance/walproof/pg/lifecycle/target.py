@@ -31,6 +31,10 @@ class Target:
         cause = "a recovery to a target differs from what clients saw there"
         got = clients.read(recovered, readers.REPLICATED)
         readers.compare(self.reading, got, cause, "RecoveredIsPrefix")
+        # The recovery may have stopped between the two records of the commit after the target.
+        if clients.ask(recovered, "SELECT FROM pg_prepared_xacts WHERE gid = 'target'"):
+            with recovered.node.connect() as connection:
+                connection.execute("ROLLBACK PREPARED 'target'")
 
 
 def mark(

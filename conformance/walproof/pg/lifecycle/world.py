@@ -55,7 +55,8 @@ class World(contextlib.ExitStack):
         self.changed: dict[str, str] = {}
         # Of every power loss so far, for the list of known faults.
         self.facts: set[str] = set()
-        # What is wrong with a copy that no server runs on. The life cycle goes on past these.
+        # What is wrong with a combined backup that no server runs on.
+        # The life cycle goes on past these.
         self.aside: list[Broken] = []
         self.archive = self.folder() if keeping in ("on", "always") else None
         self.sql, self.relations = RandomSql(), dict(base.relations)

@@ -20,7 +20,7 @@ from walproof.pg.io.layout import (
     lsn_text,
     state,
 )
-from walproof.pg.io.log import redo_points
+from walproof.pg.io.log import ABORT_PREPARED, redo_points
 from walproof.pg.outcome import callers, frames
 from walproof.pg.run.base_cluster import BaseCluster
 from walproof.pg.run.recording import Glossary, Recording
@@ -93,6 +93,9 @@ def facts_of(recording: Recording, image: Image) -> set[str]:
     for hold in (each for each in passed[-1:] if each.was_overtaken()):
         known |= {f"passed in {name}" for name in hold.inside}
         known |= {f"then emptied {path}" for path in _next_drop(recording.history, hold.released)}
+    _, redo = checkpoint_and_redo(bytes(image.files.get(_CONTROL_FILE, b"")).ljust(512, b"\0"))
+    if recording.log.last_ending(redo)[1] == ABORT_PREPARED:
+        known.add("redo begins after ROLLBACK PREPARED")
     return known | of_settings(recording.settings, recording.base) | recording.facts
 
 

@@ -57,6 +57,8 @@ def with_its_cluster(harness: Harness, scenario: Scenario) -> Scenario:
         return scenario
     random = Random(f"cluster {scenario.name} {harness.seed}")
     aged, checksums = random.random() < _SHARE_AGED, random.random() > _SHARE_WITHOUT_CHECKSUMS
+    # PostgreSQL itself lets a page tear then, and only a checksum tells that fault from others.
+    checksums |= {**scenario.settings, **harness.settings}.get("wal_level") == "minimal"
     return replace(scenario, aged=aged, checksums=checksums, may_refuse=not checksums)
 
 

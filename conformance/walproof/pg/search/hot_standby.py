@@ -111,15 +111,10 @@ class _Standby:
                     if found := self._read_early(Database(node, "postgres"), point):
                         return found
         self._give(node, last)
-        self._has_replayed(node, must_open=True)
-        database, found = Database(node, "postgres"), list[Finding]()
-        for name, digest in _rows(database, found).items():
-            if (wanted := final.get(name, digest)) != digest and isinstance(digest, tuple):
-                said = (
-                    f"{name}: {rows.described(digest, None)}, not {rows.described(wanted, digest)}"
-                )
-                cause = f"a standby that has caught up differs from the primary\n{said}"
-                found.append(Finding("RecoveredIsPrefix", cause))
+        _wait(node, lambda: self._has_replayed(node, must_open=True))
+        found = list[Finding]()
+        with _unless_locked():
+            found += _differences(_rows(Database(node, "postgres"), found), final)
         return found
 
     def _points(self) -> Iterator[int]:
@@ -204,10 +199,20 @@ def _as_a_standby(image: Image, base: Image) -> Image:
     return replace(image, folders=[f for f in image.folders if not f.startswith("pg_replslot/")])
 
 
+def _differences(
+    standby: Mapping[str, rows.Digest], final: Mapping[str, rows.Digest]
+) -> Iterator[Finding]:
+    """A table that a prepared transaction has locked gives an error, or is not in `final`."""
+    for name, wanted in final.items():
+        if (got := standby.get(name)) != wanted and not isinstance(got, str):
+            said = f"{name}: {rows.described(got, None)}, not {rows.described(wanted, got)}"
+            cause = f"a standby that has caught up differs from the primary\n{said}"
+            yield Finding("RecoveredIsPrefix", cause)
+
+
 def _rows(database: Database, found: list[Finding]) -> dict[str, rows.Digest]:
     database.connection.execute("RESET lock_timeout")
-    own = [r for r in database.relations.values() if not r.is_catalog and r.persistence == "p"]
-    return rows.by_name(database, rows.digests(database, own, found))
+    return rows.by_name(database, rows.digests(database, rows.own(database), found))
 
 
 @contextlib.contextmanager

@@ -155,7 +155,7 @@ class Trial:
 
     def _check_recovered(self, settings: Settings, end: int) -> None:
         node, case = self._node, self._case
-        replay = self._replay()
+        replay, maps = self._replay(), visibility.Maps(node.data, self._files, case)
         databases = Databases(node)
         connection = databases["postgres"].connection
         self._add(commits.in_tables(connection, case, self._image.point))
@@ -167,7 +167,7 @@ class Trial:
             return
         names = self._databases(connection, replay)
         for name in names.values():
-            self._read(databases[name], replay)
+            self._read(databases[name], replay, maps)
         if case.origin != "live" and not self._found:
             connection.execute(xids.COMMIT_SOME)
             for name, before in self._rows.items():
@@ -270,13 +270,12 @@ class Trial:
 
     # ---- The checks of one database ----
 
-    def _read(self, database: Database, replay: Replay | None) -> None:
+    def _read(self, database: Database, replay: Replay | None, maps: visibility.Maps) -> None:
         with self._collecting() as found:
             if replay:
                 self._page_findings += replay.of_pages(database)
             tables, case = self._touched(database), self._case
-            given = self._node.data, case.block_size, case.checksums
-            self._page_findings += visibility.check(database, tables, *given)
+            self._page_findings += maps.of(database)
             sums = self._rows[database.name] = rows.digests(database, tables, found)
             if case.origin == "live" and database.name == "postgres":
                 self._judgement.rows = rows.by_name(database, sums)

@@ -37,7 +37,13 @@ def of(
     def point_of(seam: Seam) -> int:
         return writes[bisect.bisect_left(writes, (seam.lsn, 0))][1]
 
-    inside = ([s for s in alike if point_of(s) in recorded.span] for alike in log.seams.values())
+    def fits(seam: Seam) -> bool:
+        """The clients' books go by whole steps, so that part of the write must end nothing."""
+        index = bisect.bisect_left(writes, (seam.lsn, 0))
+        written = writes[index - 1][0] if index else log.start
+        return point_of(seam) in recorded.span and log.last_ending(seam.lsn)[0] < written
+
+    inside = (list(filter(fits, alike)) for alike in log.seams.values())
     chosen = sorted((random.choice(alike) for alike in inside if alike), key=rank)[:count]
     disk = Disk(recorded.history)
     for seam in sorted(chosen, key=lambda each: each.lsn):

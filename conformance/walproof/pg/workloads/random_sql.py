@@ -15,7 +15,8 @@ from psycopg.pq import TransactionStatus
 
 from walproof.cluster.node import Connection, Node
 from walproof.pg.finding import shows_damage
-from walproof.pg.workloads import copies, sql_topics
+from walproof.pg.workloads import sql_topics
+from walproof.pg.workloads.copies import Copy
 from walproof.pg.workloads.sql_topics import BASICS, CHOICES, COMMITS, LEFT_OPEN, TOPICS
 
 TRANSCRIPT = "statements.txt"
@@ -281,14 +282,13 @@ class RandomSql:
                 if not each.closed and each.info.dbname in named.groups():
                     self._sessions.pop(number).close()
             session = self._session(node)
-        faults: list[str] = []
+        faults, copy = list[str](), Copy(node, statement, names("table"))
         try:
             if statement.startswith("\\connect"):
                 self._sessions.pop(self._turn).close()
                 self._connect_to(node, statement.split()[1])
             else:
-                keeping = copies.keeping_rows(node, statement, names("table"))
-                with keeping, self.sabotage(faults.append):
+                with self.sabotage(faults.append):
                     session.execute(statement)
             self._timeouts = max(0, self._timeouts - 1)
         except psycopg.Error as error:
@@ -300,6 +300,8 @@ class RandomSql:
                 raise
             if session.info.transaction_status == TransactionStatus.INERROR:
                 self._recover(session)
+        else:
+            copy.check()
         finally:
             self.transcript += [f"-- {fault}\n" for fault in faults]
 
