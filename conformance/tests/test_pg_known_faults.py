@@ -23,6 +23,8 @@ class Seen(NamedTuple):
 
 
 INIT, STATE, WAL = "base/5/16400_init", "pg_twophase/000002E5", "pg_wal/000000010000000000000003"
+IGNORED_WRITE = "pg_basebackup reports success after a write has failed\n"
+NO_WAL = "a server has archived a segment that holds no WAL of its own\n000000010000000000000010"
 IN_SEQUENCE = "the live server differs: in the sequence s (base/5/16400), block 0"
 STILL_PREPARED = "the recovered server differs: it has the prepared transaction a too"
 LACKS_PREPARED = "the recovered server differs: it lacks the prepared transaction a"
@@ -135,10 +137,19 @@ CASES = {
         {"facts": (f"lost write {STATE}", "old torn write pg_twophase/000002E4")},
         {"cause": 'FATAL:  incorrect size of file "pg_replslot/promised/state": 0 bytes'},
     ),
+    "backup-label-unchecked": (
+        Seen("18.3", f"{IGNORED_WRITE}backup_label"),
+        {"version": "18.4"},
+        {"cause": f"{IGNORED_WRITE}base.tar"},
+    ),
+    "recycled-segment-archived": (
+        Seen("20devel", f"{NO_WAL}, in which its timeline ends"),
+        {"cause": NO_WAL},
+    ),
     "prepared-abort-lost": (
-        Seen("15.18", STILL_PREPARED, ("held after XLogInsert of Transaction/ABORT_PREPARED",)),
+        Seen("15.18", STILL_PREPARED, ("held anywhere", "redo begins after ROLLBACK PREPARED")),
         {"version": "15.20"},
-        {"facts": ()},
+        {"facts": ("redo begins after ROLLBACK PREPARED",)},
         {"facts": ("held after XLogInsert of Transaction/COMMIT_PREPARED",)},
         {"cause": "the recovered server differs: it lacks the prepared transaction a"},
     ),

@@ -1,16 +1,22 @@
 """The checks of a life cycle: each passes a sound server, and fails one that misbehaves."""
 
+import struct
 from pathlib import Path
 from random import Random
+from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import pytest
 
 from walproof.cluster import installation
-from walproof.pg.lifecycle import archive, subscriber
-from walproof.pg.lifecycle.server import Broken
+from walproof.pg.io.layout import Layout
+from walproof.pg.lifecycle import archive, increments, subscriber, timelines
+from walproof.pg.lifecycle.server import Broken, Server
 from walproof.pg.run import variety
 from walproof.pg.scenario import Scenario
 
+MB = 1 << 20
+SIZES = Layout(8192, 131072, 8192, MB, checksums=True)
 SCENARIO = """
 from hypothesis import strategies as st
 from walproof.pg.lifecycle import administrator, backups
@@ -44,6 +50,8 @@ STATEMENTS["remove"] = [
 SUBSCRIBE = 'verb("subscribe", "streaming = on"), verb("catch_up")'
 REWIND = 'verb("fail_over", 1, "immediate", split="switch")'
 STARTED = 'LOG:  logical replication apply worker for subscription "s" has started\n'
+QUORUM = 'verb("clone", 0), verb("commit_synchronously", "ANY", 2, 1)'
+LEFT_OPEN = 'verb("random_sql", "open transactions", seed=3)'
 GO_BACK = 'verb("mark", "time"), verb("go_back", 1, "fast")'
 
 
@@ -88,6 +96,9 @@ def test_a_subscriber_that_lacks_a_row_is_found(life_cycle):
         'verb("clone", 1, alone="fast"), verb("clone", 0, alone="power", crash_at=2)',
         'verb("abandon_promotion", 1, crash_at=2), verb("abandon_promotion", 1, crash_at=22)',
         f"{REWIND}, verb('catch_up'), {GO_BACK}",
+        f"{REWIND}, verb('rewind', meanwhile='rewrites')",
+        f"{QUORUM}, verb('commit_synchronously', 'FIRST', 1, 2)",
+        f"{LEFT_OPEN}, verb('fail_over', 1, 'power'), verb('random_sql', 'commits', seed=0)",
     ],
 )
 def test_a_sound_server_holds(life_cycle, verbs):
@@ -129,6 +140,64 @@ def test_a_standby_that_lacks_wal_is_excused_only_if_it_has_that_segment(
     [result] = walproof("pg", "--scenario", "one.py", results=True).results
     assert result["outcome"] == "violated" and "has already been removed" in result["cause"]
     assert ("split-record-stuck" in result.get("known", "")) == is_known
+
+
+@pytest.mark.deep
+def test_a_commit_that_waits_for_too_few_standbys_is_found(walproof, tmp_path):
+    hasty = "from walproof.pg.lifecycle import quorum\n"
+    hasty += "quorum._COMMIT = quorum._COMMIT.replace(b'= on', b'= local')\n"
+    (tmp_path / "one.py").write_text(SCENARIO.format(verbs=QUORUM, keeping="slots") + hasty)
+    [result] = walproof("pg", "--scenario", "one.py", results=True).results
+    assert "acknowledged before enough standbys have its WAL" in result["cause"]
+
+
+@pytest.mark.deep
+def test_a_standby_that_reads_no_archive_is_found(life_cycle, wrapped):
+    verbs = 'verb("transact", 1), verb("follow_the_archive", 1)'
+    assert life_cycle(verbs, "on") == ("holds", "")
+    deaf = wrapped("postgres", '[[ $1 = -D ]] && set -- "$@" -c restore_command=; exec $real "$@"')
+    assert "does not follow the archive" in life_cycle(verbs, "on", deaf)[1]
+
+
+def test_a_primary_owes_the_archive_each_full_segment(tmp_path):
+    (status := tmp_path / "pg_wal/archive_status").mkdir(parents=True)
+    primary = Server(SimpleNamespace(data=tmp_path, name="a"), gate=None)
+    name, lsns = "000000020000000000000003", range(3 * MB + 5, 4 * MB + 5)
+
+    def check():
+        archive.check_primary(tmp_path, primary, 2, lsns, SIZES)
+
+    with pytest.raises(Broken, match=f"removed WAL that was not archived\n{name}"):
+        check()
+    (tmp_path / "pg_wal" / name).touch()
+    # A crash may have come between its end and its mark.
+    check()
+    primary.archives_from = lsns.start
+    with pytest.raises(Broken, match=f"neither archived nor marked for it\n{name}"):
+        check()
+    (status / f"{name}.ready").touch()
+    check()
+
+
+def test_a_recovery_reads_the_segment_of_a_fork_from_the_newer_timeline(tmp_path):
+    (history := tmp_path / "00000004.history").write_text("1\t0/200028\tx\n\n3\t0/400000\tx\n")
+    names = timelines.segments(history, range(MB + 5, 4 * MB + 5), SIZES)
+    assert [(name[7], name[-1]) for name in names] == [*zip("1334", "1234", strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("combined", "cause"),
+    [([MB, 3 * MB], None), ([MB], "with another length"), ([MB, MB], "an old version of a block")],
+)
+def test_a_combined_backup_must_have_the_primarys_blocks(tmp_path, combined, cause):
+    for name, lsns, start in (("a", [MB, 3 * MB], "0/200000"), ("b", combined, "0/400000")):
+        (tmp_path / name / "base/5").mkdir(parents=True)
+        pages = (struct.pack("<II", 0, lsn).ljust(SIZES.block_size, b"\0") for lsn in lsns)
+        (tmp_path / name / "base/5/16384").write_bytes(b"".join(pages))
+        (tmp_path / name / "backup_label").write_text(f"START WAL LOCATION: {start} (file x)")
+    primary, chain = MagicMock(data=tmp_path / "a"), [tmp_path / "a", tmp_path / "b"]
+    found = [str(each) for each in increments.of_blocks(tmp_path / "b", chain, primary, SIZES)]
+    assert [cause in each for each in found] == [True] * bool(cause)
 
 
 def test_an_archive_must_hold_only_written_segments(harness, tmp_path):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from walproof.pg.io.layout import Layout
 from walproof.pg.lifecycle.server import Broken, Server
+from walproof.pg.lifecycle.timelines import ends
 
 
 def is_written(segment: Path, sizes: Layout) -> bool:
@@ -14,10 +15,16 @@ def is_written(segment: Path, sizes: Layout) -> bool:
 
 
 def check(archive: Path, sizes: Layout) -> None:
-    for segment in sorted(archive.glob("[0-9A-F]" * 24)):
+    for segment in sorted(archive.glob("[0-9A-F]" * 24), key=lambda s: (_is_last(s, sizes), s)):
         if not is_written(segment, sizes):
             cause = "a server has archived a segment that holds no WAL of its own"
-            raise Broken(f"{cause}\n{segment.name}", "RecoveredIsPrefix")
+            last = ", in which its timeline ends" * _is_last(segment, sizes)
+            raise Broken(f"{cause}\n{segment.name}{last}", "RecoveredIsPrefix")
+
+
+def _is_last(segment: Path, sizes: Layout) -> bool:
+    left = (each for history in segment.parent.glob("*.history") for each in ends(history).items())
+    return any(sizes.segment_name(timeline, lsn) == segment.name for timeline, lsn in left)
 
 
 def check_due(archive: Path, server: Server, name: str) -> None:

@@ -1,6 +1,8 @@
 """Lets the real server recover an image, and puts it through every checker."""
 
 import contextlib
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -34,6 +36,7 @@ from walproof.pg.search.reference import Reference
 
 # One crash point in so many gets writes to most of its rows.
 _THOROUGH = 16
+_SEGMENT = re.compile(r"pg_wal/\w{8}(\w{16})")
 
 
 @dataclass
@@ -212,7 +215,21 @@ class Trial:
         return self._start(node, case.settings)
 
     def _recover_to_target(self) -> Settings:
-        settings = {**self._case.settings, "recovery_target_timeline": "current"}
+        try:
+            return self._recover_along("current")
+        except StartFailed as error:
+            # It may have read the end of its own timeline from the next one's first segment.
+            numbers = Counter(
+                found[1] for found in map(_SEGMENT.fullmatch, self._image.files) if found
+            )
+            if max(
+                numbers.values(), default=0
+            ) < 2 or "WAL ends before consistent recovery point" not in str(error):
+                raise
+        return self._recover_along("latest")
+
+    def _recover_along(self, timeline: str) -> Settings:
+        settings = {**self._case.settings, "recovery_target_timeline": timeline}
         if self._case.target == "first consistent point":
             early = {"recovery_target": "immediate", "recovery_target_action": "promote"}
             try:
