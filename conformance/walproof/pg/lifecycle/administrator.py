@@ -59,6 +59,15 @@ def despite_conflicts(node: Node, read: Callable[[Connection], _Answer]) -> _Ans
                 raise
 
 
+def reconfigure(admin: Connection, change: str) -> None:
+    """Once this session has reloaded, the postmaster has signalled all that were there before."""
+    [(before,)] = admin.execute("SELECT pg_conf_load_time()")
+    admin.execute(f"ALTER SYSTEM {change}")
+    admin.execute("SELECT pg_reload_conf()")
+    while admin.execute("SELECT pg_conf_load_time()").fetchone() == (before,):
+        admin.execute("SELECT pg_sleep(0.005)")
+
+
 def _once(condition: Callable[[], bool]) -> Callable[[], bool]:
     """True the first time that it is, and never again."""
     answers = itertools.chain(iter(condition, True), [True], itertools.repeat(False))

@@ -20,6 +20,7 @@ INCREMENTAL = "incremental backup"
 # After a failover, the new primary may not descend from a backup, or have summarized all since.
 _UNRELATED = re.compile("not in this server's history|manifest requires WAL|summaries are required")
 _LARGEST_IN_MEMORY = 200 << 20
+_COPYING = ("--copy", "--copy-file-range")
 _WAL_METHODS = ("stream", "fetch", "none")
 _SHARE_ON_A_FULL_DISK = 0.5
 _FORMATS: list[list[str]] = [[], ["--format=tar"], ["--format=tar", "--compress=1"]]
@@ -134,7 +135,13 @@ class Backups:
         """The primary has been idle since the last increment."""
         world = self._world
         with world.harness.box.folder(self._is_small) as folder:
-            self._combine(combined := folder / "combined", None, "--no-sync")
+            combined, copying = folder / "combined", world.random.choice(_COPYING)
+            try:
+                self._combine(combined, None, "--no-sync", copying)
+            except Broken as broken:
+                if "not supported on this platform" not in str(broken):
+                    raise
+                self._combine(combined, None, "--no-sync")
             world.aside += self._wrong_blocks(combined)
             world.aside += increments.of_maps(combined, world.base.layout)
 
@@ -156,11 +163,8 @@ class Backups:
         return increments.of_blocks(combined, self._chain, world.primary.node, world.base.layout)
 
     def _combine(self, output: Path, recorded: Node | None, *options: str) -> None:
-        world = self._world
-        # The recorder does not follow that call.
-        copying = [] if recorded else world.random.choice([[], ["--copy-file-range"]])
-        given = *map(str, self._chain), f"--output={output}", *copying, *options
-        tools.run(world, "pg_combinebackup", recorded, *given)
+        given = *map(str, self._chain), f"--output={output}", *options
+        tools.run(self._world, "pg_combinebackup", recorded, *given)
 
     def _summarizes(self) -> bool:
         with self._world.primary.node.connect() as connection:

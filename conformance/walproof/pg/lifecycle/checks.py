@@ -24,6 +24,7 @@ from walproof.pg.harness import Harness
 from walproof.pg.io import layout
 from walproof.pg.io.log import Log
 from walproof.pg.lifecycle import archive, narration, remains, timelines
+from walproof.pg.lifecycle.administrator import reconfigure
 from walproof.pg.lifecycle.backups import INCREMENTAL
 from walproof.pg.lifecycle.life import Life
 from walproof.pg.lifecycle.server import Broken
@@ -206,8 +207,7 @@ def _at_the_end(world: World, life: Life, found: Examination) -> Iterator[Findin
         world.relations |= base_cluster.relations(connection)
         if world.archive:
             # Nothing else keeps the last checkpoint from removing WAL that is still being sent.
-            connection.execute("ALTER SYSTEM SET wal_keep_size = '1GB'")
-            connection.execute("SELECT pg_reload_conf()")
+            reconfigure(connection, "SET wal_keep_size = '1GB'")
     world.stop(primary, "fast")
     end, _ = layout.checkpoint_and_redo((primary.node.data / layout.CONTROL_FILE).read_bytes())
     for server in world.standbys:

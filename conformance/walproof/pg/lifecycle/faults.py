@@ -11,6 +11,7 @@ from walproof.cluster import processes
 from walproof.crash import sampling
 from walproof.pg.holds.gate import Point
 from walproof.pg.io import layout
+from walproof.pg.lifecycle.administrator import reconfigure
 from walproof.pg.lifecycle.server import Broken, Server
 from walproof.pg.lifecycle.world import World
 
@@ -19,8 +20,7 @@ def crash_a_process(world: World, server: Server) -> None:
     """The postmaster lives on, with all that it remembers, and starts the others anew."""
     node = server.node
     with node.connect() as connection:
-        connection.execute("ALTER SYSTEM SET restart_after_crash = on")
-        connection.execute("SELECT pg_reload_conf()")
+        reconfigure(connection, "SET restart_after_crash = on")
     heard = len(node.since_start())
     processes.terminate(node.pid or 0, "checkpointer", signal.SIGQUIT)
 

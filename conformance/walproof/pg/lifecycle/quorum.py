@@ -5,6 +5,7 @@ from typing import Literal
 
 from walproof.cluster.node import Connection
 from walproof.crash import journal
+from walproof.pg.lifecycle.administrator import reconfigure
 from walproof.pg.lifecycle.server import Broken, Server
 from walproof.pg.lifecycle.world import STUCK_SAMPLES, World
 
@@ -23,7 +24,7 @@ def check(world: World, method: Method, count: int, stalled: Server) -> None:
     names = f"{method} {count} ({', '.join(each.node.name for each in listed)})"
     must_wait = stalled in listed[:count] if method == "FIRST" else count == len(listed)
     with primary.node.connect() as admin, contextlib.closing(primary.node.connect()) as client:
-        _configure(admin, f"SET synchronous_standby_names = '{names}'")
+        reconfigure(admin, f"SET synchronous_standby_names = '{names}'")
         if not world.wait(primary, lambda: admin.execute(_CANDIDATES).rowcount == len(listed)):
             cause = "a standby that has caught up does not become a synchronous one"
             raise Broken(f"{cause}\n{names}", "FlushedWalIsApplied")
@@ -40,17 +41,8 @@ def check(world: World, method: Method, count: int, stalled: Server) -> None:
         if has_waited != must_wait or not world.wait(primary, lambda: _has_answer(client)):
             cause = "a commit waits though enough standbys have its WAL"
             raise Broken(f"{cause}\n{told}", "FlushedWalIsApplied")
-        _configure(admin, "RESET synchronous_standby_names")
+        reconfigure(admin, "RESET synchronous_standby_names")
         admin.execute("CHECKPOINT")
-
-
-def _configure(admin: Connection, change: str) -> None:
-    """Once this session has reloaded, the postmaster has signalled all that were there before."""
-    [(before,)] = admin.execute("SELECT pg_conf_load_time()")
-    admin.execute(f"ALTER SYSTEM {change}")
-    admin.execute("SELECT pg_reload_conf()")
-    while admin.execute("SELECT pg_conf_load_time()").fetchone() == (before,):
-        admin.execute("SELECT pg_sleep(0.005)")
 
 
 def _has_answer(client: Connection) -> bool:
