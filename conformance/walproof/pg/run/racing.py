@@ -90,7 +90,8 @@ class Racing:
         nodes, harness = self._nodes, self._nodes.harness
         held, primary = nodes.servers[self.node], nodes.servers["primary"]
         # A further run stays short, so that the search can turn elsewhere.
-        most = _MOST_HOLDS if harness.deadline or nodes.scenario.programs is not None else None
+        is_further = harness.deadline or self._at_lwlocks or nodes.scenario.programs is not None
+        most = _MOST_HOLDS if is_further else None
         sweep = Sweep(held, self._plan, self._kinds(), harness.tried, most, self._random)
         after_commit = sweep.after_commit if held is primary else self._checkpointing(primary)
         with sweep.running(self._gate):
