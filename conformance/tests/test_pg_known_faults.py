@@ -23,6 +23,7 @@ class Seen(NamedTuple):
 
 
 INIT, STATE, WAL = "base/5/16400_init", "pg_twophase/000002E5", "pg_wal/000000010000000000000003"
+OID_REUSED = ("wal_level = minimal", "a database has the OID of an earlier one")
 IGNORED_WRITE = "pg_basebackup reports success after a write has failed\n"
 NO_WAL = "a server has archived a segment that holds no WAL of its own\n000000010000000000000010"
 IN_SEQUENCE = "the live server differs: in the sequence s (base/5/16400), block 0"
@@ -136,6 +137,20 @@ CASES = {
         {"facts": (f"old lost write {STATE}",)},
         {"facts": (f"lost write {STATE}", "old torn write pg_twophase/000002E4")},
         {"cause": 'FATAL:  incorrect size of file "pg_replslot/promised/state": 0 bytes'},
+    ),
+    "two-forks-in-a-segment": (
+        Seen("15.20", f"{WAL_REMOVED}\nThat timeline began and ended in that segment."),
+        {"cause": WAL_REMOVED},
+    ),
+    "database-oid-reused": (
+        Seen("20devel", "PANIC:  could not open critical system index 2662", OID_REUSED),
+        {"facts": OID_REUSED[:1]},
+        {"facts": OID_REUSED[1:]},
+        {"cause": "the table random_table_0 differs from what clients saw"},
+    ),
+    "half-dead-page-assertion": (
+        Seen("20devel", 'TRAP: failed Assert("leafblkno == scanblkno"), File: "nbtpage.c"'),
+        {"cause": 'TRAP: failed Assert("!P_ISHALFDEAD(opaque)"), File: "nbtpage.c"'},
     ),
     "backup-label-unchecked": (
         Seen("18.3", f"{IGNORED_WRITE}backup_label"),

@@ -185,6 +185,13 @@ def test_a_recovery_reads_the_segment_of_a_fork_from_the_newer_timeline(tmp_path
     assert [(name[7], name[-1]) for name in names] == [*zip("1334", "1234", strict=True)]
 
 
+@pytest.mark.parametrize(("timeline", "is_whole"), [(1, False), (2, True), (3, False)])
+def test_a_segment_may_hold_a_whole_timeline(tmp_path, timeline, is_whole):
+    (history := tmp_path / "00000004.history").write_text("1 0/200028\n2 0/200100\n3 0/300028\n")
+    segment = SIZES.segment_name(timeline, 2 * MB)
+    assert timelines.holds_its_whole_timeline(segment, history, SIZES) == is_whole
+
+
 @pytest.mark.parametrize(
     ("combined", "cause"),
     [([MB, 3 * MB], None), ([MB], "with another length"), ([MB, MB], "an old version of a block")],

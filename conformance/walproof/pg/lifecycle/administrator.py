@@ -191,6 +191,10 @@ class Administrator:
             cause += f":\n{world.words(server)}"
             if self._asks_for_wal_that_it_has(node, replayed):
                 cause += "\nIt has that segment, in which its redo stands, and part of the next."
+            history = primary.data / "pg_wal" / f"{self.timeline:08X}.history"
+            asked = _REMOVED.findall("\n".join(node.since_start()))
+            if asked and timelines.holds_its_whole_timeline(asked[-1], history, world.base.layout):
+                cause += "\nThat timeline began and ended in that segment."
             raise Broken(cause, "FlushedWalIsApplied")
         if not (found := trouble()):
             world.await_ready(server)

@@ -1,5 +1,6 @@
 """Timeline history files, and whether a server has kept to its target's."""
 
+import itertools
 import re
 from pathlib import Path
 
@@ -27,6 +28,14 @@ def segments(history: Path, lsns: range, sizes: Layout) -> list[str]:
         )
         for end in range(lsns.start - lsns.start % size + size, lsns.stop + size, size)
     ]
+
+
+def holds_its_whole_timeline(segment: str, history: Path, sizes: Layout) -> bool:
+    left = ends(history).items() if history.exists() else ()
+    return any(
+        sizes.segment_name(timeline, began) == sizes.segment_name(timeline, ended) == segment
+        for (_, began), (timeline, ended) in itertools.pairwise(left)
+    )
 
 
 def stray_segment(log: str, archive: Path, sizes: Layout) -> tuple[str, str] | None:

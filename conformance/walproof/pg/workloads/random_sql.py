@@ -190,10 +190,12 @@ class RandomSql:
                 self.rival(turn, pid),
             ):
                 self._execute(node, statement)
-            self._note_moves(statement)
+            self._note_facts(statement)
             then()
 
-    def _note_moves(self, statement: str) -> None:
+    def _note_facts(self, statement: str) -> None:
+        if "wal_log OID" in statement and sum(" OID " in line for line in self.transcript) > 1:
+            self.facts.add("a database has the OID of an earlier one")
         moved = self._moved[self._turn]
         moved.update(_MOVES.findall(statement))
         if "ALL IN TABLESPACE" in statement:
