@@ -171,7 +171,7 @@ def test_an_aged_cluster_wraps_around(harness, node):
             connection.execute(f"DROP DATABASE {template}")
     ageing.age(harness.box, node)
     with node.connect() as connection:
-        for n in range(50):
+        for n in range(130):
             connection.execute(f"CREATE TABLE t{n} AS SELECT 1 AS a")
         connection.execute("VACUUM FREEZE")
         asked = "SELECT txid_current() >> 32, 't0'::regclass::oid > 't49'::regclass::oid, a FROM t0"
