@@ -24,6 +24,7 @@ class Seen(NamedTuple):
 
 INIT, STATE, WAL = "base/5/16400_init", "pg_twophase/000002E5", "pg_wal/000000010000000000000003"
 OID_REUSED = ("wal_level = minimal", "a database has the OID of an earlier one")
+UNPINNED = 'TRAP: failed Assert("BufferIsPinned(buffer)"), PID: 1, in BufferGetBlockNumber from'
 IGNORED_WRITE = "pg_basebackup reports success after a write has failed\n"
 NO_WAL = "a server has archived a segment that holds no WAL of its own\n000000010000000000000010"
 IN_SEQUENCE = "the live server differs: in the sequence s (base/5/16400), block 0"
@@ -151,6 +152,11 @@ CASES = {
     "half-dead-page-assertion": (
         Seen("20devel", 'TRAP: failed Assert("leafblkno == scanblkno"), File: "nbtpage.c"'),
         {"cause": 'TRAP: failed Assert("!P_ISHALFDEAD(opaque)"), File: "nbtpage.c"'},
+    ),
+    "brin-redo-assertion": (
+        Seen("20devel", f"{UNPINNED} brin_redo", ("no page images",)),
+        {"facts": ()},
+        {"cause": f"{UNPINNED} heap_redo"},
     ),
     "backup-label-unchecked": (
         Seen("18.3", f"{IGNORED_WRITE}backup_label"),

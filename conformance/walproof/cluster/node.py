@@ -356,7 +356,9 @@ class Node(contextlib.ExitStack):
                     after = "\n".join(lines[number + 1 : number + 4])
                     details = re.findall(r"(?:DETAIL|HINT|CONTEXT): .*", after)
                     said = re.sub(r"^.*?(?:\[[0-9]+\] |(?=FATAL))", "", line)
-                    return "\n".join([said + _stack(lines[:number]), *details])
+                    # An assertion logs its stack afterwards, with ExceptionalCondition first.
+                    frames = lines[number + 2 :] if said.startswith("TRAP") else lines[:number]
+                    return "\n".join([said + _stack(frames), *details])
         return "\n".join(lines[-5:])
 
 

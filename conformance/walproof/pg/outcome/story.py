@@ -96,7 +96,6 @@ def facts_of(recording: Recording, image: Image) -> set[str]:
     _, redo = checkpoint_and_redo(bytes(image.files.get(_CONTROL_FILE, b"")).ljust(512, b"\0"))
     if recording.log.last_ending(redo)[1] == ABORT_PREPARED:
         known.add("redo begins after ROLLBACK PREPARED")
-    known |= {"wal_level = minimal"} if recording.settings.get("wal_level") == "minimal" else set()
     return known | of_settings(recording.settings, recording.base) | recording.facts
 
 

@@ -112,6 +112,7 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
         run.faults = striker.struck if striker else set()
         work = Workload(nodes, books, watch, random, striker)
         began, facts = nodes.observer.places(), work.witnessed.sql.facts
+        facts.update([] if replayable else ["wal_level = minimal"])
         work.transcript.is_a_script = not (scenario.prelude or scenario.sweeps or scenario.rivals)
         try:
             with racing.running(watch):
