@@ -158,6 +158,14 @@ CASES = {
         {"facts": ()},
         {"cause": f"{UNPINNED} heap_redo"},
     ),
+    "bulk-write-misses-backup": (
+        Seen(
+            "15.20",
+            "a standby that has caught up differs from the primary\nthe table t: 0 rows, not 9",
+            ("copied between the record and the write of a new page",),
+        ),
+        {"facts": ()},
+    ),
     "backup-label-unchecked": (
         Seen("18.3", f"{IGNORED_WRITE}backup_label"),
         {"version": "18.4"},

@@ -184,11 +184,27 @@ class _Standby:
             cause=story.with_names(primary.glossary, finding.cause),
             how=_HOW,
             timeline=tuple(sorted(timeline, key=lambda each: each.step)),
-            facts=frozenset(story.facts_of(primary, self._image)),
+            facts=frozenset({*story.facts_of(primary, self._image), *_facts(primary, self._image)}),
             workload=primary.sql_until(self._given),
             settings=node.settings,
             logs={"standby.log": node.log()},
         )
+
+
+def _facts(primary: Recording, image: Image) -> Iterator[str]:
+    """A bulk write logs its pages first, and no checkpoint waits for their writes."""
+    _, redo = layout.checkpoint_and_redo(bytes(image.files[layout.CONTROL_FILE]))
+    size = primary.layout.block_size
+    for step in primary.history.steps[image.point :]:
+        if (
+            isinstance(step, Write)
+            and step.head
+            and (first := primary.layout.first_page(step.path))
+        ):
+            page = first._replace(block=first.block + step.offset // size)
+            lsn = primary.layout.page_lsn(bytes(step.head[:8]).ljust(8, b"\0"))
+            if lsn <= redo and (page, lsn) in primary.log.new_pages:
+                yield "copied between the record and the write of a new page"
 
 
 def _as_a_standby(image: Image, base: Image) -> Image:
