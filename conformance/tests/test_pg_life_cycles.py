@@ -96,6 +96,8 @@ def test_a_subscriber_that_lacks_a_row_is_found(life_cycle):
         'verb("clone", 1, alone="fast"), verb("clone", 0, alone="power", crash_at=2)',
         'verb("abandon_promotion", 1, crash_at=2), verb("abandon_promotion", 1, crash_at=22)',
         f"{REWIND}, verb('catch_up'), {GO_BACK}",
+        'verb("flip", "track_commit_timestamp"), verb("restart", 1, "fast"), verb("transact", 8), '
+        'verb("catch_up"), verb("restart", 0, "fast")',
         f"{REWIND}, verb('rewind', meanwhile='rewrites')",
         f"{QUORUM}, verb('commit_synchronously', 'FIRST', 1, 2)",
         f"{LEFT_OPEN}, verb('fail_over', 1, 'power'), verb('random_sql', 'commits', seed=0)",

@@ -54,6 +54,8 @@ class Case:
     target: Literal["own timeline", "first consistent point"] | None = None
     # By `key`, the relations whose tables get many writes after recovery.
     exercised: tuple[str, ...] = ()
+    # Not if they were turned on or off meanwhile, which each server does at its own start.
+    has_the_same_timestamps: bool = True
 
 
 def key(page: Page) -> str:

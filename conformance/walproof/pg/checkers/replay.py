@@ -43,7 +43,7 @@ class Replay:
         }
         self._increments = comparison.increments
         # Other settings may have turned commit timestamps off, which removes them.
-        timestamps = case.other_settings is None
+        timestamps = case.other_settings is None and case.has_the_same_timestamps
         self._slrus = list(
             slrus.differences(node.data, reference.node.data, case.block_size, timestamps, live)
         )

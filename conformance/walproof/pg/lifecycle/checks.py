@@ -196,7 +196,8 @@ def _case(world: World, life: Life, promising: bool) -> Case:
     settings = {**world.settings, **world.changed, "archive_mode": "off"}
     # Without the older WAL it fails, and then holds up a shutdown for ten seconds.
     settings |= {"summarize_wal": "off"} if world.harness.installed.major >= 17 else {}
-    return Case(settings, None, sizes.checksums, sizes.block_size, ledger, ())
+    case = Case(settings, None, sizes.checksums, sizes.block_size, ledger, ())
+    return replace(case, has_the_same_timestamps="track_commit_timestamp" not in world.changed)
 
 
 def _at_the_end(world: World, life: Life, found: Examination) -> Iterator[Finding]:
