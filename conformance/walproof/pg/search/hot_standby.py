@@ -115,7 +115,8 @@ class _Standby:
         found = list[Finding]()
         with _unless_locked():
             found += _differences(_rows(Database(node, "postgres"), found), final)
-        return found
+            return found
+        raise NoVerdict("a hot standby could not be read in the end, as a catalog is locked")
 
     def _points(self) -> Iterator[int]:
         """An abort empties files before its record is written, so the first is past that."""
