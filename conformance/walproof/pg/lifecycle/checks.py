@@ -84,7 +84,7 @@ def examine(
                 if harness.is_out_of_time():
                     break
                 timeline.append(narration.event(step, each, life.name_of))
-                getattr(life, each.name)(*each.arguments, **dict(each.options))
+                life.do(each)
             timeline.append(Event(len(verbs) + 1, "walproof", "has every server catch up"))
             findings = list(_at_the_end(world, life, found))
         except (Broken, StartFailed, psycopg.Error) as error:

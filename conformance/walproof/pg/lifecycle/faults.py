@@ -1,6 +1,7 @@
 """Faults that strike a life cycle's server in mid-operation."""
 
 import contextlib
+import re
 import signal
 import time
 from collections.abc import Iterator
@@ -9,11 +10,16 @@ import psycopg
 
 from walproof.cluster import processes
 from walproof.crash import sampling
-from walproof.pg.holds.gate import Point
+from walproof.pg.holds.gate import Point, Refuse
 from walproof.pg.io import layout
 from walproof.pg.lifecycle.administrator import reconfigure
 from walproof.pg.lifecycle.server import Broken, Server
 from walproof.pg.lifecycle.world import World
+
+# After a failed sync the kernel gives up the writes, and a failed removal is only a warning.
+_MAY_FAIL = ("write", "truncate", "rename")
+_WORSE_THAN_A_PANIC = re.compile(r"\) was terminated by signal (?!6)|^TRAP: |Sanitizer: ", re.M)
+_SECONDS_FOR_SIGNALS = 0.05
 
 
 def crash_a_process(world: World, server: Server) -> None:
@@ -41,16 +47,20 @@ def crash_a_process(world: World, server: Server) -> None:
 
 @contextlib.contextmanager
 def crashing(world: World, server: Server, after: int | None) -> Iterator[list[bool]]:
-    """Its power fails at that change to its files. The list then says that it did."""
+    """`world.mishap` strikes at that change to its files. The list then says that it is down."""
     fired: list[bool] = []
-    changes = _Changes(after)
+    changes, node, mishap = _Changes(after), server.node, world.mishap
 
     def keep(point: Point) -> bool:
-        if fired or changes.is_the_one(point):
+        can_strike = mishap != "error" or point.call in _MAY_FAIL
+        if can_strike and not fired and changes.is_the_one(point):
             fired.append(True)
-            server.node.signal(signal.SIGQUIT)
-            while processes.exists(point.pid):
-                time.sleep(0.005)
+            if mishap == "error":
+                raise Refuse
+            node.signal(signal.SIGQUIT if mishap == "power" else signal.SIGINT)
+            time.sleep(_SECONDS_FOR_SIGNALS * (mishap == "shutdown"))
+        while fired and mishap == "power" and processes.exists(point.pid):
+            time.sleep(0.005)
         return not point.is_io
 
     try:
@@ -59,8 +69,25 @@ def crashing(world: World, server: Server, after: int | None) -> Iterator[list[b
     except Exception:
         if not fired or world.harness.box.cancelled.is_set():
             raise
-    if fired:
+    if fired and mishap == "power":
         world.stop(server, world.random.choice(["immediate", "power", "power, by file"]))
+    elif fired and mishap == "error":
+        _after_an_error(world, server)
+    elif fired:
+        world.stop(server, "fast, then power")
+
+
+def _after_an_error(world: World, server: Server) -> None:
+    """The server may give up. If it does not, its next checkpoint must make up for the error."""
+    node = server.node
+    with contextlib.suppress(Broken, psycopg.Error):
+        world.wait(server, lambda: False, rest=3)
+        with node.connect() as connection:
+            connection.execute("CHECKPOINT")
+    if _WORSE_THAN_A_PANIC.search("\n".join(node.since_start())):
+        raise Broken(f"{server.name} fails: {node.last_words()}")
+    server.is_up = False
+    world.stop(server, world.random.choice(["power", "power, by file"]))
 
 
 @contextlib.contextmanager

@@ -3,12 +3,13 @@
 A server goes by a number: 0 is the primary of the moment, 1 and 2 are its standbys, and 3 is
 its subscriber.
 `crash_at` makes power fail at that change to the server's files, if the verb makes so many.
+With `mishap`, something else strikes there.
 """
 
 import functools
 import re
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 from walproof.pg.io.layout import lsn_text
 from walproof.pg.lifecycle import faults, quorum, readers, target
@@ -18,6 +19,7 @@ from walproof.pg.lifecycle.server import Broken, Server
 from walproof.pg.lifecycle.takeover import Takeover
 from walproof.pg.lifecycle.work import STATEMENTS
 from walproof.pg.lifecycle.world import STANDBY, Stop, World
+from walproof.pg.workloads.programs import Verb
 from walproof.pg.workloads.sql_topics import TOPICS
 
 _MOST_SERVERS = 3
@@ -34,6 +36,11 @@ class Life(Daily):
         super().__init__(world)
         self._takeover = Takeover(world, self._admin)
         self._mark: target.Target | None = None
+
+    def do(self, verb: Verb) -> None:
+        options: dict[str, Any] = dict(verb.options)
+        self._world.mishap = options.pop("mishap", "power")
+        getattr(self, verb.name)(*verb.arguments, **options)
 
     def back_up(self) -> None:
         self._admin.bring_up(self._world.primary)

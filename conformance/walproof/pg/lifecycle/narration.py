@@ -13,6 +13,11 @@ _STOPS = {
     "power": "loses power and all unsynced writes",
     "power, by file": "loses power and the unsynced writes of some files",
 }
+_MISHAPS = {
+    "power": "crashes",
+    "error": "makes a checkpoint and loses power after an I/O error",
+    "shutdown": "is told to shut down, and loses power afterwards,",
+}
 _WORK = {
     "load": "fills a table",
     "shrink": "deletes a table's last rows, and truncates it with VACUUM",
@@ -39,7 +44,8 @@ def event(step: int, verb: Verb, server: Callable[[int], str]) -> Event:
         victim = server(int(options.get("on") or 0)) if actor == "client" else "it"
         victim = "the new standby" if verb.name == "clone" else victim
         during = " of the recovery" * (verb.name == "restart")
-        notes.append(f"{victim} crashes at file change {at}{during}, if there are so many")
+        suffers = _MISHAPS[str(options.get("mishap", "power"))]
+        notes.append(f"{victim} {suffers} at file change {at}{during}, if there are so many")
     if at := options.get("restartpoint_at"):
         notes.append(f"a restartpoint is held at its file change {at}")
     if topic := options.get("meanwhile"):

@@ -25,6 +25,8 @@ from walproof.pg.run.base_cluster import BaseCluster
 from walproof.pg.workloads.random_sql import RandomSql
 
 Stop = Literal["fast", "fast, then power", "immediate", "power", "power, by file"]
+# What strikes in mid-operation: a power loss, an I/O error, or a request for a fast shutdown.
+Mishap = Literal["power", "error", "shutdown"]
 # What keeps WAL for a standby: wal_keep_size, a slot, or an archive with that archive_mode.
 Keeping = Literal["wal_keep_size", "slots", "on", "always"]
 
@@ -53,6 +55,7 @@ class World(contextlib.ExitStack):
         self.settings, self.servers = settings, list[Server]()
         # The settings that each server gets at its next start.
         self.changed: dict[str, str] = {}
+        self.mishap: Mishap = "power"
         # Of every power loss so far, for the list of known faults.
         self.facts: set[str] = set()
         # What is wrong with a combined backup that no server runs on.

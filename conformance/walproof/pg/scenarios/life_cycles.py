@@ -13,6 +13,7 @@ from walproof.pg.workloads.programs import (
     any_of,
     call,
     random_sql,
+    verb,
 )
 from walproof.pg.workloads.sql_topics import TOPICS
 
@@ -188,9 +189,20 @@ def _flat(nested: object) -> Iterator[Verb]:
         yield from _flat(each)
 
 
+def _with_mishap(episode: object, mishap: str | None) -> list[Verb]:
+    """It takes the place of each power loss in mid-operation."""
+    return [
+        verb(each.name, *each.arguments, **dict(each.options), mishap=mishap)
+        if "crash_at" in dict(each.options)
+        else each
+        for each in _flat(episode)
+    ]
+
+
 def _programs(begin: Verb) -> st.SearchStrategy[Program]:
     episodes = st.sampled_from(_EPISODES + _FITTING[str(begin.arguments[0])])
-    episode = episodes.flatmap(lambda verbs: st.tuples(*verbs))
+    mishap = any_of(None, None, "error", "shutdown")
+    episode = st.builds(_with_mishap, episodes.flatmap(lambda verbs: st.tuples(*verbs)), mishap)
     # In three parts, so that one step of shrinking can drop a third of the program.
     parts = st.tuples(*[st.lists(episode, max_size=3)] * 3)
     verbs = parts.map(lambda drawn: (begin, *_flat(drawn)))
