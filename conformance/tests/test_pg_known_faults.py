@@ -45,6 +45,10 @@ INVALID_LP = (
     "PANIC:  invalid lp\nCONTEXT:  WAL redo at 0/1 for Heap/DELETE: rel 1663/5/16384, blk 0"
 )
 STALE_BIT = "in the table t, the visibility map has a bit for block 3 that should be clear"
+PAST_THE_MAP = (
+    "the visibility map has a bit for block 0 that should be clear\n"
+    "in the {} u, which has no such block"
+)
 CRASHED = "LOG:  startup process (PID 7) was terminated by signal 11: Segmentation fault, in "
 IN_REDO = CRASHED + "{} from PerformWalRecovery\nCONTEXT:  WAL redo at 0/8 for {}/INSERT: offnum 1"
 SUBSCRIBER_DIFFERS = "a subscriber that has caught up differs from the primary"
@@ -100,6 +104,11 @@ CASES = {
         {"version": "18.7"},
         {"version": "17.2"},
         {"cause": f"the subscriber c fails: {CRASHED}heap_insert"},
+    ),
+    "unlogged-map-survives": (
+        Seen("18.6", PAST_THE_MAP.format("unlogged table"), (f"lost name {INIT}",)),
+        {"facts": (f"old lost name {INIT}",)},
+        {"cause": PAST_THE_MAP.format("table")},
     ),
     "init-fork-exists": (
         Seen(

@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg.rows import TupleRow
@@ -43,6 +43,9 @@ _SHORTAGE = re.compile(
     r"Too many open files|Cannot allocate memory|Resource temporarily unavailable"
     r"|terminated by signal 9|walproof recorder cannot"
 )
+_MOST_CONFLICTS = 20
+
+_Answer = TypeVar("_Answer")
 
 
 def socket_in(folder: Path) -> Path:
@@ -52,6 +55,17 @@ def socket_in(folder: Path) -> Path:
 def conninfo(folder: Path) -> str:
     """Leads to the socket in that folder."""
     return f"host={folder} port={PORT} user={USER}"
+
+
+def despite_conflicts(attempt: Callable[[], _Answer]) -> _Answer:
+    """A standby's recovery may cancel any query, or a session's start, so it is tried again."""
+    for _ in range(_MOST_CONFLICTS):
+        try:
+            return attempt()
+        except psycopg.OperationalError as error:
+            if "conflict with recovery" not in str(error):
+                raise
+    return attempt()
 
 
 class Connection(psycopg.Connection[TupleRow]):
@@ -291,7 +305,11 @@ class Node(contextlib.ExitStack):
 
     def connect(self, database: str = "postgres", options: str | None = None) -> Connection:
         where = psycopg.conninfo.make_conninfo(conninfo(self.folder), options=options)
-        return Connection.connect(where, dbname=database, autocommit=True, client_encoding="utf8")
+        return despite_conflicts(
+            lambda: Connection.connect(
+                where, dbname=database, autocommit=True, client_encoding="utf8"
+            )
+        )
 
     def keep_connection(self, database: str = "postgres", options: str | None = None) -> Connection:
         """It is closed when the server stops."""

@@ -10,7 +10,7 @@ from typing import Literal, TypeVar
 
 import psycopg
 
-from walproof.cluster.node import Connection, Node, conninfo
+from walproof.cluster.node import Connection, Node, conninfo, despite_conflicts
 from walproof.crash.disk import nothing_survives
 from walproof.crash.image import Image
 from walproof.pg.io import layout
@@ -29,7 +29,7 @@ _REMOVED = re.compile(r"(\w{24}) has already been removed")
 _LACKS_WAL = re.compile(r'could not (open file "[^"]*pg_wal/|find previous WAL record)')
 _LACKS_HISTORY = re.compile(r'could not open file "pg_wal/(\w{8})\.history"')
 _REFUSED = re.compile("could not (receive data from WAL stream|start WAL streaming): ERROR")
-_MOST_REFUSALS, _MOST_CONFLICTS = 150, 20
+_MOST_REFUSALS = 150
 _NUDGE_SECONDS = 0.3
 # Of the runs of pg_rewind: with a stopped source, and after a dry run.
 _SHARE_FROM_FILES, _SHARE_REHEARSED = 0.25, 0.3
@@ -43,20 +43,16 @@ _Answer = TypeVar("_Answer")
 
 def ask(node: Node, query: str, *values: object) -> tuple[int, ...]:
     """One row of numbers, on a connection of its own."""
-    [row] = despite_conflicts(node, lambda session: [*session.execute(query, values or None)])
+    [row] = read_from(node, lambda session: [*session.execute(query, values or None)])
     return tuple(int(value or 0) for value in row)
 
 
-def despite_conflicts(node: Node, read: Callable[[Connection], _Answer]) -> _Answer:
-    """A standby's recovery may cancel any query, so it is asked again."""
-    attempts = itertools.count(1)
-    while True:
-        try:
-            with node.connect() as connection:
-                return read(connection)
-        except psycopg.OperationalError as error:
-            if "conflict with recovery" not in str(error) or next(attempts) == _MOST_CONFLICTS:
-                raise
+def read_from(node: Node, read: Callable[[Connection], _Answer]) -> _Answer:
+    def attempt() -> _Answer:
+        with node.connect() as connection:
+            return read(connection)
+
+    return despite_conflicts(attempt)
 
 
 def reconfigure(admin: Connection, change: str) -> None:

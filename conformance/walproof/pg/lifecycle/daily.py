@@ -10,7 +10,7 @@ from walproof.pg.finding import RENAMING
 from walproof.pg.io import layout
 from walproof.pg.io.layout import lsn_text
 from walproof.pg.lifecycle import archive, faults, readers
-from walproof.pg.lifecycle.administrator import Administrator, ask, despite_conflicts
+from walproof.pg.lifecycle.administrator import Administrator, ask, read_from
 from walproof.pg.lifecycle.server import Broken, Server
 from walproof.pg.lifecycle.subscriber import Subscriber
 from walproof.pg.lifecycle.work import STATEMENTS, Work
@@ -243,7 +243,7 @@ class Daily:
             ledger = self.work.ledger(promising=True)
             try:
                 read = functools.partial(tables.read, side_tables=ledger.side_tables())
-                wrong = ledger.judge(0, despite_conflicts(server.node, read))
+                wrong = ledger.judge(0, read_from(server.node, read))
             except tables.Damaged as damage:
                 raise Broken(f"on {server.name}: {damage}", "RecoveredIsPrefix") from damage
             if wrong:

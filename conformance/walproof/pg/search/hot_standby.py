@@ -229,7 +229,10 @@ def _differences(
 
 def _rows(database: Database, found: list[Finding]) -> dict[str, rows.Digest]:
     database.connection.execute("RESET lock_timeout")
-    return rows.by_name(database, rows.digests(database, rows.own(database), found))
+    failures = list[Finding]()
+    digests = rows.digests(database, rows.own(database), failures)
+    found += [replace(each, cause=f"on a standby, {each.cause}") for each in failures]
+    return rows.by_name(database, digests)
 
 
 @contextlib.contextmanager
