@@ -137,4 +137,10 @@ def _by_file(random: Random) -> Survival:
     return survival
 
 
-_STYLES: Sequence[Style] = (_tear, _lose, _by_file, _by_file)
+def _by_kind(random: Random) -> Survival:
+    """All files of a kind keep their changes or lose them, as every table or every map may."""
+    kept: defaultdict[str, bool] = defaultdict(lambda: random.random() < 0.5)
+    return lambda step, sectors: (kept[kind_of(step.path)],) * sectors
+
+
+_STYLES: Sequence[Style] = (_tear, _lose, _by_file, _by_kind)

@@ -19,7 +19,7 @@ from walproof.pg.run.runner import Run
 from walproof.pg.scenario import Scenario
 from walproof.pg.search import hot_standby, images, trial, wal_ends, workers
 
-_HOT_STANDBYS, _WAL_ENDS = 3, 6
+_HOT_STANDBYS, _WAL_ENDS = 6, 6
 
 
 def examine(harness: Harness, scenario: Scenario, found: Examination, label: str) -> None:
@@ -97,7 +97,8 @@ def _inside_operations(
     if not (scenario.standby or scenario.sweep or scenario.sweeps):
         return
     if primary.replayable:
-        hot_standby.check(harness, primary, live.rows, _HOT_STANDBYS, random, found)
+        count = max(1, _HOT_STANDBYS // scenario.examples // (1 + scenario.sweeps))
+        hot_standby.check(harness, primary, live.rows, count, random, found)
     count, tried = max(1, _WAL_ENDS // scenario.examples), harness.tried | harness.wal_ends
     for recording, image in wal_ends.of(primary, count, tried, random):
         if found.has_damage() or workers.search(harness, recording, iter([[image]]), found, label):

@@ -72,6 +72,8 @@ class Scenario:
     checks_redo: bool = False
     # Whether it runs only under --budget, or when it is named.
     long: bool = False
+    # Whether its programs differ so little that a search gives them a small share of its time.
+    narrow: bool = False
 
     # ---- The power losses ----
     # How many crash images are sampled. In a streaming scenario they are the standby's.

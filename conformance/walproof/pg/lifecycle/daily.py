@@ -30,6 +30,9 @@ class Daily:
         self.work, self._world = Work(world.random, self._note_told), world
         self._admin, self._readers = Administrator(world), world.enter_context(readers.Readers())
         self._subscriber: Subscriber | None = None
+        # Where the last flush has left the WAL, and its message.
+        self._flushed: tuple[Server, int, int] | None = None
+        self._last_message = 0
         self._admin.bring_up(world.add(world.add(None)))
 
     @property
@@ -126,11 +129,15 @@ class Daily:
 
     def _flush(self) -> int:
         """What open transactions and asynchronous commits have done is then in the WAL."""
-        emit = "SELECT pg_logical_emit_message(true, 'walproof', '') - '0/0'"
-        [lsn] = ask(self._world.primary.node, emit)
-        self._note_told(lsn)
+        primary = self._world.primary
+        with self._client() as connection:
+            # A second commit would only move the WAL off an edge.
+            if self._flushed != (primary, primary.node.starts, edges.inserted(connection)):
+                self._last_message = edges.flush(connection)
+                self._flushed = primary, primary.node.starts, edges.inserted(connection)
+                self._note_told(self._last_message)
         self._check_archiving()
-        return lsn
+        return self._last_message
 
     def _check_archiving(self) -> None:
         world, primary = self._world, self._world.primary
@@ -142,14 +149,16 @@ class Daily:
             primary.archives_from = primary.archives_from or flushed
 
     def read(self, number: int) -> None:
-        if (node := self._server(number).node).is_ready():
-            with node.connect() as connection:
+        if (server := self._server(number)).is_open():
+            with server.node.connect() as connection:
                 self.work.read(connection)
 
     def to_edge(self, of: Literal["wal", "xids", "multixacts"], *where: str | int) -> None:
         self._admin.bring_up(self._world.primary)
         with self._client() as connection:
             getattr(edges, f"of_{of}")(connection, *where)
+        if of == "wal":
+            self._flush()
 
     def resize(self, blocks: int) -> None:
         """The table `segments` gets so many past its first file."""
@@ -192,7 +201,7 @@ class Daily:
             before = read()
         if how != "process":
             self.stop(number, how)
-        elif server.node.is_ready() and not (number and self._world.sql.may_have_overflowed()):
+        elif server.is_open() and not (number and self._world.sql.may_have_overflowed()):
             faults.crash_a_process(self._world, server)
             if not number:
                 self.work.lose_server()
@@ -220,7 +229,9 @@ class Daily:
         server = self._server(number or 1)
         if how == "disconnect":
             self._world.disconnect(server)
-        elif server.node.is_ready():
+        elif self._world.primary.node.is_ready() and server.is_open():
+            # Inside a transaction that has locked a catalog, nobody could tell it to resume.
+            self._await_replay(server)
             ask(server.node, "SELECT count(pg_wal_replay_pause())")
 
     def stall_archivers(self) -> None:

@@ -69,6 +69,7 @@ def crashing(world: World, server: Server, after: int | None) -> Iterator[list[b
     except Exception:
         if not fired or world.harness.box.cancelled.is_set():
             raise
+    world.has_struck |= bool(fired)
     if fired and mishap == "power":
         world.stop(server, world.random.choice(["immediate", "power", "power, by file"]))
     elif fired and mishap == "error":
@@ -93,7 +94,7 @@ def _after_an_error(world: World, server: Server) -> None:
 @contextlib.contextmanager
 def slow_checkpoint(world: World, server: Server, after: int | None) -> Iterator[None]:
     """One begins, and waits at that change until the block ends, or for a second."""
-    if not after or not server.node.is_ready():
+    if not after or not server.is_open():
         yield
         return
     changes, until = _Changes(after), list[float]()

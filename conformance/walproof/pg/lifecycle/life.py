@@ -3,7 +3,8 @@
 A server goes by a number: 0 is the primary of the moment, 1 and 2 are its standbys, and 3 is
 its subscriber.
 `crash_at` makes power fail at that change to the server's files, if the verb makes so many.
-With `mishap`, something else strikes there.
+With `mishap`, something else strikes there. With `times`, a verb that was struck is done again, and
+struck at the next change.
 """
 
 import functools
@@ -38,9 +39,14 @@ class Life(Daily):
         self._mark: target.Target | None = None
 
     def do(self, verb: Verb) -> None:
-        options: dict[str, Any] = dict(verb.options)
-        self._world.mishap = options.pop("mishap", "power")
-        getattr(self, verb.name)(*verb.arguments, **options)
+        world, options = self._world, dict[str, Any](verb.options)
+        world.mishap = options.pop("mishap", "power")
+        for _ in range(options.pop("times", 1)):
+            world.has_struck = False
+            getattr(self, verb.name)(*verb.arguments, **options)
+            if not world.has_struck:
+                break
+            options["crash_at"] += 1
 
     def back_up(self) -> None:
         self._admin.bring_up(self._world.primary)
@@ -89,7 +95,7 @@ class Life(Daily):
             world.sql.run(world.primary.node, topic, world.random.getrandbits(16), TURNS)
             world.sql.avoids = avoided
             for each in dict.fromkeys([world.primary, source]):
-                if each.node.is_ready():
+                if each.is_open():
                     with each.node.connect() as connection:
                         connection.execute("CHECKPOINT")
 
@@ -221,7 +227,7 @@ class Life(Daily):
     def _as_replayed(self, heir: Server) -> readers.Reading:
         """What clients see on the primary, once that server has it too. Not of one that lags."""
         world = self._world
-        is_up = heir.node.is_ready() and world.primary.node.is_ready()
+        is_up = world.primary.node.is_ready() and heir.is_open()
         if not is_up or world.random.random() > _SHARE_COMPARED:
             return readers.Reading()
         replayed = functools.partial(self.has_replayed, heir, self._flush())

@@ -46,6 +46,8 @@ def event(step: int, verb: Verb, server: Callable[[int], str]) -> Event:
         during = " of the recovery" * (verb.name == "restart")
         suffers = _MISHAPS[str(options.get("mishap", "power"))]
         notes.append(f"{victim} {suffers} at file change {at}{during}, if there are so many")
+    if times := options.get("times"):
+        notes.append(f"if so, the step is done up to {times} times, with the next change each time")
     if at := options.get("restartpoint_at"):
         notes.append(f"a restartpoint is held at its file change {at}")
     if topic := options.get("meanwhile"):

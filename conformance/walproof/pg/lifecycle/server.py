@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+import psycopg
+
 from walproof.cluster.node import Node
 from walproof.cluster.recorded import RecordedFolder
 from walproof.pg.finding import Finding
@@ -60,6 +62,18 @@ class Server:
     spans: dict[RecordedFolder, list[int]] = field(default_factory=dict)
     # By life: places in its journal, each with a flush position that a client has been told of.
     told: dict[RecordedFolder, list[tuple[int, int]]] = field(default_factory=dict)
+
+    def is_open(self) -> bool:
+        """Whether a session can start. On a standby, redo may have locked a catalog."""
+        if not self.node.is_ready():
+            return False
+        try:
+            self.node.connect().close()
+        except psycopg.OperationalError as error:
+            if "lock timeout" not in str(error):
+                raise
+            return False
+        return True
 
     @property
     def name(self) -> str:

@@ -55,7 +55,9 @@ class World(contextlib.ExitStack):
         self.settings, self.servers = settings, list[Server]()
         # The settings that each server gets at its next start.
         self.changed: dict[str, str] = {}
+        # That of the present step, and whether it has struck.
         self.mishap: Mishap = "power"
+        self.has_struck = False
         # Of every power loss so far, for the list of known faults.
         self.facts: set[str] = set()
         # What is wrong with a combined backup that no server runs on.
@@ -105,6 +107,9 @@ class World(contextlib.ExitStack):
             "primary_conninfo": f"{nodes.conninfo(self.link(server))} application_name={node.name}",
             "primary_slot_name": node.name if self.keeping == "slots" else "",
         }
+        if (node.data / "standby.signal").exists():
+            # Even a session's start may wait for a lock whose transaction's end has yet to come.
+            own["lock_timeout"] = "1s"
         if archive := self.archive:
             draft, final = f"{archive}/.{node.name}", f"{archive}/%f"
             own["archive_command"] = (
@@ -145,7 +150,7 @@ class World(contextlib.ExitStack):
         self.note_consistent(server)
 
     def await_consistent(self, server: Server) -> bool:
-        """False if it takes no connections, for want of a snapshot of the primary's."""
+        """False if it takes no sessions, as for want of a snapshot of the primary's."""
 
         def is_consistent() -> bool:
             said = server.node.since_start() if self.sql.may_have_overflowed() else []
@@ -156,7 +161,7 @@ class World(contextlib.ExitStack):
         ):
             return False
         self.await_ready(server)
-        return True
+        return server.is_open()
 
     def stop(self, server: Server, how: Stop) -> None:
         node, was_up = server.node, server.is_up

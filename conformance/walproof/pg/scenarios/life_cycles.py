@@ -8,6 +8,7 @@ from walproof.pg.lifecycle.work import STATEMENTS
 from walproof.pg.workloads.programs import (
     COMMIT_ALL,
     LEAVE_OPEN,
+    Argument,
     Program,
     Verb,
     any_of,
@@ -25,6 +26,7 @@ IMAGES = 36
 _server, _standby, _primary = any_of(0, 1, 2), any_of(1, 2), any_of(0)
 _STOPS = "immediate", "fast", "power", "power, by file", "fast, then power"
 _stop, _stop_or_crash = any_of(*_STOPS), any_of(*_STOPS, "process")
+_UPHEAVALS = "restart", "fail_over", "stop", "clone", "back_up", "increment", "abandon_promotion"
 _change = any_of(1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22)
 _few = any_of(0, 1, 2)
 _maybe = st.none() | _change
@@ -48,6 +50,8 @@ _setting = any_of(
 _target = any_of("name", "xid", "lsn", "time")
 _watch = call("watch", _standby, any_of(*TOPICS), seed=st.integers(0, 9999))
 _to_wal_edge = call("to_edge", any_of("wal"), any_of("page", "segment"), any_of(0, 0, 8, 24, 200))
+_to_xid_edge = call("to_edge", any_of("xids"), _few)
+_to_multixact_edge = call("to_edge", any_of("multixacts"), any_of("offsets", "members"), _few)
 _of_files = call("random_sql", any_of("databases", "tablespaces"), seed=st.integers(0, 9999))
 _drop_all = call("run", any_of("drop all"))
 _upheaval = _restart | call("fail_over", _standby, _stop)
@@ -95,18 +99,14 @@ _EPISODES: _Episodes = [
     [_watch, st.none() | call("restart", _standby, _stop_or_crash), _watch],
     [call("stop", _server, _stop, crash_at=_maybe), _work],
     [call("lag", _standby, any_of("disconnect", "pause")), _work, _upheaval],
-    [_to_wal_edge, _upheaval],
+    *[[_upheaval]] * 3,
     [
         call("run", any_of("prepare", "load")),
-        call("to_edge", any_of("xids"), _few),
+        _to_xid_edge,
         call("run", any_of("prepare", "switch")),
         _upheaval,
     ],
-    [
-        call("to_edge", any_of("multixacts"), any_of("offsets", "members"), _few),
-        call("run", any_of("multixact")),
-        _upheaval,
-    ],
+    [_to_multixact_edge, call("run", any_of("multixact")), _upheaval],
     [_work, call("clone", _server)],
     [call("clone", _server, alone=_stop, crash_at=_maybe), _catch_up],
     [_work, call("clone", _server, meanwhile=any_of(*TOPICS))],
@@ -161,7 +161,6 @@ _EPISODES: _Episodes = [
 ]
 # These need an archive, or none, or WAL that is kept for a backup.
 _WITH_AN_ARCHIVE: _Episodes = [
-    [call("stall_archivers"), _switch, _upheaval],
     [_left_behind, _failovers, call("follow_the_archive", any_of(2))],
     [
         _work,
@@ -189,20 +188,46 @@ def _flat(nested: object) -> Iterator[Verb]:
         yield from _flat(each)
 
 
-def _with_mishap(episode: object, mishap: str | None) -> list[Verb]:
-    """It takes the place of each power loss in mid-operation."""
-    return [
-        verb(each.name, *each.arguments, **dict(each.options), mishap=mishap)
+def _sometimes(steps: st.SearchStrategy[object], one_in: int) -> st.SearchStrategy[object]:
+    return any_of(*range(1, one_in), 0).flatmap(lambda n: st.none() if n else steps)
+
+
+def _brink(has_an_archive: bool) -> st.SearchStrategy[object]:
+    """States that cost little next to an upheaval, and so are piled up before one."""
+    backlog = st.tuples(call("stall_archivers"), _switch) if has_an_archive else _switch
+    return st.tuples(
+        _sometimes(LEAVE_OPEN, 6),
+        _sometimes(call("run", any_of("prepare")), 4),
+        _sometimes(st.tuples(_to_multixact_edge, call("run", any_of("multixact"))), 8),
+        _sometimes(_to_xid_edge, 6),
+        _sometimes(backlog, 3),
+        _sometimes(_to_wal_edge, 3),
+        _sometimes(call("checkpoint", _primary), 8),
+    )
+
+
+def _episode(steps: object, brink: object, nth: int, blow: dict[str, Argument]) -> list[Verb]:
+    """The brink goes before one of its upheavals, and the blow with each crash in mid-operation."""
+    verbs = [
+        verb(each.name, *each.arguments, **dict(each.options), **blow)
         if "crash_at" in dict(each.options)
         else each
-        for each in _flat(episode)
+        for each in _flat(steps)
     ]
+    upheavals = [number for number, each in enumerate(verbs) if each.name in _UPHEAVALS]
+    if upheavals and all(each.name != "to_edge" for each in verbs):
+        place = upheavals[nth % len(upheavals)]
+        verbs[place:place] = _flat(brink)
+    return verbs
 
 
 def _programs(begin: Verb) -> st.SearchStrategy[Program]:
-    episodes = st.sampled_from(_EPISODES + _FITTING[str(begin.arguments[0])])
-    mishap = any_of(None, None, "error", "shutdown")
-    episode = st.builds(_with_mishap, episodes.flatmap(lambda verbs: st.tuples(*verbs)), mishap)
+    keeping = str(begin.arguments[0])
+    steps = st.sampled_from(_EPISODES + _FITTING[keeping]).flatmap(lambda each: st.tuples(*each))
+    blow = st.fixed_dictionaries(
+        {"mishap": any_of(None, None, "error", "shutdown"), "times": any_of(None, None, 4)}
+    )
+    episode = st.builds(_episode, steps, _brink(keeping in ("on", "always")), _few, blow)
     # In three parts, so that one step of shrinking can drop a third of the program.
     parts = st.tuples(*[st.lists(episode, max_size=3)] * 3)
     verbs = parts.map(lambda drawn: (begin, *_flat(drawn)))

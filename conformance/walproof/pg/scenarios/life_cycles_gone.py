@@ -6,6 +6,7 @@ from walproof.pg.workloads.programs import Program, Verb, any_of, verb
 from walproof.pg.workloads.sql_topics import TOPICS
 
 LIFE_CYCLES = True
+NARROW = True
 SETTINGS = {"autovacuum": "off", "max_standby_streaming_delay": "0"}
 IMAGES = 2
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from walproof.pg.workloads.programs import Program, Verb, any_of, call, verb
 
 LIFE_CYCLES = True
+NARROW = True
 LONG = True
 SETTINGS = {
     "autovacuum": "off",

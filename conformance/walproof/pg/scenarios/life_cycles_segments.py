@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from walproof.pg.workloads.programs import Program, Verb, any_of, call, verb
 
 LIFE_CYCLES = True
+NARROW = True
 # Each backup and each check reads all of a gigabyte.
 LONG = True
 SEGMENT_EDGE = True

@@ -19,10 +19,12 @@ _VERSION = 1
 # New things a second that a scenario is credited with, so that none is left out for ever.
 _LEAST_YIELD = 0.02
 # What is new to one family says little of what another would find, so each has its time.
-_SHARES = {"life cycles": 0.5, "sweeps": 0.25, "programs": 0.2, "others": 0.05}
+_SHARES = {"life cycles": 0.48, "sweeps": 0.22, "programs": 0.18, "narrow": 0.07, "others": 0.05}
 
 
 def _family(scenario: Scenario) -> str:
+    if scenario.narrow:
+        return "narrow"
     if scenario.life_cycles or scenario.sweeps:
         return "life cycles" if scenario.life_cycles else "sweeps"
     return "others" if scenario.programs is None else "programs"

@@ -1,7 +1,7 @@
 """Starts a hot standby on the primary's files of some moment, and gives it the later WAL in steps.
 
 Its redo then begins at a checkpoint amid open transactions, or inside another process's operation.
-A standby that follows from the start never does that.
+A standby that follows from the start never does that. In the end it crashes, and replays all anew.
 """
 
 import bisect
@@ -103,7 +103,7 @@ class _Standby:
         node.install(_as_a_standby(self._image, primary.base.image))
         *early, _ = points = [*self._points(), last]
         self._give(node, points[0])
-        recovery.start(self._harness, node, {**primary.settings, **_SETTINGS}, self._image, False)
+        self._start(node)
         for point in early:
             self._give(node, point)
             if self._has_replayed(node, must_open=False):
@@ -111,6 +111,17 @@ class _Standby:
                     if found := self._read_early(Database(node, "postgres"), point):
                         return found
         self._give(node, last)
+        if found := self._read_in_the_end(node, final):
+            return found
+        # It has made no restartpoint, so the same records now meet the files of the end.
+        self._start(node)
+        return self._read_in_the_end(node, final)
+
+    def _start(self, node: Node) -> None:
+        settings = {**self._primary.settings, **_SETTINGS}
+        recovery.start(self._harness, node, settings, self._image, waits=False)
+
+    def _read_in_the_end(self, node: Node, final: Mapping[str, rows.Digest]) -> list[Finding]:
         _wait(node, lambda: self._has_replayed(node, must_open=True))
         found = list[Finding]()
         with _unless_locked():
@@ -179,6 +190,7 @@ class _Standby:
             *story.of_holds(primary, begun),
             Event(begun, "standby", "starts on a copy of the primary's files"),
             Event(self._given, "standby", "is given the primary's WAL up to here"),
+            *[Event(self._given, "standby", "crashes, and starts again")] * (node.starts > 1),
         )
         return replace(
             finding,

@@ -1,8 +1,9 @@
 """Moves a server's counters to just before the end of a page, where rarely run code takes over."""
 
+import itertools
+
 from walproof.cluster.node import SEGMENT_SIZE, Connection
 
-_INSERTED = "SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint"
 # Each row takes a page, and the first goes into the table's last block.
 _INSERT_SEGMENTS = """
     INSERT INTO segments SELECT key, repeat('x', current_setting('block_size')::int / 8)
@@ -11,13 +12,24 @@ _INSERT_SEGMENTS = """
 _ROWS_IN_THE_FIRST_FILE = 4
 
 
+def inserted(connection: Connection) -> int:
+    [(lsn,)] = connection.execute("SELECT pg_current_wal_insert_lsn() - '0/0'")
+    return int(lsn)
+
+
+def flush(connection: Connection) -> int:
+    """By a commit. Gives the LSN at which that begins."""
+    [(lsn,)] = connection.execute("SELECT pg_logical_emit_message(true, 'walproof', '') - '0/0'")
+    return int(lsn)
+
+
 def of_wal(connection: Connection, unit: str, short_by: int) -> None:
-    """The next record begins that many bytes before the end of a WAL page or segment."""
+    """One more `flush` ends that many bytes before the end of a WAL page or segment."""
     [(page,)] = connection.execute("SELECT current_setting('wal_block_size')::int")
     size = page if unit == "page" else SEGMENT_SIZE
+    short_by += min(b - a for a, b in itertools.pairwise(flush(connection) for _ in range(3)))
     for _ in range(8):
-        [(inserted,)] = connection.execute(_INSERTED)
-        if not 64 <= (room := -(inserted + short_by) % size) <= size - 64:
+        if not 64 <= (room := -(inserted(connection) + short_by) % size) <= size - 64:
             return
         # A page's header takes 24 bytes, and the headers of a message 55, or 52 if it is short.
         payload = room - room // page * 24 - 200 if room > 280 else room - 52
