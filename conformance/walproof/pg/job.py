@@ -117,4 +117,5 @@ class _Search:
         progress.say(f"{task.label}: {outcome}, {result.seconds:.1f} s{news}")
         # The result that a search prints in the end is that of one run only.
         if self._budget and result.cause and result.outcome != "holds" and not result.known:
-            progress.say(f"{task.label}: {result.cause.splitlines()[0]}")
+            first_sentence = result.cause.replace(":\n", ": ").splitlines()[0]
+            progress.say(f"{task.label}: {first_sentence}")

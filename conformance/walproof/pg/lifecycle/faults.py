@@ -56,6 +56,7 @@ def crashing(world: World, server: Server, after: int | None) -> Iterator[list[b
         if can_strike and not fired and changes.is_the_one(point):
             fired.append(True)
             if mishap == "error":
+                node.met_full_disk = True
                 raise Refuse
             node.signal(signal.SIGQUIT if mishap == "power" else signal.SIGINT)
             time.sleep(_SECONDS_FOR_SIGNALS * (mishap == "shutdown"))
