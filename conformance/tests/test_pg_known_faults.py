@@ -105,6 +105,19 @@ CASES = {
         {"version": "17.2"},
         {"cause": f"the subscriber c fails: {CRASHED}heap_insert"},
     ),
+    "consistent-after-crash-restart": (
+        Seen(
+            "18.4",
+            "the standby a fails: PANIC:  WAL contains references to invalid pages",
+            ("a standby's postmaster has outlived a crash",),
+        ),
+        {"facts": ()},
+        {"version": "18.6"},
+    ),
+    "restartpoint-outlasts-promotion": (
+        Seen("18.6", NO_WAL, ("a restartpoint outlasted a promotion",)),
+        {"facts": ("promotion",)},
+    ),
     "unlogged-map-survives": (
         Seen("18.6", PAST_THE_MAP.format("unlogged table"), (f"lost name {INIT}",)),
         {"facts": (f"old lost name {INIT}",)},

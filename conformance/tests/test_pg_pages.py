@@ -165,7 +165,7 @@ def test_multixacts_and_timestamps_may_be_ahead_of_the_wal_but_not_behind(folder
     behind, ahead = {path: bytes(4) + b"\1\0"}, {path: bytes(4) + b"\1\2"}
     assert bool(found({path: b"\0"}, {path: b"\1"})) == (folder != "pg_multixact/offsets")
     assert not found(ahead, behind)
-    unlogged = dict(slrus.differences(*folders(ahead, behind), SIZE, True, ours_is_live=True))
+    unlogged = dict(slrus.differences(*folders(ahead, behind), SIZE, True, is_exact=True))
     assert list(unlogged) == [f"{path} has entries that the replay lacks"]
     assert found(behind, ahead) == found({}, ahead) == [f"{path} lacks entries"]
     assert bool(found(behind, ahead, timestamps=False)) == (folder != "pg_commit_ts")

@@ -56,6 +56,8 @@ class Case:
     exercised: tuple[str, ...] = ()
     # Not if they were turned on or off meanwhile, which each server does at its own start.
     has_the_same_timestamps: bool = True
+    # Whether even a live server may have lost power earlier, and so have leftovers in its SLRUs.
+    has_crashed: bool = False
 
 
 def key(page: Page) -> str:

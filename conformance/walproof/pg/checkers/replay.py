@@ -44,8 +44,9 @@ class Replay:
         self._increments = comparison.increments
         # Other settings may have turned commit timestamps off, which removes them.
         timestamps = case.other_settings is None and case.has_the_same_timestamps
+        is_exact = live and not case.has_crashed
         self._slrus = list(
-            slrus.differences(node.data, reference.node.data, case.block_size, timestamps, live)
+            slrus.differences(node.data, reference.node.data, case.block_size, timestamps, is_exact)
         )
 
     def changed_databases(self) -> set[int]:

@@ -12,7 +12,7 @@ _PAGES_IN_A_SEGMENT = 32
 
 
 def differences(
-    ours: Path, replayed: Path, block_size: int, timestamps: bool, ours_is_live: bool = False
+    ours: Path, replayed: Path, block_size: int, timestamps: bool, is_exact: bool = False
 ) -> Iterator[tuple[str, str]]:
     """Each with its file. `replayed` is where a clean replay of the same WAL has led."""
     for file, mine, wanted in _segments(ours, replayed, "pg_xact"):
@@ -28,7 +28,7 @@ def differences(
         for file, mine, wanted in _segments(ours, replayed, folder):
             if _number(wanted) & ~_number(mine):
                 yield f"{folder}/{file.name} lacks entries", f"{folder}/{file.name}"
-        for file, wanted, mine in _segments(replayed, ours, folder) if ours_is_live else ():
+        for file, wanted, mine in _segments(replayed, ours, folder) if is_exact else ():
             if _number(mine) & ~_number(wanted):
                 yield (
                     f"{folder}/{file.name} has entries that the replay lacks",

@@ -1,13 +1,10 @@
-"""Runs one life cycle, compares its servers in the end, and crash-tests each of their lives."""
+"""Runs one life cycle, and compares its servers in the end."""
 
 import contextlib
 import functools
-import itertools
 import re
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 from random import Random
 
 import psycopg
@@ -15,15 +12,13 @@ import psycopg
 from walproof.cluster import space
 from walproof.cluster.node import StartFailed
 from walproof.crash import image
-from walproof.crash.history import Move
 from walproof.crash.image import Image
 from walproof.errors import NoVerdict
-from walproof.pg.case import ANY_COMMIT, Case, Told
+from walproof.pg.case import Case
 from walproof.pg.finding import Examination, Finding, shows_damage
 from walproof.pg.harness import Harness
 from walproof.pg.io import layout
-from walproof.pg.io.log import Log
-from walproof.pg.lifecycle import archive, narration, remains, timelines
+from walproof.pg.lifecycle import archive, lives, narration, remains, timelines
 from walproof.pg.lifecycle.administrator import reconfigure
 from walproof.pg.lifecycle.backups import INCREMENTAL
 from walproof.pg.lifecycle.life import Life
@@ -31,22 +26,22 @@ from walproof.pg.lifecycle.server import Broken
 from walproof.pg.lifecycle.world import Keeping, World
 from walproof.pg.outcome import story
 from walproof.pg.run import base_cluster, node_settings
-from walproof.pg.run.recording import PROMOTING, Glossary, Recording
+from walproof.pg.run.recording import PROMOTING, Glossary
 from walproof.pg.scenario import Scenario
-from walproof.pg.search import images, trial, workers
+from walproof.pg.search import trial, workers
 from walproof.pg.workloads.programs import Program
 from walproof.pg.workloads.random_sql import TRANSCRIPT
 from walproof.results import Event
 
-_SUMMARIZER_LACKS_WAL = re.compile(r"walsummarizer\S* ERROR: .* has already been removed")
-# Facts of harm that a server may carry into its later lives.
-_LASTING = (
-    INCREMENTAL,
-    "stale minimum recovery point",
-    "stopped before",
-    "a standby lacked WAL",
-    "moved and written",
-)
+# For the list of known faults: what it means if a server has logged this.
+_LOGGED = {
+    "the summarizer lacks WAL": r"walsummarizer\S* ERROR: .* has already been removed",
+    "a standby lacked WAL": "has already been removed",
+    "a restartpoint outlasted a promotion": (
+        r"selected new timeline.*\n((?!.*(point starting|starting Post)).*\n)*?"
+        r".*restartpoint complete"
+    ),
+}
 _STEPS = (
     "The primary a and its standby b went through these steps. statements.txt has the random SQL."
 )
@@ -96,8 +91,8 @@ def examine(
             found.logs[TRANSCRIPT] = "".join(world.sql.transcript)
         found.steps = len(timeline)
         world.facts |= world.sql.facts
-        if any("has already been removed" in log for log in found.logs.values()):
-            world.facts.add("a standby lacked WAL")
+        for log in found.logs.values():
+            world.facts.update(fact for fact, words in _LOGGED.items() if re.search(words, log))
         if findings or world.aside:
             world.facts |= story.of_settings(settings, world.base) | _facts_of_last_lives(world)
 
@@ -116,32 +111,13 @@ def examine(
             if not found.add(told).known:
                 break
         if life and not failure and not found.new():
-            _crash(harness, list(_lives(world, life, scenario)), random, found, label)
-
-
-def _crash(
-    harness: Harness, lives: list[Recording], random: Random, found: Examination, label: str
-) -> None:
-    """A life gets crash points by how much it did, but each has a fair chance."""
-    weights = [len(each.span) ** 0.5 for each in lives]
-    points = Counter(random.choices(range(len(lives)), weights, k=lives[0].scenario.images // 2))
-    for number, recording in enumerate(lives):
-        sampled = images.untorn(recording, points[number], random)
-        if recording.settings.get("full_page_writes", "on") == "on":
-            sampled = images.with_tears(recording, points[number], random)
-        crashed = itertools.chain(images.after_recycling(recording), sampled)
-        if workers.search(harness, recording, crashed, found, label):
-            return
-        if points[number] and "standby.signal" in recording.history.start.paths:
-            cut = images.after_cuts(recording, 1, random)
-            if workers.search(harness, replace(recording, stops_early=True), cut, found, label):
-                return
+            lives.crash(world, scenario, _case(world, life, promising=False), found, label)
 
 
 def _facts_of_last_lives(world: World) -> set[str]:
     facts = set[str]()
-    if any(_SUMMARIZER_LACKS_WAL.search(server.node.log()) for server in world.servers):
-        facts.add("the summarizer lacks WAL")
+    if any("reinitializing" in "".join(each.node.since_start()) for each in world.standbys):
+        facts.add("a standby's postmaster has outlived a crash")
     for life in (server.node.lives[-1] for server in world.servers):
         with contextlib.suppress(NoVerdict):
             history = life.history()
@@ -197,7 +173,8 @@ def _case(world: World, life: Life, promising: bool) -> Case:
     # Without the older WAL it fails, and then holds up a shutdown for ten seconds.
     settings |= {"summarize_wal": "off"} if world.harness.installed.major >= 17 else {}
     case = Case(settings, None, sizes.checksums, sizes.block_size, ledger, ())
-    return replace(case, has_the_same_timestamps="track_commit_timestamp" not in world.changed)
+    is_flipped = "track_commit_timestamp" in world.changed
+    return replace(case, has_the_same_timestamps=not is_flipped, has_crashed=True)
 
 
 def _at_the_end(world: World, life: Life, found: Examination) -> Iterator[Finding]:
@@ -239,60 +216,3 @@ def _archived(world: World, life: Life) -> Image:
     wal = {f"pg_wal/{file.name}": file.read_bytes() for file in files}
     target = f"recovery_target_timeline = {life.timeline}\n".encode()
     return world.base.image.with_files(wal | PROMOTING | {"postgresql.auto.conf": target})
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Life(Recording):
-    """With several timelines there is no replay from the start, so the clients' books decide."""
-
-    template: Case
-    archive: Path | None
-
-    def as_recovered(self, image: Image) -> Image:
-        if image.files.keys().isdisjoint(PROMOTING):
-            return image
-        return image.with_files(PROMOTING | dict(self._restored(image)))
-
-    def _restored(self, image: Image) -> Iterator[tuple[str, bytes]]:
-        """It could restore these again. A file is unlinked before its copy takes its name."""
-        moves = [(n, step) for n, step in enumerate(self.history.steps) if isinstance(step, Move)]
-        begun = {step.path for number, step in moves if number < image.point}
-        restored = {step.path for _, step in moves if step.old and "RECOVERY" in step.old[1]}
-        for path in (begun & restored) - image.files.keys():
-            if self.archive and (copy := self.archive / Path(path).name).exists():
-                yield path, copy.read_bytes()
-
-    def case(self, image: Image) -> Case:
-        early = (self.stops_early or image.point % 2) and "standby.signal" in image.files
-        told = [each for each in self.told if each.point <= image.point]
-        return replace(
-            self.template,
-            target="first consistent point" if early else "own timeline",
-            told=told[-1] if told else None,
-        )
-
-
-def _lives(world: World, life: Life, scenario: Scenario) -> Iterator[Recording]:
-    log = Log(world.servers[0].node.lives[0].history().until(0), world.base.layout)
-    template = _case(world, life, promising=False)
-    lasting = frozenset(each for each in world.facts if each.startswith(_LASTING))
-    for server in world.servers:
-        world.end_span(server)
-        name, glossary = f"server {server.node.name}", Glossary(server.node.roles, world.relations)
-        for folder, (start, end) in server.spans.items():
-            if end > start:
-                history = folder.history()
-                span = range(history.steps_before(start), history.steps_before(end) + 1)
-                given = scenario, name, world.base, template.settings, history, span, log, glossary
-                told = [
-                    Told(history.steps_before(place), lsn - 1, ANY_COMMIT)
-                    for place, lsn in server.told.get(folder, ())
-                ]
-                yield _Life(
-                    *given,
-                    told=told,
-                    replayable=False,
-                    facts=lasting,
-                    template=template,
-                    archive=world.archive,
-                )

@@ -40,14 +40,16 @@ def event(step: int, verb: Verb, server: Callable[[int], str]) -> Event:
     options = dict(verb.options)
     actor, does = _deed(verb, server)
     notes = []
-    if at := options.get("crash_at"):
+    if (at := options.get("crash_at")) and "process" not in verb.arguments:
         victim = server(int(options.get("on") or 0)) if actor == "client" else "it"
         victim = "the new standby" if verb.name == "clone" else victim
         during = " of the recovery" * (verb.name == "restart")
         suffers = _MISHAPS[str(options.get("mishap", "power"))]
         notes.append(f"{victim} {suffers} at file change {at}{during}, if there are so many")
-    if times := options.get("times"):
-        notes.append(f"if so, the step is done up to {times} times, with the next change each time")
+        if times := options.get("times"):
+            notes.append(
+                f"and then at each next change, up to {times} times in all"
+            )
     if at := options.get("restartpoint_at"):
         notes.append(f"a restartpoint is held at its file change {at}")
     if topic := options.get("meanwhile"):

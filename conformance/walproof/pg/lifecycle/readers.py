@@ -29,10 +29,11 @@ _PREPARED_LOCKS = """
            count(*) || ' (hash ' || coalesce(sum(hashtext((relation, mode)::text)), 0) || ')'
     FROM pg_locks WHERE pid IS NULL AND locktype IN ('relation', 'object') AND mode <> 'SIReadLock'
 """
-# That of an older commit may have been truncated away.
+# That of an older commit may have been truncated away, and a standby hears of that late.
 _COMMIT_TIME = """
     SELECT 'the time of commit ' || stamp, coalesce(pg_xact_commit_timestamp(xmin)::text, '')
-    FROM commits ORDER BY stamp DESC LIMIT 1
+    FROM commits WHERE age(xmin) <= (SELECT max(age(datfrozenxid)) FROM pg_database)
+    ORDER BY stamp DESC LIMIT 1
 """
 # An old snapshot is promised nothing of a table that is rewritten, or of an index that is newer.
 SCHEMA = """

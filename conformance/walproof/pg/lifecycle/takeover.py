@@ -139,7 +139,18 @@ class Takeover:
                     written[file] = start + sizes.segment_size
         last = max(written.values(), default=0)
         for file in [history, *(f for f, end in written.items() if end < last or end <= fork)]:
-            if not (archive / file.name).exists():
-                draft = Path(shutil.copyfile(file, archive / ".by-hand"))
-                self._world.harness.box.give(draft)
-                draft.rename(archive / file.name)
+            self._archive(file, archive)
+
+    def archive_the_backlog(self, server: Server) -> None:
+        """Archive recovery removes what a primary had yet to archive."""
+        pg_wal = server.node.data / "pg_wal"
+        if archive := self._world.archive:
+            for mark in pg_wal.glob("archive_status/*.ready"):
+                with contextlib.suppress(FileNotFoundError):
+                    self._archive(pg_wal / mark.stem, archive)
+
+    def _archive(self, file: Path, archive: Path) -> None:
+        if not (archive / file.name).exists():
+            draft = Path(shutil.copyfile(file, archive / ".by-hand"))
+            self._world.harness.box.give(draft)
+            draft.rename(archive / file.name)

@@ -99,7 +99,9 @@ _EPISODES: _Episodes = [
     [_watch, st.none() | call("restart", _standby, _stop_or_crash), _watch],
     [call("stop", _server, _stop, crash_at=_maybe), _work],
     [call("lag", _standby, any_of("disconnect", "pause")), _work, _upheaval],
-    *[[_upheaval]] * 3,
+    [_upheaval],
+    [_upheaval],
+    [_upheaval, _transact],
     [
         call("run", any_of("prepare", "load")),
         _to_xid_edge,

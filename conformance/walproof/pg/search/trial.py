@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -36,7 +35,7 @@ from walproof.pg.search.reference import Reference
 
 # One crash point in so many gets writes to most of its rows.
 _THOROUGH = 16
-_SEGMENT = re.compile(r"pg_wal/\w{8}(\w{16})")
+_SEGMENT = re.compile(r"pg_wal/(\w{8})\w{16}")
 
 
 @dataclass
@@ -219,12 +218,8 @@ class Trial:
             return self._recover_along("current")
         except StartFailed as error:
             # It may have read the end of its own timeline from the next one's first segment.
-            numbers = Counter(
-                found[1] for found in map(_SEGMENT.fullmatch, self._image.files) if found
-            )
-            if max(
-                numbers.values(), default=0
-            ) < 2 or "WAL ends before consistent recovery point" not in str(error):
+            timelines = {found[1] for found in map(_SEGMENT.fullmatch, self._image.files) if found}
+            if len(timelines) < 2 or "WAL ends before consistent recovery point" not in str(error):
                 raise
         return self._recover_along("latest")
 

@@ -54,8 +54,8 @@ _NEEDS_A_TRANSACTION = re.compile(r"(COMMIT|ROLLBACK)$|PREPARE|SAVEPOINT|RELEASE
 _NEEDS_NONE = re.compile(
     r"BEGIN|VACUUM|\\|\w+ (PREPARED|DATABASE|TABLESPACE)|.*CONCURRENTLY|.*create_logical"
     r"|DO \$commits"
-    # Its locks would keep everyone from connecting.
-    r"|REINDEX TABLE pg_"
+    # Their locks would keep everyone from connecting.
+    r"|REINDEX TABLE pg_|.* ON login "
 )
 _MOVES = re.compile(r"ALTER TABLE (\w+) SET TABLESPACE")
 _WRITES = re.compile(r"(?:INTO|UPDATE|COPY) (\w+)")
