@@ -11,9 +11,12 @@ import pytest
 from walproof.cluster import installation
 from walproof.pg.io.layout import Layout
 from walproof.pg.lifecycle import archive, increments, subscriber, timelines
+from walproof.pg.lifecycle.life import Life
 from walproof.pg.lifecycle.server import Broken, Server
+from walproof.pg.lifecycle.world import World
 from walproof.pg.run import variety
 from walproof.pg.scenario import Scenario
+from walproof.pg.workloads.programs import verb
 
 MB = 1 << 20
 SIZES = Layout(8192, 131072, 8192, MB, checksums=True)
@@ -81,6 +84,39 @@ def wrapped(public):
     return make
 
 
+@pytest.fixture
+def world(harness):
+    settings = {"wal_keep_size": "1GB", "wal_retrieve_retry_interval": "50ms"}
+    base = harness.base(Scenario("any"))
+    with World(harness, base, settings, "wal_keep_size", Random(0)) as world:
+        yield world
+
+
+@pytest.mark.parametrize(
+    ("mishap", "said"),
+    [("error", "No space left on device"), ("shutdown", "fast shutdown request")],
+)
+def test_a_mishap_strikes_each_restartpoint_in_turn(world, mishap, said):
+    life = Life(world)
+    life.transact(1)
+    life.do(verb("checkpoint", 1, crash_at=1, mishap=mishap, times=2))
+    [standby] = world.standbys
+    assert said in standby.node.log() and not standby.is_up
+    assert standby.node.starts == 2
+
+
+def test_a_standby_whose_redo_has_locked_a_catalog_is_not_waited_for(world):
+    life = Life(world)
+    [standby] = world.standbys
+    assert standby.is_open()
+    with world.primary.node.connect() as locker, world.primary.node.connect() as other:
+        other.execute("SELECT pg_logical_emit_message(true, '', '')")
+        locker.execute("BEGIN; LOCK pg_authid")
+        other.execute("SELECT pg_logical_emit_message(true, '', '')")
+        assert world.wait(standby, lambda: not standby.is_open())
+        life.read(1)
+
+
 def test_a_subscriber_that_lacks_a_row_is_found(life_cycle):
     outcome, cause = life_cycle(f'{SUBSCRIBE}, verb("run", "hide"), verb("run", "fill")', "slots")
     assert outcome == "violated"
@@ -100,11 +136,27 @@ def test_a_subscriber_that_lacks_a_row_is_found(life_cycle):
         'verb("catch_up"), verb("restart", 0, "fast")',
         f"{REWIND}, verb('rewind', meanwhile='rewrites')",
         f"{QUORUM}, verb('commit_synchronously', 'FIRST', 1, 2)",
+        'verb("restart", 0, "power", crash_at=1, mishap="shutdown", times=3), '
+        'verb("fail_over", 1, "fast", crash_at=1, mishap="error", times=3)',
         f"{LEFT_OPEN}, verb('fail_over', 1, 'power'), verb('random_sql', 'commits', seed=0)",
     ],
 )
 def test_a_sound_server_holds(life_cycle, verbs):
     assert life_cycle(verbs) == ("holds", "")
+
+
+@pytest.mark.deep
+@pytest.mark.parametrize(
+    "verbs",
+    [
+        'verb("stall_archivers"), verb("run", "long record"), verb("checkpoint", 0), '
+        'verb("transact", 1), verb("fail_over", 0, "power", "recovery")',
+        'verb("stop", 1, "fast"), verb("run", "long record"), '
+        'verb("restart", 1, "immediate", crash_at=2, times=4)',
+    ],
+)
+def test_a_sound_server_with_an_archive_holds(life_cycle, verbs):
+    assert life_cycle(verbs, "on") == ("holds", "")
 
 
 @pytest.mark.deep

@@ -15,7 +15,7 @@ from walproof.pg.holds.gate import Gate
 from walproof.pg.io import wal
 from walproof.pg.run import runner
 from walproof.pg.scenario import Scenario
-from walproof.pg.search import hot_standby, trial, wal_ends
+from walproof.pg.search import hot_standby, recovery, trial, wal_ends
 from walproof.pg.workloads.copies import Copy
 from walproof.pg.workloads.sql_topics import COMMITS, LEFT_OPEN
 from walproof.pg.workloads.witness import Sighting
@@ -54,6 +54,22 @@ def test_recovery_ends_between_a_split_and_its_downlink(harness, run):
     assert not judgement.findings
     # The record at the end of recovery may begin on the next page.
     assert 0 <= judgement.replayed.stop - seam.lsn <= 40
+
+
+def test_a_hot_standby_must_get_over_a_crash_in_the_end(harness, run, monkeypatch):
+    def start_without_wal(harness, node, *given, start=recovery.start, **options):
+        if node.starts:
+            node.halt()
+            for segment in node.data.glob("pg_wal/0*"):
+                segment.unlink()
+            (node.data / "standby.signal").unlink()
+        start(harness, node, *given, **options)
+
+    monkeypatch.setattr(recovery, "start", start_without_wal)
+    hot_standby.check(harness, run.recordings[0], {}, 1, Random(0), found := Examination())
+    [finding] = found.findings
+    assert "could not locate a valid checkpoint record" in finding.cause
+    assert "crashes, and starts again" in [event.does for event in finding.timeline]
 
 
 def test_a_hot_standby_must_show_the_primarys_rows_on_its_way_and_in_the_end(harness, run):

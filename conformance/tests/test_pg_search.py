@@ -12,6 +12,7 @@ from hypothesis import given, settings
 
 from walproof.pg.lifecycle import narration
 from walproof.pg.outcome import known
+from walproof.pg.scenario import Scenario
 from walproof.pg.scenarios import life_cycles, life_cycles_gone, life_cycles_logical
 from walproof.pg.search.budget import Budget
 from walproof.pg.workloads.programs import verb
@@ -186,6 +187,18 @@ def test_a_step_names_its_servers_and_its_crash():
         "a is promoted, once the primary b is stopped in immediate mode",
         "it crashes at file change 4, if there are so many",
     )
+
+
+def test_a_narrow_scenario_gets_little_time_however_much_it_reaches(tmp_path):
+    broad = Scenario("broad", life_cycles=True)
+    scenarios = [broad, Scenario("narrow", life_cycles=True, narrow=True)]
+    budget, names = Budget(tmp_path, Run(job="pg"), 1), []
+    for turn in range(60):
+        name = (scenarios[turn] if turn < 2 else budget.choose(scenarios)).name
+        budget.next_seed(name)
+        budget.note(name, [f"{turn} {n}" for n in range(50 * (name == "narrow"))], 10, None)
+        names.append(name)
+    assert 5 <= names.count("narrow") <= 10
 
 
 def test_a_seed_without_a_verdict_is_tried_again(tmp_path):

@@ -25,7 +25,7 @@ from walproof.pg.holds.gate import Gate
 from walproof.pg.io import layout, sums
 from walproof.pg.scenario import Scenario
 from walproof.pg.search import trial, workers
-from walproof.pg.workloads import other_state, tables
+from walproof.pg.workloads import edges, other_state, tables
 from walproof.pg.workloads.ledger import SideTable
 
 SETTINGS = {"fsync": "off", "max_prepared_transactions": "2", "allow_in_place_tablespaces": "on"}
@@ -224,6 +224,18 @@ def test_a_side_table_that_lacks_a_row_is_found(on_server):
 
     with pytest.raises(tables.Damaged, match="side_a has 49 rows"):
         on_server(work)
+
+
+@pytest.mark.parametrize(("unit", "size"), [("page", 8192), ("segment", 1 << 20)])
+def test_the_flushed_wal_can_end_at_an_edge(on_server, unit, size):
+    def work(_, connection):
+        for short_by in (0, 8, 200):
+            edges.of_wal(connection, unit, short_by)
+            edges.flush(connection)
+            [(flushed,)] = connection.execute("SELECT pg_current_wal_flush_lsn() - '0/0'")
+            yield -int(flushed) % size
+
+    assert on_server(lambda *given: list(work(*given))) == [0, 8, 200]
 
 
 def test_a_process_that_crashes_is_told_with_its_functions(harness):
