@@ -1,16 +1,21 @@
 """The checks of a life cycle: each passes a sound server, and fails one that misbehaves."""
 
+import contextlib
+import os
+import signal
 import struct
 from pathlib import Path
 from random import Random
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
+import psycopg
 import pytest
 
 from walproof.cluster import installation
+from walproof.cluster.node import StartFailed
 from walproof.pg.io.layout import Layout
-from walproof.pg.lifecycle import archive, increments, subscriber, timelines
+from walproof.pg.lifecycle import archive, faults, increments, subscriber, timelines
 from walproof.pg.lifecycle.life import Life
 from walproof.pg.lifecycle.server import Broken, Server
 from walproof.pg.lifecycle.world import World
@@ -103,6 +108,38 @@ def test_a_mishap_strikes_each_restartpoint_in_turn(world, mishap, said):
     [standby] = world.standbys
     assert said in standby.node.log() and not standby.is_up
     assert standby.node.starts == 2
+
+
+@pytest.mark.parametrize("mishap", ["error", "shutdown"])
+def test_a_mishap_is_no_excuse_for_an_abort(world, mishap):
+    Life(world).transact(1)
+    node = world.primary.node
+    world.mishap = mishap
+    with (
+        pytest.raises((Broken, StartFailed), match="terminated by signal 6"),
+        faults.crashing(world, world.primary, 1) as fired,
+        node.connect() as victim,
+    ):
+        os.kill(pid := victim.info.backend_pid, signal.SIGSTOP)
+        with contextlib.suppress(psycopg.Error), node.connect() as connection:
+            connection.execute("CHECKPOINT")
+        assert fired
+        os.kill(pid, signal.SIGABRT)
+        os.kill(pid, signal.SIGCONT)
+
+
+def test_a_mishap_is_no_excuse_for_another_error(world):
+    Life(world).transact(1)
+    world.mishap, corrupt = "error", "DO $$ BEGIN RAISE data_corrupted; END $$"
+    with (
+        pytest.raises(psycopg.errors.DataCorrupted),
+        faults.crashing(world, world.primary, 1) as fired,
+        world.primary.node.connect() as connection,
+    ):
+        with pytest.raises(psycopg.Error, match="checkpoint request failed"):
+            connection.execute("CHECKPOINT")
+        assert fired
+        connection.execute(corrupt)
 
 
 def test_a_standby_whose_redo_has_locked_a_catalog_is_not_waited_for(world):

@@ -51,7 +51,8 @@ class Backups:
         self.full = self._folder() / "full"
         self._run(self._world.primary, self.full, None, "--no-sync")
         tools.run(self._world, "pg_verifybackup", None, self.full)
-        self._chain, self._is_doubtful = [self.full], False
+        is_to_stop = self._world.changed.get("summarize_wal") == "off"
+        self._chain, self._is_doubtful = [self.full], is_to_stop or not self._summarizes()
 
     def after_failover(self) -> None:
         self.full, self._is_doubtful = None, True

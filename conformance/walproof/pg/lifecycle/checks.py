@@ -39,7 +39,7 @@ _LOGGED = {
     "a standby lacked WAL": "has already been removed",
     "a restartpoint outlasted a promotion": (
         r"selected new timeline.*\n((?!.*(point starting|starting Post)).*\n)*?"
-        r".*restartpoint complete"
+        r".*restartpoint complete.*( [1-9][0-9]* (WAL file.s. added|recycled))"
     ),
 }
 _STEPS = (
@@ -63,7 +63,8 @@ def examine(
     assert keeping in ("wal_keep_size", "slots", "on", "always")
     kept: Keeping = keeping  # type: ignore[assignment]
     if harness.installed.major >= 17 and any(each.name == "back_up" for each in verbs):
-        options["summarize_wal"] = "on"
+        # A power loss leaves our files with an ancient time, by which summaries would expire.
+        options |= {"summarize_wal": "on", "wal_summary_keep_time": "0"}
     options["wal_keep_size"] = "1GB" if keeping == "wal_keep_size" else "0"
     settings = _SETTINGS | options | node_settings.chosen(harness, scenario, "primary")
     if harness.standby_settings:
@@ -71,7 +72,7 @@ def examine(
     random, timeline = Random(f"{program} {harness.seed}"), list[Event]()
     base = harness.base(replace(scenario, aged=age == "aged"))
     with World(harness, base, settings, kept, random) as world:
-        life, failure = None, None
+        life, failure, findings = None, None, list[Finding]()
         try:
             life = Life(world)
             for step, each in enumerate(verbs, 1):
@@ -81,9 +82,9 @@ def examine(
                 timeline.append(narration.event(step, each, life.name_of))
                 life.do(each)
             timeline.append(Event(len(verbs) + 1, "walproof", "has every server catch up"))
-            findings = list(_at_the_end(world, life, found))
+            findings.extend(_at_the_end(world, life, found))
         except (Broken, StartFailed, psycopg.Error) as error:
-            findings, failure = [_blamed(world, error)], error
+            findings, failure = [*findings, _blamed(world, error)], error
         finally:
             for server in world.servers:
                 server.node.halt()
@@ -106,7 +107,7 @@ def examine(
             found.add(replace(told, facts=told.facts | {INCREMENTAL}))
         for finding in findings:
             told = tell(finding)
-            if life and failure and not found.excuse(told):
+            if life and failure and finding is findings[-1] and not found.excuse(told):
                 told = _with_remains(world, life, told, failure)
             if not found.add(told).known:
                 break
@@ -116,8 +117,10 @@ def examine(
 
 def _facts_of_last_lives(world: World) -> set[str]:
     facts = set[str]()
-    if any("reinitializing" in "".join(each.node.since_start()) for each in world.standbys):
-        facts.add("a standby's postmaster has outlived a crash")
+    for server in world.standbys:
+        since_a_crash = "".join(server.node.since_start()).partition("reinitializing")[2]
+        if "invalid pages" in since_a_crash and "consistent recovery state" not in since_a_crash:
+            facts.add("a standby's postmaster has outlived a crash")
     for life in (server.node.lives[-1] for server in world.servers):
         with contextlib.suppress(NoVerdict):
             history = life.history()
@@ -174,7 +177,7 @@ def _case(world: World, life: Life, promising: bool) -> Case:
     settings |= {"summarize_wal": "off"} if world.harness.installed.major >= 17 else {}
     case = Case(settings, None, sizes.checksums, sizes.block_size, ledger, ())
     is_flipped = "track_commit_timestamp" in world.changed
-    return replace(case, has_the_same_timestamps=not is_flipped, has_crashed=True)
+    return replace(case, has_the_same_timestamps=not is_flipped, has_crashed=world.has_crashed)
 
 
 def _at_the_end(world: World, life: Life, found: Examination) -> Iterator[Finding]:
@@ -202,7 +205,10 @@ def _at_the_end(world: World, life: Life, found: Examination) -> Iterator[Findin
         for finding in workers.twice(judge(), judge, found).findings:
             yield replace(finding, how=how)
     if world.archive:
-        archive.check(world.archive, world.base.layout)
+        try:
+            archive.check(world.archive, world.base.layout)
+        except Broken as broken:
+            yield broken.finding
         judge = functools.partial(trial.judge, world.harness, case, final, _archived(world, life))
         how = "The first base backup was restored with the archive, and compared with the primary."
         for finding in workers.twice(judge(), judge, found).findings:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import psycopg
 
 from walproof.cluster import processes
+from walproof.cluster.node import StartFailed
 from walproof.crash import sampling
 from walproof.pg.holds.gate import Point, Refuse
 from walproof.pg.io import layout
@@ -18,7 +19,7 @@ from walproof.pg.lifecycle.world import World
 
 # After a failed sync the kernel gives up the writes, and a failed removal is only a warning.
 _MAY_FAIL = ("write", "truncate", "rename")
-_WORSE_THAN_A_PANIC = re.compile(r"\) was terminated by signal (?!6)|^TRAP: |Sanitizer: ", re.M)
+_INJECTED = re.compile("No space left on device|Input/output error")
 _SECONDS_FOR_SIGNALS = 0.05
 
 
@@ -40,7 +41,7 @@ def crash_a_process(world: World, server: Server) -> None:
 
     if not world.wait(server, is_back):
         raise Broken(f"{server.name} does not come to accept connections: {world.words(server)}")
-    node.starts, server.archives_from = node.starts + 1, None
+    node.starts, server.archives_from, world.has_crashed = node.starts + 1, None, True
     node.roles |= processes.roles(node.pid or 0)
     server.began_at_a_shutdown = world.begins_at_a_shutdown(node)
 
@@ -62,34 +63,62 @@ def crashing(world: World, server: Server, after: int | None) -> Iterator[list[b
             time.sleep(_SECONDS_FOR_SIGNALS * (mishap == "shutdown"))
         while fired and mishap == "power" and processes.exists(point.pid):
             time.sleep(0.005)
-        return not point.is_io
+        return bool(fired) or not point.is_io
 
     try:
         with server.gate.kept_by(keep) if after else contextlib.nullcontext():
             yield fired
-    except Exception:
-        if not fired or world.harness.box.cancelled.is_set():
+    except (Broken, StartFailed, psycopg.Error) as error:
+        if not fired or world.harness.box.cancelled.is_set() or not _is_due_to(server, error):
             raise
-    world.has_struck |= bool(fired)
-    if fired and mishap == "power":
-        world.stop(server, world.random.choice(["immediate", "power", "power, by file"]))
-    elif fired and mishap == "error":
-        _after_an_error(world, server)
-    elif fired:
-        world.stop(server, "fast, then power")
+    if fired:
+        world.has_struck = True
+        _see_it_down(world, server)
 
 
-def _after_an_error(world: World, server: Server) -> None:
-    """The server may give up. If it does not, its next checkpoint must make up for the error."""
+def _is_due_to(struck: Server, error: Exception) -> bool:
+    """Whether the error says no more than that the server has gone, or could not write."""
+    if isinstance(error, psycopg.Error):
+        return _has_gone(error) or bool(_INJECTED.search(str(error))) or "checkpoint" in str(error)
+    return isinstance(error, StartFailed) or str(error).startswith(f"{struck.name} fails")
+
+
+def _has_gone(error: psycopg.Error) -> bool:
+    return not error.sqlstate or error.sqlstate.startswith(("08", "57P"))
+
+
+def _see_it_down(world: World, server: Server) -> None:
     node = server.node
-    with contextlib.suppress(Broken, psycopg.Error):
-        world.wait(server, lambda: False, rest=3)
-        with node.connect() as connection:
-            connection.execute("CHECKPOINT")
-    if _WORSE_THAN_A_PANIC.search("\n".join(node.since_start())):
+    if world.mishap == "power":
+        world.stop(server, world.random.choice(["immediate", "power", "power, by file"]))
+        return
+    if world.mishap == "error":
+        _checkpoint_if_it_lives(world, server)
+    elif node.pid:
+        world.stop(server, "fast")
+    # It may give up over the error, but over nothing else.
+    if node.crashed() and not _is_a_panic_over_the_error(node.last_words()):
         raise Broken(f"{server.name} fails: {node.last_words()}")
     server.is_up = False
     world.stop(server, world.random.choice(["power", "power, by file"]))
+
+
+def _is_a_panic_over_the_error(words: str) -> bool:
+    return words.startswith("PANIC") and bool(_INJECTED.search(words))
+
+
+def _checkpoint_if_it_lives(world: World, server: Server) -> None:
+    """That must make up for the error."""
+    with contextlib.suppress(Broken):
+        world.wait(server, lambda: False, rest=3)
+    try:
+        if server.is_open():
+            with server.node.connect() as connection:
+                connection.execute("CHECKPOINT")
+    except psycopg.Error as error:
+        if not _has_gone(error):
+            cause = f"{server.name} cannot make a checkpoint after a passing I/O error"
+            raise Broken(f"{cause}\n{error}") from error
 
 
 @contextlib.contextmanager

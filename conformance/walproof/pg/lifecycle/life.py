@@ -26,7 +26,8 @@ from walproof.pg.workloads.sql_topics import TOPICS
 _MOST_SERVERS = 3
 # In the other failovers, the stream breaks off wherever it happens to be.
 _SHARE_COMPARED = 0.7
-_WAITS_FOR_A_BACKUP = re.compile("(DROP|ALTER) DATABASE|DROP TABLESPACE")
+# From version 19 on, so does the first logical slot under wal_level = replica.
+_WAITS_FOR_A_BACKUP = re.compile("(DROP|ALTER) DATABASE|DROP TABLESPACE|create_logical")
 # It changes every page, and no row that the ledger knows.
 _DIVERGING = """UPDATE items SET stamp = stamp
                 WHERE key IN (SELECT key FROM items FOR UPDATE SKIP LOCKED)"""

@@ -47,7 +47,7 @@ def event(step: int, verb: Verb, server: Callable[[int], str]) -> Event:
         suffers = _MISHAPS[str(options.get("mishap", "power"))]
         notes.append(f"{victim} {suffers} at file change {at}{during}, if there are so many")
         if times := options.get("times"):
-            notes.append(f"and then at each next change, up to {times} times in all")
+            notes.append(f"it is repeated for each next change, up to {times} times in all")
     if at := options.get("restartpoint_at"):
         notes.append(f"a restartpoint is held at its file change {at}")
     if topic := options.get("meanwhile"):

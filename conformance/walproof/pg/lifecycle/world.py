@@ -58,6 +58,8 @@ class World(contextlib.ExitStack):
         # That of the present step, and whether it has struck.
         self.mishap: Mishap = "power"
         self.has_struck = False
+        # Whether a primary may have files that are ahead of the WAL, or that redo has removed.
+        self.has_crashed = False
         # Of every power loss so far, for the list of known faults.
         self.facts: set[str] = set()
         # What is wrong with a combined backup that no server runs on.
@@ -165,7 +167,7 @@ class World(contextlib.ExitStack):
 
     def stop(self, server: Server, how: Stop) -> None:
         node, was_up = server.node, server.is_up
-        server.is_up = False
+        server.is_up, self.has_crashed = False, self.has_crashed or how != "fast"
         if was_up and node.crashed():
             raise Broken(f"{server.name} fails: {node.last_words()}")
         if how.startswith("fast") and node.pid:
