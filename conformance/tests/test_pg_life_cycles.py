@@ -60,6 +60,7 @@ REWIND = 'verb("fail_over", 1, "immediate", split="switch")'
 STARTED = 'LOG:  logical replication apply worker for subscription "s" has started\n'
 QUORUM = 'verb("clone", 0), verb("commit_synchronously", "ANY", 2, 1)'
 LEFT_OPEN = 'verb("random_sql", "open transactions", seed=3)'
+WRITES_NO_WAL = "ALTER SYSTEM SET work_mem = 999"
 GO_BACK = 'verb("mark", "time"), verb("go_back", 1, "fast")'
 
 
@@ -92,6 +93,8 @@ def wrapped(public):
 @pytest.fixture
 def world(harness):
     settings = {"wal_keep_size": "1GB", "wal_retrieve_retry_interval": "50ms"}
+    # No background process is to be the first to write.
+    settings |= {"autovacuum": "off", "bgwriter_delay": "10s", "wal_writer_delay": "10s"}
     base = harness.base(Scenario("any"))
     with World(harness, base, settings, "wal_keep_size", Random(0)) as world:
         yield world
@@ -112,7 +115,7 @@ def test_a_mishap_strikes_each_restartpoint_in_turn(world, mishap, said):
 
 @pytest.mark.parametrize("mishap", ["error", "shutdown"])
 def test_a_mishap_is_no_excuse_for_an_abort(world, mishap):
-    Life(world).transact(1)
+    Life(world)
     node = world.primary.node
     world.mishap = mishap
     with (
@@ -122,22 +125,22 @@ def test_a_mishap_is_no_excuse_for_an_abort(world, mishap):
     ):
         os.kill(pid := victim.info.backend_pid, signal.SIGSTOP)
         with contextlib.suppress(psycopg.Error), node.connect() as connection:
-            connection.execute("CHECKPOINT")
+            connection.execute(WRITES_NO_WAL)
         assert fired
         os.kill(pid, signal.SIGABRT)
         os.kill(pid, signal.SIGCONT)
 
 
 def test_a_mishap_is_no_excuse_for_another_error(world):
-    Life(world).transact(1)
+    Life(world)
     world.mishap, corrupt = "error", "DO $$ BEGIN RAISE data_corrupted; END $$"
     with (
         pytest.raises(psycopg.errors.DataCorrupted),
         faults.crashing(world, world.primary, 1) as fired,
         world.primary.node.connect() as connection,
     ):
-        with pytest.raises(psycopg.Error, match="checkpoint request failed"):
-            connection.execute("CHECKPOINT")
+        with pytest.raises(psycopg.Error, match="No space left|Input/output error"):
+            connection.execute(WRITES_NO_WAL)
         assert fired
         connection.execute(corrupt)
 

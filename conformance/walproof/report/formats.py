@@ -62,6 +62,9 @@ def coverage_lines(coverage: Coverage | None) -> list[str]:
     total, lines = len(coverage.replayed) + len(coverage.missing), []
     for verb, kinds in (("were", coverage.replayed), ("were not", coverage.missing)):
         lines.append(f"{len(kinds)} of {total} kinds of WAL record {verb} replayed after a crash.")
+        # If nothing ran, the list would only bury the reason.
+        if not coverage.replayed:
+            break
         lines += textwrap.wrap(by_manager(kinds), 100, initial_indent="  ", subsequent_indent="  ")
     return lines
 
