@@ -104,7 +104,9 @@ def _see_it_down(world: World, server: Server) -> None:
 
 
 def _is_a_panic_over_the_error(words: str) -> bool:
-    return words.startswith("PANIC") and bool(_INJECTED.search(words))
+    """A new segment's failed rename is only logged, and it is the open after it that panics."""
+    is_over_it = _INJECTED.search(words) or 'could not open file "pg_wal/' in words
+    return words.startswith("PANIC") and bool(is_over_it)
 
 
 def _checkpoint_if_it_lives(world: World, server: Server) -> None:
