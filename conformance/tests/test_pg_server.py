@@ -162,7 +162,11 @@ def test_a_draft_of_a_relation_map_does_not_stop_the_checksums(on_server):
     def work(server, _):
         server.shut_down()
         (server.data / "base/5/pg_filenode.map.tmp").touch()
-        assert checksums.check(server, {5: None}, 8192) == []
+        assert checksums.check(server, {5: 1663}, 8192) == []
+        with (server.data / "base/5/1259").open("r+b") as file:
+            file.write(b"torn")
+        assert checksums.check(server, {5: 1663}, 8192)
+        assert checksums.check(server, {5: 16400}, 8192) == []
 
     on_server(work)
 

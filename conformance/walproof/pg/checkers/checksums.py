@@ -14,14 +14,15 @@ _BAD_PAGE = re.compile(r'checksum verification failed in file "([^"]+)", block (
 
 
 def check(
-    node: Node, in_use: Mapping[int, Collection[str] | None], block_size: int
+    node: Node, in_use: Mapping[int, Collection[str] | int], block_size: int
 ) -> list[Finding]:
     """The server must be shut down cleanly.
 
-    `in_use` has every database: with the paths of its logged relations, or None for all its files.
+    `in_use` has every database: with the paths of its logged relations, or else its tablespace,
+    in which all its files count. A move that did not commit leaves orphans in another.
     """
     data = node.data
-    shared = {path for paths in in_use.values() for path in paths or ()}
+    shared = {path for paths in in_use.values() if not isinstance(paths, int) for path in paths}
 
     def is_protected(path: str) -> bool:
         """A torn free space or visibility map is read as zeros, and an orphan is never read."""
@@ -29,7 +30,9 @@ def check(
         if not page or page.fork or (page.database and page.database not in in_use):
             return False
         paths = in_use[page.database] if page.database else shared
-        return paths is None or path.partition(".")[0] in paths
+        if isinstance(paths, int):
+            return page.tablespace == layout.tablespace(paths)
+        return path.partition(".")[0] in paths
 
     _tidy(data, block_size)
     status, said = node.tool("pg_checksums", "--check")

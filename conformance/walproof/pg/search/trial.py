@@ -110,7 +110,7 @@ class Trial:
         self._recovers = layout.state(control) != layout.SHUT_DOWN
         self._harmed = set(map(key, filter(None, map(layout.first_page, case.harmed))))
         # By database: the paths of its logged relations, and its tables' rows after the writes.
-        self._in_use: dict[int, set[str] | None] = {}
+        self._in_use: dict[int, set[str] | int] = {}
         self._written: dict[str, tuple[list[Relation], dict[int, rows.Digest]]] = {}
 
     @property
@@ -258,7 +258,8 @@ class Trial:
     def _databases(self, connection: Connection, replay: Replay | None) -> dict[int, str]:
         """Those to look into. The files of the others are as in the base cluster."""
         every = catalog.databases(connection)
-        self._in_use = dict.fromkeys(every)
+        homes = connection.execute("SELECT oid, dattablespace FROM pg_database")
+        self._in_use = {oid: tablespace for oid, tablespace in homes if oid in every}
         changed = {int(each.split("/")[1]) for each in (*self._case.touched, *self._harmed)}
         changed |= replay.changed_databases() if replay else set()
         names = {oid: name for oid, name in every.items() if oid in changed or name == "postgres"}
