@@ -139,7 +139,7 @@ def test_a_mishap_is_no_excuse_for_another_error(world):
         faults.crashing(world, world.primary, 1) as fired,
         world.primary.node.connect() as connection,
     ):
-        with pytest.raises(psycopg.Error, match="No space left|Input/output error"):
+        with pytest.raises(psycopg.Error, match=r"No space left|Input/output error"):
             connection.execute(WRITES_NO_WAL)
         assert fired
         connection.execute(corrupt)
