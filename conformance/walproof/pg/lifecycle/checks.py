@@ -42,6 +42,7 @@ _LOGGED = {
         r".*restartpoint complete.*( [1-9][0-9]* (WAL file.s. added|recycled))"
     ),
 }
+_CONSISTENT = "consistent recovery state reached"
 _STEPS = (
     "The primary a and its standby b went through these steps. statements.txt has the random SQL."
 )
@@ -117,9 +118,9 @@ def examine(
 
 def _facts_of_last_lives(world: World) -> set[str]:
     facts = set[str]()
-    for server in world.standbys:
-        since_a_crash = "".join(server.node.since_start()).partition("reinitializing")[2]
-        if "invalid pages" in since_a_crash and "consistent recovery state" not in since_a_crash:
+    for server in world.servers:
+        before, _, since = "".join(server.node.since_start()).rpartition("reinitializing")
+        if _CONSISTENT in before and _CONSISTENT not in since and "invalid pages" in since:
             facts.add("a standby's postmaster has outlived a crash")
     for life in (server.node.lives[-1] for server in world.servers):
         with contextlib.suppress(NoVerdict):
