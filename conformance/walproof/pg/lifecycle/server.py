@@ -58,6 +58,8 @@ class Server:
     began_at_a_shutdown: bool = False
     # Facts that would hold if its recovery ended at the first consistent point.
     ahead: set[str] = field(default_factory=set)
+    # The settings of the recovery that made it the primary, which nobody has removed since.
+    old_target: Mapping[str, str] = field(default_factory=dict)
     # By life: from where in its journal, and until where, a power loss must do it no harm.
     spans: dict[RecordedFolder, list[int]] = field(default_factory=dict)
     # By life: places in its journal, each with a flush position that a client has been told of.

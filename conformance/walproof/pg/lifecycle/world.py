@@ -126,8 +126,11 @@ class World(contextlib.ExitStack):
         is_new_primary = (
             layout.state(control) == layout.IN_PRODUCTION and checkpoint < server.promoted_at
         )
-        if is_new_primary and any(node.data.glob("*.signal")):
-            self.facts.add("stale minimum recovery point")
+        if any(node.data.glob("*.signal")):
+            server.old_target = {n: v for n, v in (settings or {}).items() if "_target" in n}
+            self.facts.update(["stale minimum recovery point"] * is_new_primary)
+        else:
+            own |= server.old_target
         node.start(
             {**own, **self.changed, **(settings or {})}, environment, _MOST_SECONDS, waits=False
         )

@@ -57,6 +57,7 @@ _drop_all = call("run", any_of("drop all"))
 _upheaval = _restart | call("fail_over", _standby, _stop)
 _split = call("fail_over", _standby, _stop, split=any_of("switch", "vacuum", "long record"))
 _catch_up, _increment_alone = call("catch_up"), call("increment")
+_second_standby = call("clone", _primary) | st.none()
 # The second standby is down through what follows, and then has to find its way.
 _left_behind = st.tuples(
     call("clone", _primary), _catch_up, call("stop", any_of(2), _stop), _transact
@@ -91,6 +92,14 @@ _EPISODES: _Episodes = [
         call("run", any_of("long record"), crash_at=_change),
         _catch_up,
     ],
+    # The primary dies in mid-operation and stays down, so that its standbys' WAL ends there.
+    *(
+        [_second_standby, _catch_up, dying, call("fail_over", _standby, _stop), _catch_up]
+        for dying in (
+            call("run", any_of("long record"), crash_at=_change),
+            random_sql(crash_at=_change),
+        )
+    ),
     [_work, _of_files, _drop_all, _catch_up, call("restart", _standby, _stop_or_crash)],
     [_work, call("checkpoint", _server, crash_at=_maybe)],
     [_work, call("checkpoint", _server), _catch_up],
@@ -219,7 +228,9 @@ def _episode(steps: object, brink: object, nth: int, blow: dict[str, Argument]) 
     upheavals = [number for number, each in enumerate(verbs) if each.name in _UPHEAVALS]
     if upheavals and all(each.name != "to_edge" for each in verbs):
         place = upheavals[nth % len(upheavals)]
-        verbs[place:place] = _flat(brink)
+        # It would start a server that has just crashed.
+        if not place or "crash_at" not in dict(verbs[place - 1].options):
+            verbs[place:place] = _flat(brink)
     return verbs
 
 
