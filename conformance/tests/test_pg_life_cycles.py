@@ -178,6 +178,8 @@ def test_a_subscriber_that_lacks_a_row_is_found(life_cycle):
         f"{QUORUM}, verb('commit_synchronously', 'FIRST', 1, 2)",
         'verb("restart", 0, "power", crash_at=1, mishap="shutdown", times=3), '
         'verb("fail_over", 1, "fast", crash_at=1, mishap="error", times=3)',
+        f"verb('clone', 0), verb('fail_over', 1, 'power'), verb('catch_up'), {GO_BACK}, "
+        "verb('restart', 0, 'power')",
         f"{LEFT_OPEN}, verb('fail_over', 1, 'power'), verb('random_sql', 'commits', seed=0)",
     ],
 )

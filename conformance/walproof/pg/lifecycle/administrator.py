@@ -324,7 +324,12 @@ class Administrator:
         """pg_rewind needs a clean shutdown, and goes by what the standby has replayed."""
         world = self._world
         world.disconnect(server)
-        world.start(server, {"recovery_target_timeline": "current", "restore_command": ""})
+        # pg_control may not know yet of the timeline that it has been following.
+        segments = (server.node.data / "pg_wal").glob("[0-9A-F]" * 24)
+        written = (each for each in segments if is_written(each, world.base.layout))
+        newest = max((int(each.name[:8], 16) for each in written), default=self.timeline)
+        own = str(newest) if newest < self.timeline else "current"
+        world.start(server, {"recovery_target_timeline": own, "restore_command": ""})
         if not world.await_consistent(server):
             return False
         world.wait(server, lambda: False, lambda: ask(server.node, _STREAMS), rest=10)
