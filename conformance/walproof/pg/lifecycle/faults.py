@@ -11,6 +11,7 @@ import psycopg
 from walproof.cluster import processes
 from walproof.cluster.node import StartFailed
 from walproof.crash import sampling
+from walproof.pg.finding import shows_damage
 from walproof.pg.holds.gate import Point, Refuse
 from walproof.pg.io import layout
 from walproof.pg.lifecycle.administrator import reconfigure
@@ -79,7 +80,9 @@ def crashing(world: World, server: Server, after: int | None) -> Iterator[list[b
 def _is_due_to(struck: Server, error: Exception) -> bool:
     """Whether the error says no more than that the server has gone, or could not write."""
     if isinstance(error, psycopg.Error):
-        return _has_gone(error) or bool(_INJECTED.search(str(error))) or "checkpoint" in str(error)
+        # A statement's ordinary error may be the last thing that a dying session says.
+        is_harmless = _has_gone(error) or not shows_damage(error)
+        return is_harmless or bool(_INJECTED.search(str(error))) or "checkpoint" in str(error)
     return isinstance(error, StartFailed) or str(error).startswith(f"{struck.name} fails")
 
 
