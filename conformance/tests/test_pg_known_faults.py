@@ -57,6 +57,7 @@ NO_SLOT = SUBSCRIBER_FAILS + 'replication slot "{}" does not exist'
 MISCOUNT = "an index of t finds too {} rows, 160 for 108: {} Scan of the {} index i"
 IN_A_DROP, EMPTIED = "passed in smgrdounlinkall", "then emptied base/5/16384"
 WAL_REMOVED = "the standby b does not follow the primary a:\nsegment 9 has already been removed"
+AHEAD = "the standby b does not follow the primary a:\n0/F00000 is ahead of the WAL flush position"
 NO_STATUS = (
     "FATAL:  could not access status of transaction {}\n"
     'DETAIL:  Could not open file "pg_xact/0000": No such file or directory.'
@@ -117,6 +118,15 @@ CASES = {
     "restartpoint-outlasts-promotion": (
         Seen("18.6", NO_WAL, ("a restartpoint outlasted a promotion",)),
         {"facts": ("promotion",)},
+    ),
+    "unfinished-record-at-fork": (
+        Seen(
+            "18.6",
+            f"{AHEAD}\nIts redo stands at the fork, in a record that was never finished.",
+            ("a standby asked a new timeline for WAL that it lacks",),
+        ),
+        {"cause": AHEAD},
+        {"facts": ()},
     ),
     "unlogged-map-survives": (
         Seen("18.6", PAST_THE_MAP.format("unlogged table"), (f"lost name {INIT}",)),

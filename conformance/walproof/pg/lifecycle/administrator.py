@@ -26,6 +26,7 @@ _FORKED = re.compile(
     "|does not contain minimum recovery point"
 )
 _REMOVED = re.compile(r"(\w{24}) has already been removed")
+_AHEAD = re.compile(r"requested starting point (\S+) is ahead of the WAL flush position")
 _LACKS_WAL = re.compile(r'could not (open file "[^"]*pg_wal/|find previous WAL record)')
 _LACKS_HISTORY = re.compile(r'could not open file "pg_wal/(\w{8})\.history"')
 _REFUSED = re.compile("could not (receive data from WAL stream|start WAL streaming): ERROR")
@@ -191,6 +192,9 @@ class Administrator:
             asked = _REMOVED.findall("\n".join(node.since_start()))
             if asked and timelines.holds_its_whole_timeline(asked[-1], history, world.base.layout):
                 cause += "\nThat timeline began and ended in that segment."
+            ahead = _AHEAD.findall("\n".join(node.since_start()))
+            if ahead and 0 < replayed <= world.primary.promoted_at < layout.parse_lsn(ahead[-1]):
+                cause += "\nIts redo stands at the fork, in a record that was never finished."
             raise Broken(cause, "FlushedWalIsApplied")
         if not (found := trouble()):
             world.await_ready(server)

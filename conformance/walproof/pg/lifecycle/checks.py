@@ -37,6 +37,9 @@ from walproof.results import Event
 _LOGGED = {
     "the summarizer lacks WAL": r"walsummarizer\S* ERROR: .* has already been removed",
     "a standby lacked WAL": "has already been removed",
+    "a standby asked a new timeline for WAL that it lacks": (
+        r"new target timeline.*(\n.*){1,9}is ahead of the WAL flush position"
+    ),
     "a restartpoint outlasted a promotion": (
         r"selected new timeline.*\n((?!.*(point starting|starting Post)).*\n)*?"
         r".*restartpoint complete.*( [1-9][0-9]* (WAL file.s. added|recycled))"
