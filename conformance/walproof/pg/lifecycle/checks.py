@@ -38,7 +38,7 @@ _LOGGED = {
     "the summarizer lacks WAL": r"walsummarizer\S* ERROR: .* has already been removed",
     "a standby lacked WAL": "has already been removed",
     "a standby asked a new timeline for WAL that it lacks": (
-        r"new target timeline.*(\n.*){1,9}is ahead of the WAL flush position"
+        r"(?s)new target timeline.*is ahead of the WAL flush position"
     ),
     "a restartpoint outlasted a promotion": (
         r"selected new timeline.*\n((?!.*(point starting|starting Post)).*\n)*?"
