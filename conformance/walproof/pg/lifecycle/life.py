@@ -198,7 +198,7 @@ class Life(Daily):
         else:
             world.stop(world.primary, old)
         if not number:
-            self._takeover.archive_the_backlog(new)
+            self._takeover.complete_archive()
             world.reinstall(new, changes=STANDBY)
         if by != "promotion":
             self._takeover.restore(new, backup, by == "early recovery")

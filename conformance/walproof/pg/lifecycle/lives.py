@@ -51,7 +51,7 @@ class _Life(Recording):
 
     template: Case
     archive: Path | None
-    # Those that an earlier life may have been replacing when it ended.
+    # Those that this life or an earlier one may have been replacing when it ended.
     unlinked: frozenset[str]
 
     def as_recovered(self, image: Image) -> Image:
@@ -89,6 +89,7 @@ def _lives(world: World, scenario: Scenario, template: Case) -> Iterator[Recordi
             if end > start:
                 history = folder.history()
                 unlinked -= set(history.start.paths)
+                unlinked |= _last_replaced(history, server.node.log())
                 span = range(history.steps_before(start), history.steps_before(end) + 1)
                 given = scenario, name, world.base, template.settings, history, span, log, glossary
                 told = [
@@ -104,7 +105,6 @@ def _lives(world: World, scenario: Scenario, template: Case) -> Iterator[Recordi
                     archive=world.archive,
                     unlinked=unlinked,
                 )
-                unlinked |= _last_replaced(history, server.node.log())
 
 
 def _last_replaced(history: History, log: str) -> set[str]:

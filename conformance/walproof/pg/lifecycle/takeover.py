@@ -101,7 +101,7 @@ class Takeover:
         )
         if world.archive:
             archives.check_due(world.archive, new, history.name)
-        self._complete_archive(history, fork)
+        self.complete_archive(history, fork=fork)
         self._admin.timeline = int(history.stem, 16)
         self._admin.backups.after_failover()
         world.note_consistent(new)
@@ -127,8 +127,8 @@ class Takeover:
             old.fork = "certain"
         return fork
 
-    def _complete_archive(self, history: Path, fork: int) -> None:
-        """With the new history, and the full segments that the old primary had not archived."""
+    def complete_archive(self, *more: Path, fork: int = 0) -> None:
+        """With the full segments that the primary has not archived, as its recovery drops them."""
         if not (archive := self._world.archive):
             return
         sizes, written = self._world.base.layout, {}
@@ -138,19 +138,8 @@ class Takeover:
                     start = sizes.segment_start(f"pg_wal/{file.name}") or 0
                     written[file] = start + sizes.segment_size
         last = max(written.values(), default=0)
-        for file in [history, *(f for f, end in written.items() if end < last or end <= fork)]:
-            self._archive(file, archive)
-
-    def archive_the_backlog(self, server: Server) -> None:
-        """Archive recovery removes what a primary had yet to archive."""
-        pg_wal = server.node.data / "pg_wal"
-        if archive := self._world.archive:
-            for mark in pg_wal.glob("archive_status/*.ready"):
-                with contextlib.suppress(FileNotFoundError):
-                    self._archive(pg_wal / mark.stem, archive)
-
-    def _archive(self, file: Path, archive: Path) -> None:
-        if not (archive / file.name).exists():
-            draft = Path(shutil.copyfile(file, archive / ".by-hand"))
-            self._world.harness.box.give(draft)
-            draft.rename(archive / file.name)
+        for file in [*more, *(f for f, end in written.items() if end < last or end <= fork)]:
+            if not (archive / file.name).exists():
+                draft = Path(shutil.copyfile(file, archive / ".by-hand"))
+                self._world.harness.box.give(draft)
+                draft.rename(archive / file.name)
