@@ -36,6 +36,7 @@ _work = st.tuples(random_sql(), random_sql() | call("run", _named), st.none() | 
 _crashing_work = random_sql(crash_at=_change, on=_server) | call(
     "run", _named, crash_at=_change, on=_server
 )
+_crashing_in_a_record = call("run", any_of("long record"), crash_at=_change)
 _transact = call("transact", any_of(1, 8))
 _increment = call("clone", _primary, incremental=any_of(True))
 _restart = call("restart", _server, _stop_or_crash, crash_at=_maybe)
@@ -54,7 +55,8 @@ _to_xid_edge = call("to_edge", any_of("xids"), _few)
 _to_multixact_edge = call("to_edge", any_of("multixacts"), any_of("offsets", "members"), _few)
 _of_files = call("random_sql", any_of("databases", "tablespaces"), seed=st.integers(0, 9999))
 _drop_all = call("run", any_of("drop all"))
-_upheaval = _restart | call("fail_over", _standby, _stop)
+_fail_over = call("fail_over", _standby, _stop)
+_upheaval = _restart | _fail_over
 _split = call("fail_over", _standby, _stop, split=any_of("switch", "vacuum", "long record"))
 _catch_up, _increment_alone = call("catch_up"), call("increment")
 _second_standby = call("clone", _primary) | st.none()
@@ -86,20 +88,10 @@ _Episodes = list[list[st.SearchStrategy[object]]]
 _EPISODES: _Episodes = [
     [_transact],
     [_crashing_work],
-    [
-        _catch_up,
-        st.none() | _to_wal_edge,
-        call("run", any_of("long record"), crash_at=_change),
-        _catch_up,
-    ],
+    [_catch_up, st.none() | _to_wal_edge, _crashing_in_a_record, _catch_up],
     # The primary dies in mid-operation and stays down, so that its standbys' WAL ends there.
-    *(
-        [_second_standby, _catch_up, dying, call("fail_over", _standby, _stop), _catch_up]
-        for dying in (
-            call("run", any_of("long record"), crash_at=_change),
-            random_sql(crash_at=_change),
-        )
-    ),
+    [_second_standby, _catch_up, _crashing_in_a_record, _fail_over, _catch_up],
+    [_second_standby, _catch_up, random_sql(crash_at=_change), _fail_over, _catch_up],
     [_work, _of_files, _drop_all, _catch_up, call("restart", _standby, _stop_or_crash)],
     [_work, call("checkpoint", _server, crash_at=_maybe)],
     [_work, call("checkpoint", _server), _catch_up],
