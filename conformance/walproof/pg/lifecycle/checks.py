@@ -40,6 +40,9 @@ _LOGGED = {
     "a standby asked a new timeline for WAL that it lacks": (
         r"(?s)new target timeline.*is ahead of the WAL flush position"
     ),
+    "new pg_twophase/FILE that recovery failed to remove": (
+        r"removing future two-phase state file.*\n.*could not remove file"
+    ),
     "a restartpoint outlasted a promotion": (
         r"selected new timeline.*\n((?!.*(point starting|starting Post)).*\n)*?"
         r".*restartpoint complete.*( [1-9][0-9]* (WAL file.s. added|recycled))"
