@@ -239,6 +239,14 @@ def test_a_standby_that_lacks_wal_is_excused_only_if_it_has_that_segment(
 
 
 @pytest.mark.deep
+def test_a_standby_that_replays_its_own_wal_past_a_fork_is_recognized(life_cycle):
+    verbs = """verb("clone", 0), verb("back_up"), verb("run", "switch"), verb("catch_up"),
+        verb("run", "switch"), verb("fail_over", 2, "fast", "backup"),
+        verb("restart", 2, "immediate"), verb("run", "switch"), verb("checkpoint", 0)"""
+    assert "replayed WAL of a timeline that its target had left" in life_cycle(verbs, "on")[1]
+
+
+@pytest.mark.deep
 def test_a_commit_that_waits_for_too_few_standbys_is_found(walproof, tmp_path):
     hasty = "from walproof.pg.lifecycle import quorum\n"
     hasty += "quorum._COMMIT = quorum._COMMIT.replace(b'= on', b'= local')\n"

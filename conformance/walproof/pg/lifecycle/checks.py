@@ -22,7 +22,7 @@ from walproof.pg.lifecycle import archive, lives, narration, remains, timelines
 from walproof.pg.lifecycle.administrator import reconfigure
 from walproof.pg.lifecycle.backups import INCREMENTAL
 from walproof.pg.lifecycle.life import Life
-from walproof.pg.lifecycle.server import Broken
+from walproof.pg.lifecycle.server import Broken, Server
 from walproof.pg.lifecycle.world import Keeping, World
 from walproof.pg.outcome import story
 from walproof.pg.run import base_cluster, node_settings
@@ -49,6 +49,7 @@ _LOGGED = {
     ),
 }
 _CONSISTENT = "consistent recovery state reached"
+_MISSED_THE_FORK = re.compile(r"unexpected timeline ID (?P<new>\d+) \(should be (?P<old>\d+)\)")
 _STEPS = (
     "The primary a and its standby b went through these steps. statements.txt has the random SQL."
 )
@@ -168,13 +169,25 @@ def _strays(world: World) -> Iterator[Finding]:
         log, names = server.node.log()[server.earlier_log :], server.stray
         if world.archive:
             names = timelines.stray_segment(log, world.archive, world.base.layout)
+        names = names or _stray_of_its_own(world, server)
         if names:
-            had = "had" if (server.node.data / "pg_wal" / names[1]).exists() else "lacked"
+            is_there = (server.node.data / "pg_wal" / names[1]).exists()
+            had = "had" if is_there and not _stray_of_its_own(world, server) else "lacked"
             cause = (
                 "a server has replayed WAL of a timeline that its target had left\n"
                 f"{server.name} read {names[0]}, and {had} {names[1]}"
             )
             yield Finding("RecoveredIsPrefix", cause)
+
+
+def _stray_of_its_own(world: World, server: Server) -> tuple[str, str] | None:
+    """One that went past the fork, and after a restart has replayed that WAL from pg_wal again."""
+    fork, sizes = world.primary.promoted_at, world.base.layout
+    said = "\n".join(server.node.since_start()) if server.fork == "possible" else ""
+    if (found := _MISSED_THE_FORK.search(said)) and "new target timeline" not in said:
+        old, new = (sizes.segment_name(int(found[each]), fork) for each in ("old", "new"))
+        return old, new
+    return None
 
 
 def _case(world: World, life: Life, promising: bool) -> Case:
