@@ -58,6 +58,7 @@ MISCOUNT = "an index of t finds too {} rows, 160 for 108: {} Scan of the {} inde
 IN_A_DROP, EMPTIED = "passed in smgrdounlinkall", "then emptied base/5/16384"
 WAL_REMOVED = "the standby b does not follow the primary a:\nsegment 9 has already been removed"
 AHEAD = "the standby b does not follow the primary a:\n0/F00000 is ahead of the WAL flush position"
+BAD_LENGTH = "the standby b does not follow a:\ninvalid contrecord length 22 (expected 16843001)"
 NO_STATUS = (
     "FATAL:  could not access status of transaction {}\n"
     'DETAIL:  Could not open file "pg_xact/0000": No such file or directory.'
@@ -127,6 +128,10 @@ CASES = {
         ),
         {"cause": AHEAD},
         {"facts": ()},
+    ),
+    "stale-record-length": (
+        Seen("18.6", f"{BAD_LENGTH} at 0/BFFFF8"),
+        {"cause": f"{BAD_LENGTH} at 0/B01FF8"},
     ),
     "unlogged-map-survives": (
         Seen("18.6", PAST_THE_MAP.format("unlogged table"), (f"lost name {INIT}",)),
