@@ -143,6 +143,24 @@ def test_a_slot_must_not_lose_its_wal_without_a_limit(node):
     assert finding.cause == "the slot random_slot_0 has lost its WAL"
 
 
+def test_only_the_first_record_of_an_xid_is_a_further_place(harness, node):
+    calls = []
+
+    def keep(point):
+        calls.extend([point.call] * (point.is_of_a_page and point.kind[0] == 10))
+        return False
+
+    with Gate(harness.box) as gate:
+        node.start(node.settings, gate.environment)
+        with node.connect() as connection:
+            connection.execute("CREATE TABLE t (a int)")
+            with gate.kept_by(keep):
+                connection.execute("INSERT INTO t VALUES (1), (2)")
+                connection.execute("INSERT INTO t VALUES (3)")
+        node.halt()
+    assert " ".join(calls) == "first before after before after first before after"
+
+
 def test_a_process_is_held_at_lwlocks_but_not_at_those_of_buffers(harness, node):
     seen = set()
 

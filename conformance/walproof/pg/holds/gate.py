@@ -18,8 +18,8 @@ class Point(NamedTuple):
     pid: int
     # As in pg_stat_activity's backend_type.
     role: str
-    # `before` or `after` XLogInsert, `at` an injection point, `locking` a page, `acquiring` an
-    # LWLock, or a call such as `write`.
+    # `before` or `after` XLogInsert, before an xid's `first`, `at` an injection point, `locking` a
+    # page, `acquiring` an LWLock, or a call such as `write`.
     call: str
     # The record's resource manager and info, as 10/32, the point's or lock's name, the mode,
     # or the path.
@@ -29,11 +29,11 @@ class Point(NamedTuple):
 
     @property
     def is_io(self) -> bool:
-        return self.call not in ("before", "after", "at", "locking", "acquiring")
+        return self.call not in ("first", "before", "after", "at", "locking", "acquiring")
 
     @property
     def is_of_a_page(self) -> bool:
-        return self.call in ("before", "after") and self.kind[0] in wal.OF_PAGES
+        return self.call in ("first", "before", "after") and self.kind[0] in wal.OF_PAGES
 
     @property
     def kind(self) -> tuple[int, int]:

@@ -20,6 +20,9 @@ Kinds = Mapping[tuple[int, int], str]
 
 
 def matters(point: Point) -> bool:
+    if point.call == "first":
+        # Only a page's lock keeps the checkpoint from logging the next xid.
+        return point.is_of_a_page
     return not point.is_io or not (
         layout.is_dispensable(point.subject) or "pgsql_tmp" in point.subject
     )
@@ -28,6 +31,7 @@ def matters(point: Point) -> bool:
 def key(what: str, point: Point, kinds: Kinds, depth: int = 0) -> str:
     """For `what` happening there. So many of its callers tell one place from another."""
     depth += _PLUMBING_FRAMES * point.is_io + (point.call == "acquiring")
+    depth = max(depth, _NEAR_FRAMES) if point.call == "first" else depth
     return "|".join([what, point.role, _where(point, kinds), *point.callers[:depth]])
 
 
@@ -63,4 +67,7 @@ def _where(point: Point, kinds: Kinds) -> str:
         return f"before it acquires the LWLock {point.subject}"
     if point.is_io:
         return f"before a {point.call} of {kind_of(point.subject, 'N')}"
-    return f"{point.call} XLogInsert of {kinds.get(point.kind, point.subject)}"
+    kind = kinds.get(point.kind, point.subject)
+    if point.call == "first":
+        return f"before an xid's first record, {kind}"
+    return f"{point.call} XLogInsert of {kind}"

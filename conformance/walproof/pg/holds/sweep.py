@@ -163,7 +163,7 @@ class Sweep:
         """The most telling first, each with the keys that it would have tried."""
         racer, kinds = self._plan.racer, self._kinds
         # Whatever surrounds a change to a page is the same before its record and after it.
-        deeper = self._plan.goes_deeper and not (point.is_of_a_page and point.call == "before")
+        deeper = self._plan.goes_deeper and not (point.is_of_a_page and point.call != "after")
         is_at_a_lock = point.call == "acquiring"
         inside = places.within(racer, point, kinds) if deeper and not is_at_a_lock else []
         yield racer, [places.key(racer, point, kinds), *inside]
