@@ -38,9 +38,12 @@ class Plan(NamedTuple):
     goes_deeper: bool = False
     # A checkpoint waits for a buffer's lock, so it seldom races with a change to a page.
     at_pages: bool = True
+    # So many commits are followed by a checkpoint. Replay of the image that an earlier transaction
+    # has logged would undo whatever the next one does to that page without WAL.
+    checkpointed_commits: int = 0
 
 
-BRIEF, FIRST = Plan("a checkpoint", at_pages=False), Plan("a checkpoint")
+BRIEF, FIRST = Plan("a checkpoint", at_pages=False), Plan("a checkpoint", checkpointed_commits=300)
 _DEEPER = Plan("a checkpoint", goes_deeper=True)
 OF_CHECKPOINTS = Plan("the workload")
 FURTHER = (_DEEPER, _DEEPER, OF_CHECKPOINTS, _DEEPER, Plan("a restartpoint"), _DEEPER)
@@ -111,6 +114,8 @@ class Sweep:
 
     def after_commit(self) -> None:
         self._commits += 1
+        if self._commits <= self._plan.checkpointed_commits:
+            self._checkpoint()
         if self._plan.racer != "the workload":
             return
         if not self._racer or self._racer.done():
@@ -122,6 +127,13 @@ class Sweep:
         # So that the workload is spent on holds alone.
         racer = self._racer
         self._rest.wait(lambda: self._is_holding or racer.done(), 5 * rest.SAMPLES)
+
+    def _checkpoint(self) -> None:
+        if self._one_at_a_time.acquire(blocking=False):
+            try:
+                self._let_run("a checkpoint")
+            finally:
+                self._one_at_a_time.release()
 
     def _keep(self, point: Point) -> bool:
         of_checkpointer = point.role == "checkpointer"

@@ -44,7 +44,7 @@ def of(harness: Harness, scenario: Scenario, node: str) -> dict[str, str]:
 
 def varied(harness: Harness, scenario: Scenario) -> dict[str, str]:
     """What this seed adds to a generated or swept workload of ours."""
-    if not _varies(harness, scenario):
+    if not harness.seed or not _is_drawn(scenario):
         return {}
     drawn = variety.drawn(Random(f"{scenario.name} {harness.seed}"), harness.known_settings)
     fixed = {*scenario.settings, *harness.settings, *harness.standby_settings}
@@ -53,18 +53,21 @@ def varied(harness: Harness, scenario: Scenario) -> dict[str, str]:
 
 def with_its_cluster(harness: Harness, scenario: Scenario) -> Scenario:
     """This seed may have it run on an aged cluster, or on one without checksums."""
-    if not _varies(harness, scenario) or scenario.life_cycles:
+    if not _is_drawn(scenario) or scenario.life_cycles:
         return scenario
     random = Random(f"cluster {scenario.name} {harness.seed}")
     aged, checksums = random.random() < _SHARE_AGED, random.random() > _SHARE_WITHOUT_CHECKSUMS
+    if not harness.seed:
+        # Checksums give every dirty page an image, whose replay undoes a change that has no WAL.
+        aged, checksums = False, not (scenario.sweeps and scenario.long)
     # PostgreSQL itself lets a page tear then, and only a checksum tells that fault from others.
     checksums |= {**scenario.settings, **harness.settings}.get("wal_level") == "minimal"
     return replace(scenario, aged=aged, checksums=checksums, may_refuse=not checksums)
 
 
-def _varies(harness: Harness, scenario: Scenario) -> bool:
-    is_drawn = scenario.programs is not None or (scenario.sweeps and scenario.long)
-    return bool(harness.seed) and is_drawn and not scenario.options
+def _is_drawn(scenario: Scenario) -> bool:
+    is_broad = scenario.programs is not None or (scenario.sweeps and scenario.long)
+    return is_broad and not scenario.options
 
 
 def chosen(harness: Harness, scenario: Scenario, node: str) -> dict[str, str]:
