@@ -56,6 +56,29 @@ LIFE_CYCLES, IMAGES = True, 1
 FIRST = verb("begin", "wal_keep_size", "young"), verb("transact", 3), verb("catch_up")
 PROGRAMS = st.just(Program("16MB", (*FIRST, verb("read", 1), *VERBS)))
 """
+# Only a crash image can show it, as the rows are right again in the end.
+WRONG_FOR_A_WHILE = """
+from hypothesis import strategies as st
+from walproof.pg.lifecycle.work import STATEMENTS
+from walproof.pg.workloads import generation
+from walproof.pg.workloads.programs import Program, verb
+
+generation.MOST_RUNS = 0
+HIDE = "CREATE TABLE hidden AS SELECT * FROM items; DELETE FROM items WHERE stamp <> 0"
+SHOW = "INSERT INTO items SELECT * FROM hidden WHERE stamp <> 0"
+STATEMENTS["flip"] = [HIDE, *["SELECT txid_current()", "CHECKPOINT"] * 30, SHOW]
+LIFE_CYCLES, IMAGES = True, 12
+VERBS = verb("begin", "wal_keep_size", "young"), *[verb("transact", 1)] * 3, verb("run", "flip")
+PROGRAMS = st.just(Program("16MB", VERBS))
+"""
+FAULTY = """
+from walproof.pg.run import runner
+
+runner.record = lambda *_: 1 / 0
+
+def drive(work):
+    pass
+"""
 
 
 def outcomes(done):
@@ -112,6 +135,22 @@ def test_what_the_budget_leaves_out_does_not_hold(walproof):
     done = walproof("pg", *chosen, "--jobs", "1", "--budget", "0.001s", results=True)
     assert done.returncode == 3
     assert "not-run" in outcomes(done).values()
+
+
+def test_a_search_goes_on_past_an_error_of_its_own(walproof, tmp_path):
+    (tmp_path / "faulty.py").write_text(FAULTY)
+    search = "pg", "--scenario", "faulty.py", "--jobs", "1", "--budget", "8s"
+    done = walproof(*search, results=True)
+    assert done.returncode == 3
+    assert done.results[0]["cause"].startswith("internal error: ZeroDivisionError")
+    assert "faulty, seed 1: inconclusive" in done.stderr
+
+
+def test_a_wrong_row_in_a_crash_image_of_a_life_cycle_is_reported(walproof, tmp_path):
+    (tmp_path / "one.py").write_text(WRONG_FOR_A_WHILE)
+    [result] = walproof("pg", "--scenario", "one.py", results=True).results
+    assert result["outcome"] == "violated"
+    assert result["cause"].startswith("the row of items")
 
 
 @pytest.mark.deep

@@ -330,7 +330,8 @@ def _suspects(recording: Recording, finding: Finding, image: Image) -> list[Loss
 
 def _lost_wal(steps: Sequence[Step], losses: Sequence[Loss], commit: Commit) -> list[Loss]:
     """The WAL writes made during a COMMIT, and the names of their segments, that were lost."""
-    during = range(commit.sent, commit.acknowledged)
+    # A life cycle's books know neither point.
+    during = range(max(commit.sent, 0), min(commit.acknowledged, len(steps)))
     segments = {steps[number].path for number in during if steps[number].path.startswith("pg_wal/")}
     return [
         loss

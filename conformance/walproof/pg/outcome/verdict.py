@@ -1,6 +1,7 @@
 """Runs one scenario, and merges all that was found into one outcome."""
 
 import functools
+import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ import msgspec
 
 from walproof import results
 from walproof.cluster.settings import as_arguments
-from walproof.errors import NoVerdict
+from walproof.errors import BadInput, NoVerdict
 from walproof.pg.aimed import checks as aimed
 from walproof.pg.examine import examine
 from walproof.pg.finding import Examination, Finding, Known
@@ -81,6 +82,11 @@ def _examined(
             said += f"\nIt was then given the primary's {', '.join(sorted(withheld))}."
         found.refusal = str(refusal)
         found.notes.append(said)
+    except (BadInput, OSError):
+        raise
+    # A night's search must not end, and lose its findings, over one run.
+    except Exception as error:
+        found.doubt(f"internal error: {error!r}\n{traceback.format_exc()}")
     return found
 
 
