@@ -157,6 +157,11 @@ CASES = {
         {"facts": (f"new {STATE}", "old lost name pg_twophase/000002E4")},
         {"cause": "lost: a prepared transaction, a replication slot"},
     ),
+    "prepare-skipped": (
+        Seen("18.6", "redo has skipped a PREPARE for a state file that it did not load"),
+        {"version": "16.9"},
+        {"version": "19devel"},
+    ),
     "failed-wal-fsync": (
         Seen("18.0", "1 wrong row(s): row 7 is missing", (f"given up write {WAL}",)),
         {"version": "21devel"},

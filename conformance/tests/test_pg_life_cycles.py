@@ -15,7 +15,7 @@ import pytest
 from walproof.cluster import installation
 from walproof.cluster.node import StartFailed
 from walproof.pg.io.layout import Layout
-from walproof.pg.lifecycle import archive, faults, increments, subscriber, timelines
+from walproof.pg.lifecycle import archive, blame, faults, increments, subscriber, timelines
 from walproof.pg.lifecycle.life import Life
 from walproof.pg.lifecycle.server import Broken, Server
 from walproof.pg.lifecycle.world import World
@@ -143,6 +143,22 @@ def test_a_mishap_is_no_excuse_for_another_error(world):
             connection.execute(WRITES_NO_WAL)
         assert fired
         connection.execute(corrupt)
+
+
+def test_a_server_may_panic_over_a_new_segment_that_it_could_not_rename(world, monkeypatch):
+    monkeypatch.setattr(faults, "_MAY_FAIL", ("rename",))
+    Life(world).do(verb("run", "long record", crash_at=1, mishap="error"))
+    assert 'PANIC:  could not open file "pg_wal/' in world.primary.node.log()
+
+
+@pytest.mark.parametrize(("failure", "is_lost"), [("could not remove file\n", True), ("", False)])
+def test_a_prepare_is_lost_only_if_its_state_file_was_not_loaded(failure, is_lost):
+    server = MagicMock()
+    server.node.log.return_value = (
+        f"removing future two-phase state file for transaction 7\n{failure}redo starts\n"
+        "could not recover two-phase state file for transaction 7\n"
+    )
+    assert bool(blame.skipped_prepare(SimpleNamespace(servers=[server]))) == is_lost
 
 
 def test_a_standby_whose_redo_has_locked_a_catalog_is_not_waited_for(world):

@@ -1,28 +1,24 @@
 """Runs one life cycle, and compares its servers in the end."""
 
-import contextlib
 import functools
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 
 import psycopg
 
-from walproof.cluster import space
 from walproof.cluster.node import StartFailed
 from walproof.crash import image
 from walproof.crash.image import Image
-from walproof.errors import NoVerdict
 from walproof.pg.case import Case
-from walproof.pg.finding import Examination, Finding, shows_damage
+from walproof.pg.finding import Examination, Finding
 from walproof.pg.harness import Harness
 from walproof.pg.io import layout
-from walproof.pg.lifecycle import archive, lives, narration, remains, timelines
+from walproof.pg.lifecycle import archive, blame, lives, narration, remains
 from walproof.pg.lifecycle.administrator import reconfigure
 from walproof.pg.lifecycle.backups import INCREMENTAL
 from walproof.pg.lifecycle.life import Life
-from walproof.pg.lifecycle.server import Broken, Server
+from walproof.pg.lifecycle.server import Broken
 from walproof.pg.lifecycle.world import Keeping, World
 from walproof.pg.outcome import story
 from walproof.pg.run import base_cluster, node_settings
@@ -33,23 +29,6 @@ from walproof.pg.workloads.programs import Program
 from walproof.pg.workloads.random_sql import TRANSCRIPT
 from walproof.results import Event
 
-# For the list of known faults: what it means if a server has logged this.
-_LOGGED = {
-    "the summarizer lacks WAL": r"walsummarizer\S* ERROR: .* has already been removed",
-    "a standby lacked WAL": "has already been removed",
-    "a standby asked a new timeline for WAL that it lacks": (
-        r"(?s)new target timeline.*is ahead of the WAL flush position"
-    ),
-    "new pg_twophase/FILE that recovery failed to remove": (
-        r"removing future two-phase state file.*\n.*could not remove file"
-    ),
-    "a restartpoint outlasted a promotion": (
-        r"selected new timeline.*\n((?!.*(point starting|starting Post)).*\n)*?"
-        r".*restartpoint complete.*( [1-9][0-9]* (WAL file.s. added|recycled))"
-    ),
-}
-_CONSISTENT = "consistent recovery state reached"
-_MISSED_THE_FORK = re.compile(r"unexpected timeline ID (?P<new>\d+) \(should be (?P<old>\d+)\)")
 _STEPS = (
     "The primary a and its standby b went through these steps. statements.txt has the random SQL."
 )
@@ -92,18 +71,19 @@ def examine(
             timeline.append(Event(len(verbs) + 1, "walproof", "has every server catch up"))
             findings.extend(_at_the_end(world, life, found))
         except (Broken, StartFailed, psycopg.Error) as error:
-            findings, failure = [*findings, _blamed(world, error)], error
+            findings, failure = [*findings, blame.for_error(world, error)], error
         finally:
             for server in world.servers:
                 server.node.halt()
             found.logs = {f"{each.node.name}.log": each.node.log() for each in world.servers}
             found.logs[TRANSCRIPT] = "".join(world.sql.transcript)
         found.steps = len(timeline)
-        world.facts |= world.sql.facts
-        for log in found.logs.values():
-            world.facts.update(fact for fact, words in _LOGGED.items() if re.search(words, log))
+        world.facts |= world.sql.facts | blame.logged_facts(world)
+        if skipped := blame.skipped_prepare(world):
+            findings, life = [skipped], None
         if findings or world.aside:
-            world.facts |= story.of_settings(settings, world.base) | _facts_of_last_lives(world)
+            world.facts |= story.of_settings(settings, world.base)
+            world.facts |= blame.facts_of_last_lives(world)
 
         def tell(finding: Finding) -> Finding:
             told = replace(finding, timeline=tuple(timeline), facts=frozenset(world.facts))
@@ -123,71 +103,12 @@ def examine(
             lives.crash(world, scenario, _case(world, life, promising=False), found, label)
 
 
-def _facts_of_last_lives(world: World) -> set[str]:
-    facts = set[str]()
-    for server in world.servers:
-        before, _, since = "".join(server.node.since_start()).rpartition("reinitializing")
-        if _CONSISTENT in before and _CONSISTENT not in since and "invalid pages" in since:
-            facts.add("a standby's postmaster has outlived a crash")
-    for life in (server.node.lives[-1] for server in world.servers):
-        with contextlib.suppress(NoVerdict):
-            history = life.history()
-            # A life that pg_basebackup begins has no files at first.
-            if layout.CONTROL_FILE in history.start.paths:
-                facts.update(story.facts(history, Image(len(history.steps), [], {}, [])))
-    return facts
-
-
-def _blamed(world: World, error: Exception) -> Finding:
-    if world.harness.box.cancelled.is_set():
-        raise NoVerdict("interrupted") from error
-    space.blame_if_short(world.harness.box.fast_root, str(error))
-    if any(server.node.lacked_resources() for server in world.servers):
-        raise NoVerdict(f"the machine ran short:\n{error}") from error
-    if stray := next(_strays(world), None):
-        return stray
-    if isinstance(error, Broken):
-        return error.finding
-    if dead := next((server for server in world.servers if server.node.crashed()), None):
-        return Finding.of_error(f"{dead.name} fails: {dead.node.last_words()}")
-    if isinstance(error, psycopg.Error) and not (error.sqlstate and shows_damage(error)):
-        raise NoVerdict(f"a query failed: {error}") from error
-    return Finding.of_error(f"a server fails: {error}")
-
-
 def _with_remains(world: World, life: Life, finding: Finding, failure: Exception) -> Finding:
     named = [each for each in world.servers if each.name in finding.cause] or [world.primary]
     server = min(named, key=lambda each: finding.cause.find(each.name))
     broken = failure if isinstance(failure, Broken) else Broken("")
     case = replace(_case(world, life, broken.promised), seen=broken.seen)
     return replace(finding, explain=remains.explainer(world.harness, server, case))
-
-
-def _strays(world: World) -> Iterator[Finding]:
-    """Such a server can go wrong in any way afterwards."""
-    for server in world.servers:
-        log, names = server.node.log()[server.earlier_log :], server.stray
-        if world.archive:
-            names = timelines.stray_segment(log, world.archive, world.base.layout)
-        names = names or _stray_of_its_own(world, server)
-        if names:
-            is_there = (server.node.data / "pg_wal" / names[1]).exists()
-            had = "had" if is_there and not _stray_of_its_own(world, server) else "lacked"
-            cause = (
-                "a server has replayed WAL of a timeline that its target had left\n"
-                f"{server.name} read {names[0]}, and {had} {names[1]}"
-            )
-            yield Finding("RecoveredIsPrefix", cause)
-
-
-def _stray_of_its_own(world: World, server: Server) -> tuple[str, str] | None:
-    """One that went past the fork, and after a restart has replayed that WAL from pg_wal again."""
-    fork, sizes = world.primary.promoted_at, world.base.layout
-    said = "\n".join(server.node.since_start()) if server.fork == "possible" else ""
-    if (found := _MISSED_THE_FORK.search(said)) and "new target timeline" not in said:
-        old, new = (sizes.segment_name(int(found[each]), fork) for each in ("old", "new"))
-        return old, new
-    return None
 
 
 def _case(world: World, life: Life, promising: bool) -> Case:

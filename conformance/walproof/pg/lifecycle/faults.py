@@ -20,7 +20,8 @@ from walproof.pg.lifecycle.world import World
 
 # After a failed sync the kernel gives up the writes, and a failed removal is only a warning.
 _MAY_FAIL = ("write", "truncate", "rename")
-_INJECTED = re.compile("No space left on device|Input/output error")
+# A new segment's failed rename is only logged, and it is the open after it that panics.
+_INJECTED = re.compile('No space left on device|Input/output error|could not open file "pg_wal/')
 _SECONDS_FOR_SIGNALS = 0.05
 
 
@@ -70,19 +71,24 @@ def crashing(world: World, server: Server, after: int | None) -> Iterator[list[b
         with server.gate.kept_by(keep) if after else contextlib.nullcontext():
             yield fired
     except (Broken, StartFailed, psycopg.Error) as error:
-        if not fired or world.harness.box.cancelled.is_set() or not _is_due_to(server, error):
+        if (
+            not fired
+            or world.harness.box.cancelled.is_set()
+            or not _is_due_to(world, server, error)
+        ):
             raise
     if fired:
         world.has_struck = True
         _see_it_down(world, server)
 
 
-def _is_due_to(struck: Server, error: Exception) -> bool:
+def _is_due_to(world: World, struck: Server, error: Exception) -> bool:
     """Whether the error says no more than that the server has gone, or could not write."""
     if isinstance(error, psycopg.Error):
         # A statement's ordinary error may be the last thing that a dying session says.
         is_harmless = _has_gone(error) or not shows_damage(error)
-        return is_harmless or bool(_INJECTED.search(str(error))) or "checkpoint" in str(error)
+        is_injected = world.mishap == "error" and bool(_INJECTED.search(str(error)))
+        return is_harmless or is_injected or "checkpoint" in str(error)
     return isinstance(error, StartFailed) or str(error).startswith(f"{struck.name} fails")
 
 
@@ -107,9 +113,7 @@ def _see_it_down(world: World, server: Server) -> None:
 
 
 def _is_a_panic_over_the_error(words: str) -> bool:
-    """A new segment's failed rename is only logged, and it is the open after it that panics."""
-    is_over_it = _INJECTED.search(words) or 'could not open file "pg_wal/' in words
-    return words.startswith("PANIC") and bool(is_over_it)
+    return words.startswith("PANIC") and bool(_INJECTED.search(words))
 
 
 def _checkpoint_if_it_lives(world: World, server: Server) -> None:
