@@ -140,19 +140,20 @@ static bool before_io(const char *call, const char *path)
 
 static uint64_t (*real_insert)(uint8_t rmgr, uint8_t info);
 
-static uint32_t (*top_xid)(void);
+static uint32_t (*current_xid)(void);
 
 static uint64_t hooked_insert(uint8_t rmgr, uint8_t info)
 {
     static uint32_t logged;
-    uint32_t xid = top_xid();
+    uint32_t xid = current_xid();
     char kind[16];
 
     snprintf(kind, sizeof kind, "%d/%d", rmgr, info & 0xF0);
     /* No record tells of this xid yet, so no page on disk may have it. */
-    if (xid && xid != logged)
+    if (xid && (!logged || (int32_t)(xid - logged) > 0)) {
+        logged = xid;
         reach("first", kind, false);
-    logged = xid;
+    }
     reach("before", kind, false);
     uint64_t end = real_insert(rmgr, with_redo_check(rmgr, info, __builtin_return_address(0)));
     reach("after", kind, false);
@@ -242,8 +243,8 @@ static void hook_all(void)
     real_lock = one_at_a_time && get_tag ? hook(lock, hooked_lock) : NULL;
     name_of_tranche = getenv("WALPROOF_HOLDS_LWLOCKS") ? SERVER("GetLWLockIdentifier") : NULL;
     real_acquire = name_of_tranche ? hook(SERVER("LWLockAcquire"), hooked_acquire) : NULL;
-    top_xid = SERVER("GetTopTransactionIdIfAny");
-    real_insert = top_xid ? hook(SERVER("XLogInsert"), hooked_insert) : NULL;
+    current_xid = SERVER("GetCurrentTransactionIdIfAny");
+    real_insert = current_xid ? hook(SERVER("XLogInsert"), hooked_insert) : NULL;
     real_point = hook(SERVER("InjectionPointRun"), hooked_point);
     real_cached_point = hook(SERVER("InjectionPointCached"), hooked_cached_point);
     if (real_insert)

@@ -147,7 +147,12 @@ def test_a_mishap_is_no_excuse_for_another_error(world):
 
 def test_a_server_may_panic_over_a_new_segment_that_it_could_not_rename(world, monkeypatch):
     monkeypatch.setattr(faults, "_MAY_FAIL", ("rename",))
-    Life(world).do(verb("run", "long record", crash_at=1, mishap="error"))
+    life = Life(world)
+    # The cluster has a few spare segments.
+    for _ in range(6):
+        life.do(verb("run", "long record", crash_at=1, mishap="error"))
+        if world.has_struck:
+            break
     assert 'PANIC:  could not open file "pg_wal/' in world.primary.node.log()
 
 

@@ -155,8 +155,8 @@ def test_only_the_first_record_of_an_xid_is_a_further_place(harness, node):
         with node.connect() as connection:
             connection.execute("CREATE TABLE t (a int)")
             with gate.kept_by(keep):
-                connection.execute("INSERT INTO t VALUES (1), (2)")
-                connection.execute("INSERT INTO t VALUES (3)")
+                connection.execute("BEGIN; INSERT INTO t VALUES (1), (2)")
+                connection.execute("SAVEPOINT s; INSERT INTO t VALUES (3); COMMIT")
         node.halt()
     assert " ".join(calls) == "first before after before after first before after"
 

@@ -137,13 +137,12 @@ def test_what_the_budget_leaves_out_does_not_hold(walproof):
     assert "not-run" in outcomes(done).values()
 
 
-def test_a_search_goes_on_past_an_error_of_its_own(walproof, tmp_path):
+def test_a_search_goes_on_past_an_error_of_its_own_but_not_for_ever(walproof, tmp_path):
     (tmp_path / "faulty.py").write_text(FAULTY)
-    search = "pg", "--scenario", "faulty.py", "--jobs", "1", "--budget", "8s"
-    done = walproof(*search, results=True)
+    done = walproof("pg", "--scenario", "faulty.py", "--jobs", "1", "--budget", "10m", results=True)
     assert done.returncode == 3
     assert done.results[0]["cause"].startswith("internal error: ZeroDivisionError")
-    assert "faulty, seed 1: inconclusive" in done.stderr
+    assert done.stderr.count(": inconclusive, ") == 3
 
 
 def test_a_wrong_row_in_a_crash_image_of_a_life_cycle_is_reported(walproof, tmp_path):
@@ -233,11 +232,20 @@ def test_a_narrow_scenario_gets_little_time_however_much_it_reaches(tmp_path):
     scenarios = [broad, Scenario("narrow", life_cycles=True, narrow=True)]
     budget, names = Budget(tmp_path, Run(job="pg"), 1), []
     for turn in range(60):
-        name = (scenarios[turn] if turn < 2 else budget.choose(scenarios)).name
-        budget.next_seed(name)
-        budget.note(name, [f"{turn} {n}" for n in range(50 * (name == "narrow"))], 10, None)
+        scenario = scenarios[turn] if turn < 2 else budget.choose(scenarios)
+        budget.next_seed(name := scenario.name)
+        budget.note(scenario, [f"{turn} {n}" for n in range(50 * (name == "narrow"))], 10, None)
         names.append(name)
     assert 5 <= names.count("narrow") <= 10
+
+
+def test_each_workload_of_the_users_is_held_at_every_place(tmp_path):
+    budget, shipped = Budget(tmp_path, Run(job="pg"), 1), Scenario("shipped", sweeps=True)
+    one, other = (Scenario(name, sweeps=True, options=("--sql", name)) for name in "ab")
+    for scenario, place in ((shipped, "here"), (one, "there")):
+        budget.next_seed(scenario.name)
+        budget.note(scenario, [place], 1, None)
+    assert (budget.tried(one), budget.tried(other)) == ({"there"}, set())
 
 
 def test_a_seed_without_a_verdict_is_tried_again(tmp_path):
@@ -247,8 +255,10 @@ def test_a_seed_without_a_verdict_is_tried_again(tmp_path):
     first = search()
     assert [first.next_seed("a") for _ in range(3)] == [0, 1, 2]
     first.settle("a", 1)
-    first.note("a", (), 1, None)
+    first.settle("a", 2, "it fell short")
+    first.note(Scenario("a"), (), 1, None)
     second = search()
+    assert second.doubts("a") == {2: "it fell short"}
     assert [second.next_seed("a") for _ in range(3)] == [0, 2, 3]
 
 

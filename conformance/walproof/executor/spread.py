@@ -33,12 +33,15 @@ def run(
     *,
     jobs: int,
     in_threads: bool = False,
+    lost: dict[Task, str] | None = None,
 ) -> dict[Task, str]:
     """Gives why, for each task whose workers were lost. `jobs` is for this machine.
 
+    It fills in `lost`, if given, so that the caller has it after Ctrl-C too.
     Taking the next task and `finished` never overlap, so the one may depend on the other.
     """
     queue = _Queue(iter(tasks), finished)
+    queue.lost = {} if lost is None else lost
     with contextlib.ExitStack() as stack:
         workers: Callable[[], Sequence[Worker]]
         if where.scheduler:

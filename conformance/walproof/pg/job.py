@@ -1,5 +1,6 @@
 """`walproof pg`: one result for each scenario, the distinct findings, and what was exercised."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from walproof.pg.search.budget import Budget
 from walproof.pg.session import Answer, Session, Task
 from walproof.results import Output
 from walproof.tools import parallel
+
+_MOST_IN_VAIN = 3
 
 
 def run(out: Path, request: Request, where: Where | None = None) -> Output:
@@ -32,12 +35,14 @@ def run(out: Path, request: Request, where: Where | None = None) -> Output:
     jobs = where.jobs or parallel.cores() + (parallel.cores() > 1)
     jobs = jobs if time_left else min(jobs, len(own)) or 1
     unstarted = "the budget ended before it began" if time_left else spread.NO_WORKER
+    lost = dict[Task, str]()
     try:
-        lost = spread.run(Session(request), search.tasks(), search.finished, where, jobs=jobs)
+        spread.run(Session(request), search.tasks(), search.finished, where, jobs=jobs, lost=lost)
     except KeyboardInterrupt:
         if not time_left:
             raise
-        lost, unstarted = {}, "the search was interrupted"
+        unstarted = "the search was interrupted"
+    search.add_earlier_doubts()
     for task, why in lost.items():
         search.answers.add_none(task.scenario, why)
     for number in set(own) - search.answers.results.keys():
@@ -66,9 +71,19 @@ class _Search:
         self.answers = Answers(out, [each.name for each in scenarios])
         self._scenarios, self._request, self._budget = scenarios, request, time_left
         self._own = sorted(own, key=lambda number: -_cost(scenarios[number]))
+        # Each scenario and seed, and by scenario how many runs in a row have had no verdict.
+        self._answered, self._in_vain = set[tuple[int, int]](), Counter[int]()
         for number in own:
             if time_left and (earlier := time_left.violation(scenarios[number].name)):
                 self.answers.add_earlier(number, earlier)
+
+    def add_earlier_doubts(self) -> None:
+        """Those of earlier searches that this one has had no time to try again."""
+        for number in self._own:
+            name = self._scenarios[number].name
+            for seed, why in self._budget.doubts(name).items() if self._budget else ():
+                if (number, seed) not in self._answered:
+                    self.answers.add_none(number, f"seed {seed} had no verdict earlier: {why}")
 
     def tasks(self) -> Iterator[Task]:
         for turn, number in enumerate(self._own, 1):
@@ -79,6 +94,7 @@ class _Search:
             # One that was refused would be refused again.
             so_far = self.answers.results
             runnable = [n for n in self._own if n not in so_far or so_far[n].outcome != "not-run"]
+            runnable = [n for n in runnable if self._in_vain[n] < _MOST_IN_VAIN]
             if not runnable:
                 return
             chosen = self._budget.choose([self._scenarios[number] for number in runnable])
@@ -91,7 +107,7 @@ class _Search:
             return Task(number, self._request.seed, f"{prefix} {name}", self._request.tried)
         seed, found = self._budget.next_seed(name), self.answers.found(number)
         is_guided = self._scenarios[number].sweeps or self._scenarios[number].programs is not None
-        tried = frozenset(self._budget.reached if is_guided else ())
+        tried = self._budget.tried(self._scenarios[number]) if is_guided else frozenset()
         elsewhere = frozenset(s for each in self._new_findings() for s in each.symptoms)
         label = f"{prefix} {name}, seed {seed}"
         return Task(number, seed, label, tried, found, deadline, elsewhere)
@@ -103,12 +119,14 @@ class _Search:
         result, news = answer.verdict.result, ""
         self.answers.add(task.scenario, answer, was_guided=bool(task.tried))
         if self._budget:
+            scenario, has_verdict = self._scenarios[task.scenario], results.has_verdict(result)
+            self._answered.add((task.scenario, task.seed))
+            self._in_vain[task.scenario] = 0 if has_verdict else self._in_vain[task.scenario] + 1
+            self._budget.settle(result.name, task.seed, None if has_verdict else result.cause or "")
             # What was reached without a verdict is still to be tried.
-            reached = answer.reached if results.has_verdict(result) else ()
-            if results.has_verdict(result):
-                self._budget.settle(result.name, task.seed)
+            reached = answer.reached if has_verdict else ()
             violation = self.answers.violation(task.scenario)
-            new = self._budget.note(result.name, reached, result.seconds, violation)
+            new = self._budget.note(scenario, reached, result.seconds, violation)
             found = len(self._new_findings())
             news = (
                 f"; {new} new of {len(self._budget.reached):,} reached, {found} finding(s) so far"

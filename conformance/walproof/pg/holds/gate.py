@@ -12,6 +12,8 @@ from walproof.pg.io import wal
 
 _VARIABLE = "WALPROOF_HOLDS"
 _JUMP_SIZE, _MOVED_CODE_SIZE = 5, 112
+# RM_MIN_CUSTOM_ID
+_FIRST_CUSTOM = 128
 
 
 class Point(NamedTuple):
@@ -33,7 +35,9 @@ class Point(NamedTuple):
 
     @property
     def is_of_a_page(self) -> bool:
-        return self.call in ("first", "before", "after") and self.kind[0] in wal.OF_PAGES
+        if self.call == "first":
+            return self.kind[0] in (*wal.OF_PAGES, wal.GENERIC) or self.kind[0] >= _FIRST_CUSTOM
+        return self.call in ("before", "after") and self.kind[0] in wal.OF_PAGES
 
     @property
     def kind(self) -> tuple[int, int]:

@@ -192,7 +192,8 @@ class Sweep:
 
     def _let_run(self, racer: Racer) -> bool:
         """False if the last one still waits for this process."""
-        if self._racer and not self._rest.wait(self._racer.done):
+        # A checkpoint that a commit has delayed sleeps for 10 ms before it looks again.
+        if self._racer and not self._rest.wait(self._racer.done, 3 * rest.SAMPLES):
             return False
         self._racer = self._pool.submit(self._race, racer)
         self._rest.wait(self._racer.done)

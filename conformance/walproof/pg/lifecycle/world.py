@@ -185,7 +185,7 @@ class World(contextlib.ExitStack):
     def _shut_down(self, server: Server) -> None:
         node = server.node
         node.begin_shutdown()
-        if not self._comes_about(lambda: not node.pid, _STUCK_SAMPLES_OF_A_SHUTDOWN, server.name):
+        if not self._comes_about(lambda: not node.pid, _STUCK_SAMPLES_OF_A_SHUTDOWN, server):
             raise Broken(f"{server.name} does not shut down:\n{self.words(server)}")
         node.shut_down()
 
@@ -260,13 +260,13 @@ class World(contextlib.ExitStack):
                 raise Broken(f"{server.name} fails: {server.node.last_words()}")
             return finished
 
-        return self._comes_about(is_done, rest, server.name, progress)
+        return self._comes_about(is_done, rest, server, progress)
 
     def _comes_about(
         self,
         done: Callable[[], bool],
         rest: int,
-        who: str,
+        server: Server,
         progress: Callable[[], object] = lambda: None,
     ) -> bool:
         resting, last, deadline = 0, None, time.monotonic() + _MOST_SECONDS / 5
@@ -274,7 +274,7 @@ class World(contextlib.ExitStack):
             if resting >= rest:
                 return False
             if time.monotonic() > deadline:
-                raise NoVerdict(f"{who} neither gets on nor rests")
+                raise NoVerdict(f"{server.name} neither gets on nor rests:\n{self.words(server)}")
             time.sleep(_SAMPLE_SECONDS)
             for each in self.servers:
                 each.node.wake_postmaster()

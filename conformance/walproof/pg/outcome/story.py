@@ -88,7 +88,8 @@ def facts_of(recording: Recording, image: Image) -> set[str]:
     # What a checkpoint has missed stays lost until the next one has ended.
     passed = [h for h in recording.holds if h.began < image.point and "point" in h.racer]
     passed = [h for h in passed if h.released <= image.point or h.was_overtaken()]
-    raced = (f"held {h.where}" for h in (*last_holds(recording, image.point), *passed[-2:]))
+    last = [each for each in last_holds(recording, image.point) if each in passed]
+    raced = (f"held {h.where}" for h in (*last, *passed[-2:]))
     known = {recording.node, *facts(recording.history, image), *raced}
     for hold in (each for each in passed[-1:] if each.was_overtaken()):
         known |= {f"passed in {name}" for name in hold.inside}

@@ -2,13 +2,13 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from random import Random
 
 import msgspec
 
-from walproof import digest, text
+from walproof import digest, progress, text
 from walproof.errors import BadInput
 from walproof.pg.outcome.verdict import Verdict
 from walproof.pg.scenario import Scenario
@@ -30,6 +30,11 @@ def _family(scenario: Scenario) -> str:
     return "others" if scenario.programs is None else "programs"
 
 
+def _scope(scenario: Scenario) -> str:
+    """A place in the user's workload is worth a hold, whatever other workloads have been there."""
+    return f"in {scenario.name}|" if scenario.sweeps and scenario.options else ""
+
+
 class _Record(msgspec.Struct):
     # The last that was given out.
     seed: int
@@ -40,6 +45,8 @@ class _Record(msgspec.Struct):
     violation: Verdict | None = None
     # The seeds that were interrupted or gave no verdict. The next search tries them first.
     unsettled: list[int] = []
+    # Why, for those of them that were not interrupted.
+    doubts: dict[int, str] = {}
 
 
 class Corpus(msgspec.Struct):
@@ -59,6 +66,8 @@ class Budget:
         self._file = out / "corpus" / f"{name}.json"
         self._corpus = _load(self._file)
         if self._corpus.rests_on != (now := digest.of_run(run)):
+            if self._corpus.rests_on:
+                progress.say("pg: the build, a file or walproof has changed, so the search is new")
             self._corpus = Corpus(rests_on=now)
         self._random = Random(f"{self._first_seed} {len(self._corpus.reached)}")
         self._has_run: set[str] = set()
@@ -70,6 +79,10 @@ class Budget:
     @property
     def reached(self) -> Collection[str]:
         return self._corpus.reached
+
+    def tried(self, scenario: Scenario) -> frozenset[str]:
+        own = _scope(scenario)
+        return frozenset(each.removeprefix(own) for each in self.reached if each.startswith(own))
 
     def seconds_left(self) -> float:
         return self.deadline - time.time()
@@ -83,8 +96,17 @@ class Budget:
         record.unsettled.append(record.seed)
         return record.seed
 
-    def settle(self, scenario: str, seed: int) -> None:
-        self._corpus.scenarios[scenario].unsettled.remove(seed)
+    def settle(self, scenario: str, seed: int, doubt: str | None = None) -> None:
+        record = self._corpus.scenarios[scenario]
+        if doubt is None:
+            record.unsettled.remove(seed)
+            record.doubts.pop(seed, None)
+        else:
+            record.doubts[seed] = doubt.partition("\n")[0]
+
+    def doubts(self, scenario: str) -> Mapping[int, str]:
+        record = self._corpus.scenarios.get(scenario)
+        return record.doubts if record else {}
 
     def choose(self, scenarios: Sequence[Scenario]) -> Scenario:
         """Of the family that is furthest behind its share, each gets time by its yield."""
@@ -115,10 +137,12 @@ class Budget:
         return record.violation if record else None
 
     def note(
-        self, scenario: str, reached: Collection[str], seconds: float, violation: Verdict | None
+        self, of: Scenario, reached: Collection[str], seconds: float, violation: Verdict | None
     ) -> int:
         """Gives how many of the things reached are new."""
-        new, record = set(reached) - self._corpus.reached, self._corpus.scenarios[scenario]
+        scenario, own = of.name, _scope(of)
+        new = {own + each for each in reached} - self._corpus.reached
+        record = self._corpus.scenarios[scenario]
         self._corpus.reached |= new
         self._running[scenario] -= 1
         self._seconds[scenario] += seconds if scenario in self._has_run else 0

@@ -28,11 +28,13 @@ def examine_programs(harness: Harness, scenario: Scenario, found: Examination, l
             drive=program.drive,
             images=max(1, scenario.images // scenario.examples),
         )
-        own = Examination(found.excuse, reached={prefix + each for each in program.features()})
+        own = Examination(found.excuse)
         if scenario.life_cycles:
             checks.examine(harness, one, program, own, label)
         else:
             examine(harness, one, own, label)
+        if not harness.is_out_of_time():
+            own.reached |= {prefix + each for each in program.features()}
         return own
 
     with harness.box.folder() as scratch:
@@ -79,6 +81,8 @@ class Programs:
             found.absorb(own)
             if own.new() or own.doubts:
                 found.logs = own.logs
+                return
+            if self._is_out_of_time():
                 return
 
     def _shrunk(self, first: Program, failed: Examination) -> Examination:

@@ -86,7 +86,7 @@ def examine(harness: Harness, scenario: Scenario, found: Examination, label: str
             if found.new():
                 found.notes.append(f"It is {life.name} that shows it.")
                 return
-    if not found.crash_images and not found.doubts:
+    if not (found.crash_images or found.doubts or harness.is_out_of_time()):
         found.doubt("the test started no server with pg_ctl")
 
 
