@@ -34,6 +34,7 @@ LACKS_A_PAGE = "lacks a page of the record"
 LACKS_ENTRIES = "the recovered server differs: pg_commit_ts/0000 lacks entries"
 LACKS_MEMBERS = "the recovered server differs: pg_multixact/members/0000 lacks entries"
 LACKS_LOCK = "a standby lacks an exclusive lock that"
+LOCKED_OUT = "a standby keeps a catalog locked, and takes no sessions\non the standby b"
 AT_A_SHUTDOWN = "\nIts redo began at a shutdown checkpoint."
 NO_DIRECTORY = 'could not create directory "pg_tblspc/16419/PG_15_2/5": No such file or directory'
 STRAYED = "a server has replayed WAL of a timeline that its target had left"
@@ -261,6 +262,10 @@ CASES = {
         {"facts": ("held before XLogInsert of MultiXact/CREATE_ID",)},
         {"cause": "the table t differs from what clients saw before\nabsent, not 3 rows"},
         {"cause": LACKS_ENTRIES},
+    ),
+    "crashed-lock-kept": (
+        Seen("18.6", f"{LOCKED_OUT}\nThere has been a crash, and a transaction is prepared."),
+        {"cause": LOCKED_OUT},
     ),
     "prepared-lock-lost": (
         Seen("18.6", f"{LACKS_LOCK} a prepared transaction holds\non b{AT_A_SHUTDOWN}"),

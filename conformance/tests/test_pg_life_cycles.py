@@ -15,7 +15,15 @@ import pytest
 from walproof.cluster import installation
 from walproof.cluster.node import StartFailed
 from walproof.pg.io.layout import Layout
-from walproof.pg.lifecycle import archive, blame, faults, increments, subscriber, timelines
+from walproof.pg.lifecycle import (
+    administrator,
+    archive,
+    blame,
+    faults,
+    increments,
+    subscriber,
+    timelines,
+)
 from walproof.pg.lifecycle.life import Life
 from walproof.pg.lifecycle.server import Broken, Server
 from walproof.pg.lifecycle.world import World
@@ -176,6 +184,23 @@ def test_a_standby_whose_redo_has_locked_a_catalog_is_not_waited_for(world):
         other.execute("SELECT pg_logical_emit_message(true, '', '')")
         assert world.wait(standby, lambda: not standby.is_open())
         life.read(1)
+
+
+def test_a_standby_that_stays_locked_is_reported(world, monkeypatch):
+    monkeypatch.setattr(administrator, "_MOST_LOCKOUTS", 1)
+    world.settings = {**world.settings, "max_prepared_transactions": "1"}
+    life = Life(world)
+    life.run("prepare")
+    with (
+        world.primary.node.connect() as other,
+        contextlib.closing(world.primary.node.connect()) as locker,
+    ):
+        other.execute("SELECT txid_current()")
+        locker.execute("BEGIN; LOCK pg_db_role_setting")
+        other.execute("SELECT pg_logical_emit_message(true, '', '')")
+        life.stop(0, "immediate")
+    with pytest.raises(Broken, match=r"(?s)keeps a catalog locked.*a transaction is prepared"):
+        life.catch_up()
 
 
 def test_a_subscriber_that_lacks_a_row_is_found(life_cycle):

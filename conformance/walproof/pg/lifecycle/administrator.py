@@ -1,10 +1,10 @@
 """Does what PostgreSQL's manual asks of an administrator, so that a server has no excuse."""
 
-import contextlib
 import functools
 import itertools
 import re
 import time
+from collections import Counter
 from collections.abc import Callable
 from typing import Literal, TypeVar
 
@@ -31,6 +31,8 @@ _LACKS_WAL = re.compile(r'could not (open file "[^"]*pg_wal/|find previous WAL r
 _LACKS_HISTORY = re.compile(r'could not open file "pg_wal/(\w{8})\.history"')
 _REFUSED = re.compile("could not (receive data from WAL stream|start WAL streaming): ERROR")
 _MOST_REFUSALS = 150
+# Each takes a second.
+_MOST_LOCKOUTS = 15
 _NUDGE_SECONDS = 0.3
 # Of the runs of pg_rewind: with a stopped source, and after a dry run.
 _SHARE_FROM_FILES, _SHARE_REHEARSED = 0.25, 0.3
@@ -132,8 +134,9 @@ class Administrator:
         self.launch(server)
         [goal] = ask(primary, "SELECT pg_current_wal_flush_lsn() - '0/0'")
         began, nudged, replayed = time.monotonic(), False, 0
-        # By replay position: how often the upstream had refused when it got there.
-        refusals = dict[int, int]()
+        # By replay position: how often the upstream had refused when it got there, and how many
+        # sessions have waited there in vain.
+        refusals, lockouts = dict[int, int](), Counter[int]()
 
         def trouble() -> Literal["forked", "lacks WAL"] | None:
             said = "\n".join(node.since_start()[heard:])
@@ -163,11 +166,15 @@ class Administrator:
                 world.sql.end_transactions(primary)
                 with primary.connect() as connection:
                     connection.execute("CHECKPOINT")
-            with contextlib.suppress(psycopg.OperationalError):
+            try:
                 if node.is_ready():
                     ask(node, "SELECT count(pg_wal_replay_resume())")
                     replayed, timeline = ask(node, _STREAMS)
                     return replayed >= goal and timeline == self.timeline
+            except psycopg.OperationalError as error:
+                lockouts[replayed] += "lock timeout" in str(error)
+                if lockouts[replayed] > _MOST_LOCKOUTS:
+                    raise self._locked_out(server) from error
             return False
 
         def is_refused() -> bool:
@@ -201,6 +208,13 @@ class Administrator:
             server.caught_up_to, server.is_provided_for, server.fork = goal, True, "none"
             server.ahead.clear()
         return found
+
+    def _locked_out(self, server: Server) -> Broken:
+        [prepared] = ask(self._world.primary.node, "SELECT count(*) FROM pg_prepared_xacts")
+        cause = f"a standby keeps a catalog locked, and takes no sessions\non {server.name}"
+        if prepared and self._world.has_crashed:
+            cause += "\nThere has been a crash, and a transaction is prepared."
+        return Broken(cause, "FlushedWalIsApplied")
 
     def _must_have(self, follower: Server, segment: str) -> bool:
         """An upstream that removes no WAL has all from its oldest segment on."""
