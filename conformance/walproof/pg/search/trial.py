@@ -1,7 +1,7 @@
 """Lets the real server recover an image, and puts it through every checker."""
 
 import contextlib
-import re
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -35,7 +35,6 @@ from walproof.pg.search.reference import Reference
 
 # One crash point in so many gets writes to most of its rows.
 _THOROUGH = 16
-_SEGMENT = re.compile(r"pg_wal/(\w{8})\w{16}")
 
 
 @dataclass
@@ -202,7 +201,9 @@ class Trial:
         """Gives the settings under which it did."""
         case, node = self._case, self._node
         if case.target:
-            return self._recover_to_target()
+            start = functools.partial(self._start, node)
+            settings, self._stopped_at = recovery.to_target(node, case, self._image, start)
+            return settings
         if case.other_settings is not None:
             try:
                 return self._start(node, case.other_settings)
@@ -212,30 +213,6 @@ class Trial:
                     raise
                 self._judgement.refusal = str(error)
         return self._start(node, case.settings)
-
-    def _recover_to_target(self) -> Settings:
-        try:
-            return self._recover_along("current")
-        except StartFailed as error:
-            # It may have read the end of its own timeline from the next one's first segment.
-            timelines = {found[1] for found in map(_SEGMENT.fullmatch, self._image.files) if found}
-            if len(timelines) < 2 or "WAL ends before consistent recovery point" not in str(error):
-                raise
-        return self._recover_along("latest")
-
-    def _recover_along(self, timeline: str) -> Settings:
-        settings = {**self._case.settings, "recovery_target_timeline": timeline}
-        if self._case.target == "first consistent point":
-            early = {"recovery_target": "immediate", "recovery_target_action": "promote"}
-            try:
-                self._start(self._node, settings | early)
-                history = max((self._node.data / "pg_wal").glob("*.history")).read_text("utf-8")
-                self._stopped_at = history.strip().splitlines()[-1].split()[1]
-                return settings
-            except StartFailed as error:
-                if recovery.NO_RECORD_FOLLOWS not in str(error):
-                    raise
-        return self._start(self._node, settings)
 
     def _start(self, node: Node, settings: Settings) -> Settings:
         fsync = {"fsync": "on"} if self._case.syncs and not node.starts else {}
