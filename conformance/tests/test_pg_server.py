@@ -158,6 +158,17 @@ def test_a_prepared_transaction_that_is_gone_is_found(on_server):
     on_server(work)
 
 
+@pytest.mark.parametrize(("file", "is_in_use"), [("2704", True), ("99999", False)])
+def test_a_torn_page_of_an_untouched_database_counts_only_if_in_use(harness, file, is_in_use):
+    base = harness.base(Scenario("any", templates=True))
+    torn = bytearray(bytes(base.image.files["base/1/2704"]))
+    torn[-4:] = b"torn"
+    damaged = base.image.with_files({f"base/1/{file}": bytes(torn)})
+    case = Case({}, None, True, 8192, None, ())
+    found = [each.property for each in trial.judge(harness, case, damaged, None).findings]
+    assert found == ["NoTornPageServed"] * is_in_use
+
+
 def test_a_draft_of_a_relation_map_does_not_stop_the_checksums(on_server):
     def work(server, _):
         server.shut_down()

@@ -113,6 +113,9 @@ class Database:
     def forget_relations(self) -> None:
         vars(self).pop("relations", None)
 
+    def logged_paths(self) -> set[str]:
+        return {each.path for each in self.relations.values() if each.persistence == "p"}
+
     def with_their_parts(self, chosen: Iterable[Relation]) -> list[Relation]:
         """Also the tables that they belong to, and all TOAST tables and indexes of those."""
         owners = {each.oid: each.table for each in self.relations.values() if each.table}

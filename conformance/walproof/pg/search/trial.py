@@ -192,8 +192,19 @@ class Trial:
         for name, (tables, before) in self._written.items():
             self._read_again(Database(node, name), tables, before)
         node.shut_down()
-        if case.checksums:
+        if case.checksums and checksums.check(node, self._in_use, case.block_size):
+            self._look_into_the_rest(settings)
             self._add(checksums.check(node, self._in_use, case.block_size))
+
+    def _look_into_the_rest(self, settings: Settings) -> None:
+        """A database that is otherwise untouched may have a dropped file whose removal was lost."""
+        self._start(self._node, settings)
+        databases = Databases(self._node)
+        for oid, name in catalog.databases(databases["postgres"].connection).items():
+            if isinstance(self._in_use.get(oid), int):
+                catalog.allow_connections(self._node, name)
+                self._in_use[oid] = databases[name].logged_paths()
+        self._node.shut_down()
 
     # ---- Recovery ----
 
@@ -301,9 +312,7 @@ class Trial:
             found += writes.check(database, sound, self._case.samples, self._effort(database))
             own = [each for each in touched if not each.is_catalog and each.kind != "t"]
             self._written[database.name] = own, rows.digests(database, own, found)
-            self._in_use[oid] = {
-                r.path for r in database.relations.values() if r.persistence == "p"
-            }
+            self._in_use[oid] = database.logged_paths()
 
     def _effort(self, database: Database) -> Callable[[Relation], writes.Effort]:
         case = self._case
