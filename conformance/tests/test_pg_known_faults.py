@@ -35,6 +35,10 @@ LACKS_ENTRIES = "the recovered server differs: pg_commit_ts/0000 lacks entries"
 LACKS_MEMBERS = "the recovered server differs: pg_multixact/members/0000 lacks entries"
 LACKS_LOCK = "a standby lacks an exclusive lock that"
 LOCKED_OUT = "a standby keeps a catalog locked, and takes no sessions\non the standby b"
+NO_STATE = (
+    "FATAL:  could not read two-phase state from WAL at 0/13455A0\n"
+    "CONTEXT:  WAL redo at 0/13FFFE8 for XLOG/CHECKPOINT_SHUTDOWN: redo 0/13FFFE8;"
+)
 AT_A_SHUTDOWN = "\nIts redo began at a shutdown checkpoint."
 NO_DIRECTORY = 'could not create directory "pg_tblspc/16419/PG_15_2/5": No such file or directory'
 STRAYED = "a server has replayed WAL of a timeline that its target had left"
@@ -204,7 +208,7 @@ CASES = {
     "bulk-write-misses-backup": (
         Seen(
             "15.20",
-            "a standby that has caught up differs from the primary\nthe table t: 0 rows, not 9",
+            'a standby fails as it follows the primary: index "i" contains unexpected zero page',
             ("copied between the record and the write of a new page",),
         ),
         {"facts": ()},
@@ -266,6 +270,10 @@ CASES = {
     "crashed-lock-kept": (
         Seen("18.6", f"{LOCKED_OUT}\nThere has been a crash, and a transaction is prepared."),
         {"cause": LOCKED_OUT},
+    ),
+    "prepare-on-old-timeline": (
+        Seen("15.20", f"the standby a fails: {NO_STATE} tli 3; prev tli 2; fpw true"),
+        {"cause": f"the standby a fails: {NO_STATE} tli 3; prev tli 3; fpw true"},
     ),
     "prepared-lock-lost": (
         Seen("18.6", f"{LACKS_LOCK} a prepared transaction holds\non b{AT_A_SHUTDOWN}"),

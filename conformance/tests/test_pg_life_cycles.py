@@ -174,6 +174,18 @@ def test_a_prepare_is_lost_only_if_its_state_file_was_not_loaded(failure, is_los
     assert bool(blame.skipped_prepare(SimpleNamespace(servers=[server]))) == is_lost
 
 
+@pytest.mark.parametrize(
+    ("between", "outlasts"), [("restartpoint starting: wal", True), ("starting PostgreSQL", False)]
+)
+def test_a_restartpoint_may_even_begin_during_a_promotion(between, outlasts):
+    server = MagicMock()
+    server.node.log.return_value = (
+        f"selected new timeline ID: 4\n{between}\nrestartpoint complete: 2 removed, 3 recycled\n"
+    )
+    facts = blame.logged_facts(SimpleNamespace(servers=[server]))
+    assert ("a restartpoint outlasted a promotion" in facts) == outlasts
+
+
 def test_a_standby_whose_redo_has_locked_a_catalog_is_not_waited_for(world):
     life = Life(world)
     [standby] = world.standbys

@@ -24,7 +24,7 @@ _LOGGED = {
         r"(?s)new target timeline.*is ahead of the WAL flush position"
     ),
     "a restartpoint outlasted a promotion": (
-        r"selected new timeline.*\n((?!.*(point starting|starting Post)).*\n)*?"
+        r"selected new timeline.*\n((?!.*starting Post).*\n)*?"
         r".*restartpoint complete.*( [1-9][0-9]* (WAL file.s. added|recycled))"
     ),
 }
