@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 
+from walproof.pg.holds.hold import Hold
 from walproof.pg.lifecycle import narration
-from walproof.pg.outcome import known
+from walproof.pg.outcome import known, story
 from walproof.pg.scenario import Scenario
 from walproof.pg.scenarios import life_cycles, life_cycles_gone, life_cycles_logical
 from walproof.pg.search.budget import Budget
@@ -51,6 +52,7 @@ from walproof.pg.lifecycle.work import STATEMENTS
 from walproof.pg.workloads.programs import Program, verb
 
 STATEMENTS["lose"] = ["DELETE FROM items"]
+STATEMENTS["divide"] = ["SELECT 1 / 0"]
 STATEMENTS["spoil"] = ["CHECKPOINT", "COPY (SELECT 1) TO PROGRAM 'rmdir pg_twophase'"]
 LIFE_CYCLES, IMAGES = True, 1
 FIRST = verb("begin", "wal_keep_size", "young"), verb("transact", 3), verb("catch_up")
@@ -78,6 +80,24 @@ runner.record = lambda *_: 1 / 0
 
 def drive(work):
     pass
+"""
+
+
+# Its second seed finds a full disk.
+LOSES_A_TASK = """
+from walproof.pg.run import runner
+
+IMAGES, record = 1, runner.record
+
+def record_once(harness, *rest):
+    if harness.seed:
+        raise OSError("the disk is full")
+    return record(harness, *rest)
+
+runner.record = record_once
+
+def drive(work):
+    work.transact(4)
 """
 
 
@@ -143,6 +163,22 @@ def test_a_search_goes_on_past_an_error_of_its_own_but_not_for_ever(walproof, tm
     assert done.returncode == 3
     assert done.results[0]["cause"].startswith("internal error: ZeroDivisionError")
     assert done.stderr.count(": inconclusive, ") == 3
+
+
+def test_a_search_that_loses_a_later_run_does_not_hold(walproof, tmp_path):
+    (tmp_path / "loses.py").write_text(LOSES_A_TASK)
+    done = walproof("pg", "--scenario", "loses.py", "--jobs", "1", "--budget", "10m", results=True)
+    assert "loses, seed 0: holds" in done.stderr
+    assert (done.returncode, done.results[0]["cause"]) == (3, "the disk is full")
+
+
+def test_a_life_cycle_without_a_verdict_says_where_it_stopped(walproof, tmp_path):
+    (tmp_path / "one.py").write_text(ONE_LIFE_CYCLE.replace("VERBS", '[verb("run", "divide")]'))
+    done = walproof("pg", "--scenario", "one.py", results=True)
+    cause = done.results[0]["cause"]
+    assert (done.returncode, "The last step: client runs SELECT 1 / 0\n" in cause) == (3, True)
+    assert "ERROR:  division by zero" in cause.partition("The log of the primary a:")[2]
+    assert "coverage" not in json.loads(done.stdout)
 
 
 def test_a_wrong_row_in_a_crash_image_of_a_life_cycle_is_reported(walproof, tmp_path):
@@ -225,6 +261,16 @@ def test_a_step_names_its_servers_and_its_crash():
         "a is promoted, once the primary b is stopped in immediate mode",
         "it crashes at file change 4, if there are so many",
     )
+
+
+def test_a_hold_excuses_a_finding_only_if_a_recent_checkpoint_raced_with_it():
+    racers = ["a checkpoint", "a checkpoint", "a restartpoint", "an eviction", "another session"]
+    holds = [
+        Hold([], "backend", str(n), racer, 10 * n, 10 * n + 5, 10 * n + 4)
+        for n, racer in enumerate(racers)
+    ]
+    assert story.raced_by_checkpoints(holds, 50) == holds[1:3]
+    assert story.raced_by_checkpoints(holds, 8) == holds[:1]
 
 
 def test_a_narrow_scenario_gets_little_time_however_much_it_reaches(tmp_path):

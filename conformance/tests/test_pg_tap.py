@@ -51,6 +51,19 @@ def test_every_life_of_every_server_is_crash_tested(walproof, perl_test):
 
 
 @pytest.mark.deep
+def test_a_run_that_the_budget_cuts_short_costs_no_verdict(walproof, perl_test, public):
+    ran = public() / "ran"
+    ran.touch()
+    ran.chmod(0o666)
+    # Its second run outlasts the budget before any of its crash images is judged.
+    sleep = f"sleep 60 if -s '{ran}'; open my $file, '>', '{ran}'; print $file 1; close $file;"
+    test = perl_test(f"{sleep} $primary->start; pass;")
+    done = walproof("pg", "--tap", test, "--jobs", "1", "--budget", "60s", results=True)
+    assert "seed 1: holds" in done.stderr
+    assert done.returncode == 0, done.results
+
+
+@pytest.mark.deep
 def test_a_fault_is_found_though_the_test_passes(walproof, perl_test, public):
     library = tally_extension.build(public(), "redo_drops")
     sql = tally_extension.SETUP.format(library=library) + tally_extension.WORKLOAD

@@ -27,6 +27,7 @@ def examine(harness: Harness, scenario: Scenario, found: Examination, label: str
     random = Random(f"{scenario.name} {harness.seed}")
     run = runner.record(harness, scenario, random)
     found.logs, found.doubts = run.logs, found.doubts + run.doubts
+    found.notes += run.notes
     found.reached |= run.faults
     found.holds += len(run.faults)
     for finding in run.findings:

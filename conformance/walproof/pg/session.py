@@ -162,7 +162,9 @@ class _Tester:
             raise NoVerdict("interrupted")
         seconds = round(time.monotonic() - started, 2)
         result = msgspec.structs.replace(result, seconds=seconds, repeat=harness.repeat(scenario))
-        of_wal = None if is_cut_short else coverage.of_wal(harness, found.replayed)
+        # The WAL of several timelines is not read.
+        is_counted = not (is_cut_short or scenario.life_cycles)
+        of_wal = coverage.of_wal(harness, found.replayed) if is_counted else None
         of_patch = self._tracer.coverage() if self._tracer else None
         reached = *found.reached, *(of_wal.replayed if of_wal else ())
         reached += (*of_patch.ran, *of_patch.lines_run) if of_patch else ()

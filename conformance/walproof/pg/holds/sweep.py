@@ -91,6 +91,8 @@ class Sweep:
         self._commits, self._is_holding = 0, False
         # Places of the checkpointer: how often held, those just passed, and those to be held next.
         self._times, self._passed, self._targets = Counter[str](), set[str](), set[str]()
+        # The keys of places that came while a process was held, or the last racer still waited.
+        self._untimely: set[str] = set()
         self._one_at_a_time, self._rest = threading.Lock(), rest.Rest(node)
 
     @contextlib.contextmanager
@@ -111,6 +113,10 @@ class Sweep:
 
     def holds(self) -> list[Hold]:
         return [replace(race.hold, racer_ended=race.racer.result()) for race in self._races]
+
+    def passed_over(self) -> int:
+        """How many places never came at a time when they could be held."""
+        return len(self._untimely - self._tried - self._times.keys())
 
     def after_commit(self) -> None:
         self._commits += 1
@@ -152,6 +158,7 @@ class Sweep:
         if of_checkpointer and keys[0] not in self._targets:
             return False
         self._targets.discard(keys[0])
+        self._untimely.add(keys[0])
         if not self._one_at_a_time.acquire(blocking=False):
             return False
         try:

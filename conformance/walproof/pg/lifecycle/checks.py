@@ -1,5 +1,6 @@
 """Runs one life cycle, and compares its servers in the end."""
 
+import contextlib
 import functools
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,6 +11,7 @@ import psycopg
 from walproof.cluster.node import StartFailed
 from walproof.crash import image
 from walproof.crash.image import Image
+from walproof.errors import NoVerdict
 from walproof.pg.case import Case
 from walproof.pg.finding import Examination, Finding
 from walproof.pg.harness import Harness
@@ -58,7 +60,7 @@ def examine(
         found.notes.append("--standby-c is not used in a life cycle, whose servers change roles")
     random, timeline = Random(f"{program} {harness.seed}"), list[Event]()
     base = harness.base(replace(scenario, aged=age == "aged"))
-    with World(harness, base, settings, kept, random) as world:
+    with World(harness, base, settings, kept, random) as world, _telling_where(world, timeline):
         life, failure, findings = None, None, list[Finding]()
         try:
             life = Life(world)
@@ -101,6 +103,17 @@ def examine(
                 break
         if life and not failure and not found.new():
             lives.crash(world, scenario, _case(world, life, promising=False), found, label)
+
+
+@contextlib.contextmanager
+def _telling_where(world: World, timeline: list[Event]) -> Iterator[None]:
+    """A run without a verdict has no folder for its logs."""
+    try:
+        yield
+    except NoVerdict as error:
+        step = [f"The last step: {each.actor} {each.does}" for each in timeline[-1:]]
+        said = [f"The log of {each.name}:\n{world.words(each)}" for each in world.servers]
+        raise NoVerdict("\n".join([str(error), *step, *said])) from error
 
 
 def _with_remains(world: World, life: Life, finding: Finding, failure: Exception) -> Finding:

@@ -80,7 +80,7 @@ def _judge(
 
 
 def _sentences(recording: Recording, image: Image, unsynced: int) -> Iterator[str]:
-    for hold in story.last_holds(recording, image.point)[-1:]:
+    for hold in story.last_holds(recording.holds, image.point)[-1:]:
         role = hold.role.removeprefix("client ")
         yield f"The {role} had been held {hold.where}, and {hold.racer} was let run meanwhile."
     if not image.losses:

@@ -85,12 +85,8 @@ def told(recording: Recording, finding: Finding, are_needed: bool = False) -> Fi
 
 def facts_of(recording: Recording, image: Image) -> set[str]:
     """Those that do not depend on what the image has shown."""
-    # What a checkpoint has missed stays lost until the next one has ended.
-    passed = [h for h in recording.holds if h.began < image.point and "point" in h.racer]
-    passed = [h for h in passed if h.released <= image.point or h.was_overtaken()]
-    last = [each for each in last_holds(recording, image.point) if each in passed]
-    raced = (f"held {h.where}" for h in (*last, *passed[-2:]))
-    known = {recording.node, *facts(recording.history, image), *raced}
+    passed = raced_by_checkpoints(recording.holds, image.point)
+    known = {recording.node, *facts(recording.history, image), *(f"held {h.where}" for h in passed)}
     for hold in (each for each in passed[-1:] if each.was_overtaken()):
         known |= {f"passed in {name}" for name in hold.inside}
         known |= {f"then emptied {path}" for path in _next_drop(recording.history, hold.released)}
@@ -220,8 +216,16 @@ def _stage(control: bytes) -> tuple[int, tuple[int, int]]:
     return state(control), checkpoint_and_redo(control)
 
 
-def last_holds(recording: Recording, point: int) -> list[Hold]:
-    return [each for each in recording.holds if each.released <= point][-2:]
+def last_holds(holds: Sequence[Hold], point: int) -> list[Hold]:
+    return [each for each in holds if each.released <= point][-2:]
+
+
+def raced_by_checkpoints(holds: Sequence[Hold], point: int) -> list[Hold]:
+    """The last ones. What a checkpoint has missed stays lost until the next one has ended."""
+    begun = [each for each in holds if each.began < point and "point" in each.racer]
+    passed = [each for each in begun if each.released <= point or each.was_overtaken()]
+    recent = (*last_holds(holds, point), *passed[-2:])
+    return [each for each in passed if each in recent]
 
 
 def _how(recording: Recording, stops_early: bool) -> str:

@@ -46,6 +46,7 @@ class Racing:
         self.holds: list[Hold] = []
         self.findings: list[Finding] = []
         self.doubts: list[str] = []
+        self.notes: list[str] = []
         self._is_gated = (
             scenario.sweeps or scenario.sabotage or scenario.rivals or scenario.checks_redo
         )
@@ -100,6 +101,8 @@ class Racing:
             if held is not primary:
                 standby.catch_up(primary, held)
         self.holds, self.findings = sweep.holds(), sweep.findings
+        if missed := sweep.passed_over():
+            self.notes.append(f"the sweep passed over {missed} place(s), as it was busy elsewhere")
         # A search may have tried every place already.
         lacks_holds = nodes.scenario.holds_checkpoints and not (self.holds or harness.tried)
         if not sweep.was_reached or lacks_holds:

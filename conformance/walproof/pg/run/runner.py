@@ -45,6 +45,7 @@ class Run:
     findings: list[Finding] = field(default_factory=list)
     # Why the scenario did not reach its end, or did not test what it is for.
     doubts: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     logs: dict[str, str] = field(default_factory=dict)
     # The places at which a statement was made to fail, or met a rival.
     faults: set[str] = field(default_factory=set)
@@ -169,6 +170,7 @@ def _work(nodes: Topology, books: Bookkeeper, random: Random, run: Run) -> None:
     run.recordings.append(recorded)
     run.final["primary"] = disk.as_read(history)
     run.findings += racing.findings + work.witnessed.witness.findings
+    run.notes += racing.notes
     run.doubts += racing.doubts + work.doubts + work.witnessed.doubts()
     run.doubts += targets.missed(recorded, {*scenario.expects, *work.expects})
     # A shrunk program may do its harm without a commit.
