@@ -23,7 +23,8 @@ _LARGEST_IN_MEMORY = 200 << 20
 _COPYING = ("--copy", "--copy-file-range")
 _WAL_METHODS = ("stream", "fetch", "none")
 _SHARE_ON_A_FULL_DISK = 0.5
-_FORMATS: list[list[str]] = [[], ["--format=tar"], ["--format=tar", "--compress=1"]]
+_GZIP = "--compress=1"
+_FORMATS: list[list[str]] = [[], ["--format=tar"], ["--format=tar", _GZIP]]
 _FILES = ("base/", "global/pg_control", "pg_wal/", "pg_xact/", "backup_label", "backup_manifest")
 _PACKED_FILES = ("base.tar", "base.tar", "pg_wal.tar")
 
@@ -179,4 +180,10 @@ class Backups:
         server = f"--host={source.node.folder}", f"--port={PORT}", f"--username={USER}"
         given = *server, "--checkpoint=fast", f"--pgdata={target}", *options
         self._world.stall_archivers(False)
-        tools.run(self._world, "pg_basebackup", recorded, *given)
+        try:
+            tools.run(self._world, "pg_basebackup", recorded, *given)
+        except Broken as broken:
+            # It was built without zlib.
+            if _GZIP not in options or "does not support compression" not in str(broken):
+                raise
+            self._run(source, target, recorded, *(each for each in options if each != _GZIP))
