@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import struct
 from pathlib import Path
@@ -70,6 +71,7 @@ QUORUM = 'verb("clone", 0), verb("commit_synchronously", "ANY", 2, 1)'
 LEFT_OPEN = 'verb("random_sql", "open transactions", seed=3)'
 WRITES_NO_WAL = "ALTER SYSTEM SET work_mem = 999"
 GO_BACK = 'verb("mark", "time"), verb("go_back", 1, "fast")'
+GO_BACK_AND = 'verb("mark", "xid"), verb("go_back", 1, "fast", action="{}")'.format
 
 
 @pytest.fixture
@@ -198,6 +200,20 @@ def test_a_standby_whose_redo_has_locked_a_catalog_is_not_waited_for(world):
         life.read(1)
 
 
+@pytest.mark.parametrize(
+    ("by", "role"), [("backend", "client backend"), ("walsender", "walsender")]
+)
+def test_a_shutdown_meets_a_session_that_still_writes(world, by, role):
+    life = Life(world)
+    life.keep_writing(by)
+    writing = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+    assert world.wait(world.primary, lambda: administrator.ask(world.primary.node, writing)[0])
+    life.stop(0, "fast")
+    ended = rf"{role}\[\d+\] FATAL:  terminating connection.*\n.* CONTEXT: .*emit_message"
+    assert re.search(ended, world.primary.node.log())
+    life.catch_up()
+
+
 def test_a_standby_that_stays_locked_is_reported(world, monkeypatch):
     monkeypatch.setattr(administrator, "_MOST_LOCKOUTS", 1)
     world.settings = {**world.settings, "max_prepared_transactions": "1"}
@@ -213,6 +229,14 @@ def test_a_standby_that_stays_locked_is_reported(world, monkeypatch):
         life.stop(0, "immediate")
     with pytest.raises(Broken, match=r"(?s)keeps a catalog locked.*a transaction is prepared"):
         life.catch_up()
+
+
+def test_a_build_without_zlib_holds(life_cycle, wrapped, public):
+    (refused := public()).chmod(0o777)
+    refusal = f"touch {refused}/gzip; echo this build does not support compression; exit 1"
+    build = wrapped("pg_basebackup", f'[[ $* = *--compress* ]] && {{ {refusal}; }}; $real "$@"')
+    assert life_cycle('*[verb("clone", 0)] * 3', build=build) == ("holds", "")
+    assert (refused / "gzip").exists()
 
 
 def test_a_subscriber_that_lacks_a_row_is_found(life_cycle):
@@ -239,6 +263,7 @@ def test_a_subscriber_that_lacks_a_row_is_found(life_cycle):
         f"verb('clone', 0), verb('fail_over', 1, 'power'), verb('catch_up'), {GO_BACK}, "
         "verb('restart', 0, 'power')",
         f"{LEFT_OPEN}, verb('fail_over', 1, 'power'), verb('random_sql', 'commits', seed=0)",
+        f"{GO_BACK_AND('pause')}, verb('catch_up'), {GO_BACK_AND('shutdown')}",
     ],
 )
 def test_a_sound_server_holds(life_cycle, verbs):
@@ -275,6 +300,13 @@ def test_a_sound_server_with_an_archive_holds(life_cycle, verbs):
             'exec $real "${@/recovery_target_time=*/recovery_target_time=}"',
             GO_BACK,
             "a recovery goes past its target",
+        ),
+        ("postgres", 'exec $real "${@/=pause/=promote}"', GO_BACK_AND("pause"), "does not pause"),
+        (
+            "postgres",
+            'exec $real "${@/=shutdown/=pause}"',
+            GO_BACK_AND("shutdown"),
+            "does not shut down at its recovery target",
         ),
     ],
 )

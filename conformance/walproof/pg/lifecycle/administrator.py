@@ -324,7 +324,8 @@ class Administrator:
             source = f"--source-pgdata={primary.node.data}"
         try:
             if world.random.random() < _SHARE_REHEARSED:
-                tools.dry_run(world, "pg_rewind", node, source, *options)
+                more = ["--write-recovery-conf"] * source.startswith("--source-server")
+                tools.dry_run(world, "pg_rewind", node, source, *options, *more)
             run = functools.partial(tools.run, world, "pg_rewind", node, source, *options)
             tools.stalled(world, server, run, meanwhile)
         except Broken as broken:

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterator
 from typing import Literal
 
-from walproof.cluster.node import Connection
+from walproof.cluster.node import Connection, conninfo
 from walproof.pg.finding import RENAMING
 from walproof.pg.io import layout
 from walproof.pg.io.layout import lsn_text
@@ -21,6 +21,10 @@ _SUBSCRIBER = 3
 TURNS = 16
 # With its epoch.
 _NEXT_XID = "SELECT txid_snapshot_xmax(txid_current_snapshot())"
+# It takes no xid and changes no page. It ends by itself, so that the servers can come to rest.
+_KEEPS_WRITING = b"""DO $$ BEGIN FOR i IN 1..1000 LOOP
+    PERFORM pg_logical_emit_message(false, 'walproof', ''), pg_sleep(0.001); COMMIT;
+END LOOP; END $$"""
 
 
 class Daily:
@@ -122,6 +126,15 @@ class Daily:
         replayed = functools.partial(self.has_replayed, standby, self._flush())
         if not self._world.wait(standby, replayed, rest=10):
             self._admin.bring_up(standby)
+
+    def keep_writing(self, by: Literal["backend", "walsender"]) -> None:
+        """During the next steps. A shutdown stops the two in different ways."""
+        self._admin.bring_up(primary := self._world.primary)
+        replication = "database" if by == "walsender" else "off"
+        where = conninfo(primary.node.folder)
+        session = Connection.connect(where, dbname="postgres", replication=replication)
+        self._world.callback(session.close)
+        session.pgconn.send_query(_KEEPS_WRITING)
 
     def end_transactions(self) -> None:
         self._admin.bring_up(self._world.primary)

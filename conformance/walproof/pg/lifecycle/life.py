@@ -17,7 +17,7 @@ from walproof.pg.lifecycle import faults, quorum, readers, target
 from walproof.pg.lifecycle.administrator import ask
 from walproof.pg.lifecycle.daily import TURNS, Daily
 from walproof.pg.lifecycle.server import Broken, Server
-from walproof.pg.lifecycle.takeover import Takeover
+from walproof.pg.lifecycle.takeover import Action, Takeover
 from walproof.pg.lifecycle.work import STATEMENTS
 from walproof.pg.lifecycle.world import STANDBY, Stop, World
 from walproof.pg.workloads.programs import Verb
@@ -115,7 +115,7 @@ class Life(Daily):
             self._mark = target.mark(connection, by, backup, reading, world.random)
         self._flush()
 
-    def go_back(self, number: int, old: Stop) -> None:
+    def go_back(self, number: int, old: Stop, action: Action = "promote") -> None:
         """The primary stops, and that standby's place is taken by a recovery to the last mark."""
         world, new = self._world, self._server(number or 1)
         # Slots alone keep no WAL for a backup.
@@ -123,7 +123,7 @@ class Life(Daily):
         if not mark or mark.backup != self._admin.backups.full or world.keeping == "slots":
             return
         world.stop(world.primary, old)
-        self._takeover.restore_to(new, mark.backup, mark.settings)
+        self._takeover.restore_to(new, mark.backup, mark.settings, action)
         self.work.lose_server(self._takeover.take_over(new))
         mark.check(self._readers, new)
 

@@ -54,6 +54,8 @@ def event(step: int, verb: Verb, server: Callable[[int], str]) -> Event:
         notes.append(f"the tool stalls for random SQL on {topic} and a checkpoint")
     if how := options.get("alone"):
         notes.append(f"that first starts with no upstream, and {_STOPS[str(how)]}")
+    if action := options.get("action"):
+        notes.append(f"it first has recovery_target_action = {action}")
     if actor.startswith("the "):
         # A server's role is its column in the report.
         _, actor, name = actor.split()
@@ -73,6 +75,8 @@ def _deed(verb: Verb, server: Callable[[int], str]) -> tuple[str, str]:
         case "watch", int(number), topic:
             reader = server(number or 1)
             return "client", f"runs random SQL on {topic}, and reads {reader} after each step"
+        case "keep_writing", by:
+            return "client", f"keeps a {by} writing WAL for the next second or two"
         case ("end_transactions",):
             return "client", "ends all open transactions"
         case "read", int(number):

@@ -5,6 +5,7 @@ import shutil
 import signal
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 import psycopg
 
@@ -19,6 +20,8 @@ from walproof.pg.lifecycle.server import Broken, Server
 from walproof.pg.lifecycle.world import STANDBY, World
 from walproof.pg.run.recording import PROMOTING
 from walproof.pg.search.recovery import NO_RECORD_FOLLOWS
+
+Action = Literal["promote", "pause", "shutdown"]
 
 
 class Takeover:
@@ -62,7 +65,7 @@ class Takeover:
             world.start(server, settings)
             self._await_production(server, lambda: self._is_in_production(server.node))
 
-    def restore_to(self, server: Server, backup: Path, target: Settings) -> None:
+    def restore_to(self, server: Server, backup: Path, target: Settings, action: Action) -> None:
         """With the WAL that the old primary has not archived, as the manual says."""
         world = self._world
         files = (world.primary.node.data / "pg_wal").glob(f"{self._admin.timeline:08X}*")
@@ -73,10 +76,40 @@ class Takeover:
         world.stop(server, "immediate")
         world.replace(server, image.read(backup).with_files(wal | PROMOTING))
         self._admin.note_rebuilt(server)
-        settings = {"recovery_target_action": "promote", "recovery_target_timeline": "current"}
+        settings = {**target, "recovery_target_timeline": "current"}
         settings |= {} if world.archive else {"restore_command": "false"}
-        world.start(server, {**settings, **target})
+        world.start(server, settings | {"recovery_target_action": action})
+        if action == "pause":
+            self._end_the_pause(server)
+        elif action == "shutdown":
+            self._await_shutdown(server)
+            world.start(server, settings | {"recovery_target_action": "promote"})
         self._await_production(server, lambda: self._is_in_production(server.node))
+
+    def _end_the_pause(self, server: Server) -> None:
+        """It goes by the log, as redo may have paused with a catalog locked."""
+        node = server.node
+
+        def has_said(words: str) -> bool:
+            return any(words in line for line in node.since_start())
+
+        def is_past() -> bool:
+            return has_said("ready to accept connections")
+
+        self._world.wait(server, lambda: has_said("pausing at the end of recovery") or is_past())
+        # A server that takes no sessions does not pause.
+        if is_past() and has_said("ready to accept read-only connections"):
+            raise Broken(f"{server.name} does not pause at its recovery target")
+        node.touch("promote")
+        node.signal(signal.SIGUSR1)
+
+    def _await_shutdown(self, server: Server) -> None:
+        world, node = self._world, server.node
+        if not world.wait(server, lambda: not node.pid):
+            cause = f"{server.name} does not shut down at its recovery target"
+            raise Broken(f"{cause}:\n{world.words(server)}")
+        if node.crashed() or not any("shutdown at recovery" in line for line in node.since_start()):
+            raise Broken(f"{server.name} fails: {node.last_words()}")
 
     def _await_production(self, server: Server, done: Callable[[], bool]) -> None:
         if not self._world.wait(server, done):

@@ -173,9 +173,8 @@ _WITH_AN_ARCHIVE: _Episodes = [
     ],
 ]
 _WITHOUT_ONE: _Episodes = [[_transact, call("abandon_promotion", _standby, crash_at=_change)]]
-_GOING_BACK: _Episodes = [
-    [_work, call("mark", _target), _work, call("go_back", _standby, _stop)]
-] * 2
+_go_back = call("go_back", _standby, _stop, action=any_of(None, "pause", "shutdown"))
+_GOING_BACK: _Episodes = [[_work, call("mark", _target), _work, _go_back]] * 2
 _FITTING = {
     "wal_keep_size": _WITHOUT_ONE + _GOING_BACK,
     "slots": _WITHOUT_ONE,
@@ -198,13 +197,15 @@ def _sometimes(steps: st.SearchStrategy[object], one_in: int) -> st.SearchStrate
 def _brink(has_an_archive: bool) -> st.SearchStrategy[object]:
     """States that cost little next to an upheaval, and so are piled up before one."""
     backlog = st.tuples(call("stall_archivers"), _switch) if has_an_archive else _switch
+    # A writer would move the WAL off its edge.
+    writer = _sometimes(call("keep_writing", any_of("walsender", "backend")), 4)
     return st.tuples(
         _sometimes(LEAVE_OPEN, 6),
         _sometimes(call("run", any_of("prepare")), 4),
         _sometimes(st.tuples(_to_multixact_edge, call("run", any_of("multixact"))), 8),
         _sometimes(_to_xid_edge, 6),
         _sometimes(backlog, 3),
-        _sometimes(_to_wal_edge, 3),
+        _sometimes(_to_wal_edge, 3).flatmap(lambda edge: st.just(edge) if edge else writer),
         _sometimes(call("checkpoint", _primary), 8),
     )
 
