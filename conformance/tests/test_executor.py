@@ -5,13 +5,16 @@ import json
 import os
 import shutil
 import socket
+import threading
+import time
+from multiprocessing import Pipe
 from pathlib import Path
 
 import pytest
 
 from walproof import paths
 from walproof.bench import dask_cluster
-from walproof.executor import spread
+from walproof.executor import child, spread
 from walproof.executor.session import Where
 
 CORE = min(os.sched_getaffinity(0))
@@ -52,6 +55,26 @@ def test_a_local_worker_that_keeps_dying_gives_no_verdict(walproof, tmp_path):
     done = walproof("pg", "--jobs", 2, *chosen, results=True)
     assert (done.returncode, outcomes(done)) == (3, {"fatal": "not-run", "talks": "holds"})
     assert "status -9" in done.results[0]["cause"] and "runs again" in done.stderr
+
+
+class Sleeps:
+    @contextlib.contextmanager
+    def open(self, _cancelled, _cores):
+        yield time.sleep
+
+
+def test_a_worker_is_idle_only_from_its_last_answer(monkeypatch):
+    monkeypatch.setattr(child, "_MOST_IDLE_SECONDS", 2)
+    ours, theirs = Pipe()
+    worker = threading.Thread(target=child._serve, args=(theirs, threading.Event()))
+    ours.send((Sleeps(), 1))
+    ours.send(1.8)
+    worker.start()
+    with ours:
+        assert ours.recv() == (None, None)
+        answered = time.monotonic()
+        worker.join()
+        assert time.monotonic() - answered > 1
 
 
 class FillsItsDisk:

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -70,19 +71,18 @@ class Process:
 
 
 def _serve(line: Connection, cancelled: threading.Event) -> None:
-    tasks, busy = queue.SimpleQueue[Any](), threading.Event()
+    tasks = queue.SimpleQueue[Any]()
     session, cores = line.recv()
 
     def listen() -> None:
         with contextlib.suppress(EOFError, OSError):
-            while (waiting := line.poll(_MOST_IDLE_SECONDS)) or busy.is_set():
-                if waiting:
-                    tasks.put(line.recv())
-                    busy.set()
+            while True:
+                tasks.put(line.recv())
         cancelled.set()
 
     def next_task() -> Any:
-        while not cancelled.is_set():
+        deadline = time.monotonic() + _MOST_IDLE_SECONDS
+        while not cancelled.is_set() and time.monotonic() < deadline:
             with contextlib.suppress(queue.Empty):
                 return tasks.get(timeout=0.05)
         return None
@@ -91,9 +91,7 @@ def _serve(line: Connection, cancelled: threading.Event) -> None:
     try:
         with session.open(cancelled, cores) as do:
             while (task := next_task()) is not None:
-                answer = do(task)
-                busy.clear()
-                line.send((answer, None))
+                line.send((do(task), None))
     except (BadInput, NoVerdict, OSError) as error:
         if not cancelled.is_set():
             line.send((None, error))
