@@ -15,6 +15,7 @@ import pytest
 
 from walproof.cluster import installation
 from walproof.cluster.node import StartFailed
+from walproof.errors import NoVerdict
 from walproof.pg.io.layout import Layout
 from walproof.pg.lifecycle import (
     administrator,
@@ -212,6 +213,19 @@ def test_a_shutdown_meets_a_session_that_still_writes(world, by, role):
     ended = rf"{role}\[\d+\] FATAL:  terminating connection.*\n.* CONTEXT: .*emit_message"
     assert re.search(ended, world.primary.node.log())
     life.catch_up()
+
+
+def test_a_session_that_cannot_start_for_a_lost_file_is_a_finding(world):
+    Life(world)
+    node = world.primary.node
+    with pytest.raises(psycopg.OperationalError) as harmless:
+        node.connect("absent")
+    with pytest.raises(NoVerdict):
+        blame.for_error(world, harmless.value)
+    (node.data / "global/pg_filenode.map").unlink()
+    with pytest.raises(psycopg.OperationalError) as damage:
+        node.connect()
+    assert "could not open file" in blame.for_error(world, damage.value).cause
 
 
 def test_a_standby_that_stays_locked_is_reported(world, monkeypatch):

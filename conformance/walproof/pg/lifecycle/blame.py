@@ -28,6 +28,12 @@ _LOGGED = {
         r".*restartpoint complete.*( [1-9][0-9]* (WAL file.s. added|recycled))"
     ),
 }
+# libpq gives no SQLSTATE for an error during a session's start.
+_CANNOT_READ = re.compile(
+    "FATAL: +(could not (open|read|access|find)|invalid page|cache lookup failed|index .* contains"
+    "|.* is not a valid data directory|.*database subdirectory .* is missing)",
+    re.DOTALL,
+)
 _CONSISTENT = "consistent recovery state reached"
 _MISSED_THE_FORK = re.compile(r"unexpected timeline ID (?P<new>\d+) \(should be (?P<old>\d+)\)")
 _SKIPPED_PREPARE = re.compile(
@@ -48,9 +54,13 @@ def for_error(world: World, error: Exception) -> Finding:
         return error.finding
     if dead := next((server for server in world.servers if server.node.crashed()), None):
         return Finding.of_error(f"{dead.name} fails: {dead.node.last_words()}")
-    if isinstance(error, psycopg.Error) and not (error.sqlstate and shows_damage(error)):
+    if isinstance(error, psycopg.Error) and not _is_damage(error):
         raise NoVerdict(f"a query failed: {error}") from error
     return Finding.of_error(f"a server fails: {error}")
+
+
+def _is_damage(error: psycopg.Error) -> bool:
+    return shows_damage(error) if error.sqlstate else bool(_CANNOT_READ.search(str(error)))
 
 
 def skipped_prepare(world: World) -> Finding | None:
