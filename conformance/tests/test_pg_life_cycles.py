@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import signal
 import struct
 from pathlib import Path
@@ -226,6 +227,23 @@ def test_a_session_that_cannot_start_for_a_lost_file_is_a_finding(world):
     with pytest.raises(psycopg.OperationalError) as damage:
         node.connect()
     assert "could not open file" in blame.for_error(world, damage.value).cause
+
+
+def test_a_backup_may_copy_a_wrong_map_only_if_no_table_has_it(world, tmp_path):
+    Life(world)
+    node = world.primary.node
+    with node.connect() as connection:
+        for each in ("CREATE TABLE t AS SELECT 1 a", "VACUUM t", "CHECKPOINT"):
+            connection.execute(each)
+        [(table,)] = connection.execute("SELECT pg_relation_filepath('t')")
+    left_over, only_restored = "base/5/90001", "base/5/90002"
+    (tmp_path / "base/5").mkdir(parents=True)
+    for main in (*(tmp_path / p for p in (table, left_over, only_restored)), node.data / left_over):
+        main.touch()
+        shutil.copy(node.data / f"{table}_vm", f"{main}_vm")
+    (node.data / table).write_bytes(b"")
+    found = increments.of_maps(tmp_path, node, world.base.layout)
+    assert re.findall(r"base/5/\d+", str([*found])) == [table, only_restored]
 
 
 def test_a_standby_that_stays_locked_is_reported(world, monkeypatch):

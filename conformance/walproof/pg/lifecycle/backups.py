@@ -145,7 +145,7 @@ class Backups:
                     raise
                 self._combine(combined, None, "--no-sync")
             world.aside += self._wrong_blocks(combined)
-            world.aside += increments.of_maps(combined, world.base.layout)
+            world.aside += increments.of_maps(combined, world.primary.node, world.base.layout)
 
     def combine(self, server: Server) -> bool:
         """As `copy`, from a new increment of the primary's. False if there can be none."""

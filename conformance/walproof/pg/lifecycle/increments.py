@@ -41,12 +41,24 @@ def of_blocks(
                 break
 
 
-def of_maps(combined: Path, sizes: Layout) -> Iterator[Broken]:
+def of_maps(combined: Path, primary: Node, sizes: Layout) -> Iterator[Broken]:
+    def wrong_bits(main: Path) -> set[tuple[int, str]]:
+        return set(visibility.wrong_bits(main, sizes.block_size, sizes.checksums))
+
     for path, _ in _logged_files(sizes, combined):
-        for block, why in visibility.wrong_bits(combined / path, sizes.block_size, sizes.checksums):
+        # A crash can leave the files of a dropped table behind, in any state.
+        if (wrong := wrong_bits(combined / path)) and not _is_in_the_catalog(primary, path):
+            wrong -= wrong_bits(primary.data / path)
+        if wrong:
+            block, why = min(wrong)
             cause = f"the visibility map has a bit for block {block} that should be clear"
             yield Broken(f"{cause}\nin the combined backup's {path}, {why}", "RecoveredIsPrefix")
-            break
+
+
+def _is_in_the_catalog(primary: Node, path: Path) -> bool:
+    with primary.connect() as connection:
+        asked = "SELECT FROM pg_class WHERE pg_relation_filepath(oid) = %s"
+        return bool(connection.execute(asked, [str(path)]).rowcount)
 
 
 def _logged_files(sizes: Layout, *folders: Path) -> Iterator[tuple[Path, Page]]:
