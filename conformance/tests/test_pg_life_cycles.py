@@ -336,6 +336,12 @@ def test_a_sound_server_with_an_archive_holds(life_cycle, verbs):
         ("postgres", 'exec $real "${@/=pause/=promote}"', GO_BACK_AND("pause"), "does not pause"),
         (
             "postgres",
+            'echo pausing at the end of recovery >&2; exec $real "${@/=pause/=promote}"',
+            GO_BACK_AND("pause"),
+            "does not pause",
+        ),
+        (
+            "postgres",
             'exec $real "${@/=shutdown/=pause}"',
             GO_BACK_AND("shutdown"),
             "does not shut down at its recovery target",

@@ -31,6 +31,7 @@ _LOGGED = {
 # libpq gives no SQLSTATE for an error during a session's start.
 _CANNOT_READ = re.compile(
     "FATAL: +(could not (open|read|access|find)|invalid page|cache lookup failed|index .* contains"
+    "|relation mapping file|pg_attribute catalog is missing"
     "|.* is not a valid data directory|.*database subdirectory .* is missing)",
     re.DOTALL,
 )

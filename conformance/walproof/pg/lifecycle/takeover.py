@@ -88,7 +88,7 @@ class Takeover:
 
     def _end_the_pause(self, server: Server) -> None:
         """It goes by the log, as redo may have paused with a catalog locked."""
-        node = server.node
+        world, node = self._world, server.node
 
         def has_said(words: str) -> bool:
             return any(words in line for line in node.since_start())
@@ -96,16 +96,22 @@ class Takeover:
         def is_past() -> bool:
             return has_said("ready to accept connections")
 
-        self._world.wait(server, lambda: has_said("pausing at the end of recovery") or is_past())
+        if not world.wait(server, lambda: has_said("pausing at the end of recovery") or is_past()):
+            cause = f"{server.name} does not reach its recovery target"
+            raise Broken(f"{cause}:\n{world.words(server)}")
         # A server that takes no sessions does not pause.
-        if is_past() and has_said("ready to accept read-only connections"):
+        if world.wait(server, is_past, rest=10) and has_said(
+            "ready to accept read-only connections"
+        ):
             raise Broken(f"{server.name} does not pause at its recovery target")
         node.touch("promote")
         node.signal(signal.SIGUSR1)
 
     def _await_shutdown(self, server: Server) -> None:
         world, node = self._world, server.node
-        if not world.wait(server, lambda: not node.pid):
+        with contextlib.suppress(Broken):
+            world.wait(server, lambda: False)
+        if node.pid:
             cause = f"{server.name} does not shut down at its recovery target"
             raise Broken(f"{cause}:\n{world.words(server)}")
         if node.crashed() or not any("shutdown at recovery" in line for line in node.since_start()):
