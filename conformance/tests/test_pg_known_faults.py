@@ -294,6 +294,15 @@ CASES = {
         {"facts": ("promotion",)},
         {"facts": ("the summarizer lacks WAL",)},
     ),
+    "summarizer-stopped-early": (
+        Seen(
+            "18.6",
+            "the standby c is not promoted:\nWARNING:  still waiting for WAL summarization",
+            ("promotion", "a shutdown waited for the summarizer"),
+        ),
+        {"facts": ("promotion",)},
+        {"cause": "the standby c is not promoted:\nLOG:  archive recovery complete"},
+    ),
     "stale-minimum-recovery-point": (
         Seen("15.20", "an index has a zero page", ("promotion", "stale minimum recovery point")),
         {"facts": ("promotion",)},

@@ -19,6 +19,10 @@ from walproof.pg.outcome import story
 # For the list of known faults: what it means if a server has logged this.
 _LOGGED = {
     "the summarizer lacks WAL": r"walsummarizer\S* ERROR: .* has already been removed",
+    "a shutdown waited for the summarizer": (
+        r"received fast shutdown request\n((?!.*starting Post).*\n)*?"
+        r".*startup.*still waiting for WAL summarization"
+    ),
     "a standby lacked WAL": "has already been removed",
     "a standby asked a new timeline for WAL that it lacks": (
         r"(?s)new target timeline.*is ahead of the WAL flush position"
